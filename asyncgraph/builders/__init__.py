@@ -1,0 +1,1 @@
+"""The TensorFlow-style functions that add ops to a graph."""

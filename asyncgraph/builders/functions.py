@@ -1,0 +1,130 @@
+"""Ops that call Python, print, or check."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from ..graph import dtypes
+from ..graph.defaults import name_scope
+from ..graph.ops import Operation, Tensor
+from ..kernels.control import UserFunction
+from ..kernels.effects import PYTHON_STATE
+from .apply import apply, apply_op, constant, convert_to_tensor, first_operand
+
+__all__ = ["Assert", "Print", "op", "py_func"]
+
+
+def Print(
+    input_: Any,
+    data: Sequence[Any],
+    message: str | None = None,
+    first_n: int | None = None,
+    summarize: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`input_` again; each time it runs it prints `data` to stderr."""
+    first_n, summarize = -1 if first_n is None else first_n, 3 if summarize is None else summarize
+    return apply("Print", [input_, list(data)], name, message=message or "", first_n=first_n, summarize=summarize)
+
+
+def Assert(condition: Any, data: Sequence[Any], summarize: int | None = None, name: str | None = None) -> Operation:
+    """An op that fails the run, showing `data`, if `condition` is false."""
+    with name_scope(name, "Assert", [condition, data]):
+        return apply_op("Assert", [condition, list(data)], summarize=3 if summarize is None else summarize)
+
+
+def _add_call(function: UserFunction, inputs: list[Any], name: str | None) -> Operation:
+    op_type = "PyFunc" if function.writes or function.reads else "PyFuncStateless"
+    token = getattr(function.call, "__name__", "function")
+    return apply_op(op_type, [inputs], name, Tout=list(function.output_types), token=token, _function=function)
+
+
+def _output_types(given: Any) -> tuple[dtypes.DType, ...]:
+    listed = [] if given is None else given if isinstance(given, list | tuple) else [given]
+    return tuple(dtypes.as_dtype(dtype).base_dtype for dtype in listed)
+
+
+def py_func(
+    func: Callable[..., Any], inp: Sequence[Any], Tout: Any, stateful: bool = True, name: str | None = None
+) -> Any:
+    """An op that calls `func` with NumPy values. Stateful ones conflict with each other."""
+    if inspect.iscoroutinefunction(func):
+        raise TypeError("py_func cannot await. Decorate an async function with @asyncgraph.op(dtype).")
+    function = UserFunction(func, _output_types(Tout), writes=(PYTHON_STATE,) * stateful, is_py_func=True)
+    made = _add_call(function, list(inp), name)
+    if not made.outputs:
+        return made
+    return list(made.outputs) if isinstance(Tout, list | tuple) else made.outputs[0]
+
+
+def op(
+    dtype: Any = None,
+    /,
+    *more_dtypes: Any,
+    reads: str | Iterable[str] = (),
+    writes: str | Iterable[str] = (),
+    thread: bool = False,
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Turn a `def` or an `async def` into an op builder.
+
+    Give one dtype, several, or none. `reads` and `writes` name state outside the graph; ops that
+    conflict on a name never overlap. `thread=True` runs a blocking function on a worker thread.
+    """
+    if inspect.isroutine(dtype):
+        raise TypeError("op needs the result's dtype, as in @op(int32), or @op() for no result.")
+    output_types = _output_types([dtype, *more_dtypes] if more_dtypes else dtype)
+    is_list = bool(more_dtypes) or isinstance(dtype, list | tuple)
+
+    def decorate(call: Callable[..., Any]) -> Callable[..., Any]:
+        is_async = any(map(inspect.iscoroutinefunction, (call, type(call).__call__)))
+        if is_async and thread:
+            raise ValueError("thread=True is for blocking functions; an async function runs on the event loop.")
+        function = UserFunction(call, output_types, _names(reads), _names(writes), is_async, thread)
+        default_name = re.sub(r"[^A-Za-z0-9_]", "", getattr(call, "__name__", "")).strip("_") or "op"
+
+        @functools.wraps(call)
+        def build(*arguments: Any, name: str | None = None, **keywords: Any) -> Any:
+            given = [*arguments, *keywords.values()]
+            with name_scope(name, default_name, given) as scope:
+                bound = function._replace(call=_with_keywords(call, list(keywords))) if keywords else function
+                made = _add_call(bound, [_as_input(value) for value in given], scope)
+            if not made.outputs:
+                return made
+            return list(made.outputs) if is_list else made.outputs[0]
+
+        return build
+
+    return decorate
+
+
+def _names(names: str | Iterable[str]) -> tuple[str, ...]:
+    listed = (names,) if isinstance(names, str) else tuple(names)
+    if not all(isinstance(name, str) for name in listed):
+        raise TypeError(f"reads and writes take names, as in writes=['cache'], not {listed!r}.")
+    return listed
+
+
+def _with_keywords(call: Callable[..., Any], keywords: list[str]) -> Callable[..., Any]:
+    @functools.wraps(call)
+    def positional(*values: Any) -> Any:
+        return call(*values[: -len(keywords)], **dict(zip(keywords, values[-len(keywords) :], strict=True)))
+
+    return positional
+
+
+def _as_input(value: Any) -> Tensor:
+    """Numbers and arrays become tensors as usual. Any other Python value, a str too, is passed as it is."""
+    if isinstance(value, Operation) or first_operand(value) is not None:
+        return convert_to_tensor(value)
+    if isinstance(value, int | float | complex | bytes | list | tuple) or hasattr(value, "__array_interface__"):
+        try:
+            tensor_value = convert_to_tensor(value)
+        except (TypeError, ValueError):
+            return constant(value, dtypes.object_)
+        if tensor_value.dtype is not dtypes.string or not isinstance(value, list | tuple):
+            return tensor_value
+    return constant(value, dtypes.object_)

@@ -1,0 +1,1 @@
+"""Ops, tensors, names, scopes, dtypes and creation sites."""
