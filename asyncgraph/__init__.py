@@ -1,0 +1,35 @@
+"""Runs TensorFlow-1-style dataflow graphs in any order that their edges allow, and explains the races.
+
+The names are listed in `asyncgraph._api`. They load on first use, so that the pytest plugin and
+`asyncgraph --help` do not import NumPy.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from ._api import *  # noqa: F403
+    from .analysis.exploration import Exploration as Exploration
+    from .analysis.exploration import Outcome as Outcome
+    from .analysis.races import Race as Race
+    from .analysis.races import RaceReport as RaceReport
+    from .analysis.races import find_races as find_races
+    from .interop.importing import import_graph_def as import_graph_def
+    from .interop.messages import GraphDef as GraphDef
+else:
+
+    def __getattr__(name: str) -> Any:
+        # `from . import submodule` asks here first, perhaps while the API is half loaded.
+        if name in ("errors", "policies", "testing"):
+            return importlib.import_module("." + name, __name__)
+        if name.startswith("_") and name != "__all__":
+            raise AttributeError(name)
+        api = importlib.import_module("._api", __name__)
+        names = vars(importlib.import_module(__name__))
+        names.update({public: getattr(api, public) for public in api.__all__}, __all__=api.__all__)
+        return names[name] if name in names else getattr(api, name)
+
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), "testing"]

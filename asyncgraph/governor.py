@@ -1,0 +1,46 @@
+"""Lets a command or a pytest marker set the policy and seed of the sessions that other code makes."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .policies.occasion import Occasion
+    from .runtime.request import Request
+    from .runtime.schedule import Schedule
+    from .runtime.trace import Trace
+    from .session import Session
+
+_governors: list[Governor] = []
+
+
+class Governor:
+    """Subclasses watch runs by overriding the hooks."""
+
+    def __init__(self, policy: Any, seed: int, data_seed: int = 0) -> None:
+        self.policy = policy
+        self.seed = seed
+        self.data_seed = data_seed
+        self.session_indices = itertools.count()
+
+    def before_run(self, session: Session, request: Request, occasion: Occasion) -> Schedule | None:
+        """May return a schedule for the run to follow."""
+        return None
+
+    def after_run(self, session: Session, request: Request, trace: Trace, result: list[Any] | Exception) -> None:
+        """`result` is the flat list of fetched values, or the error."""
+
+    @contextlib.contextmanager
+    def in_charge(self) -> Iterator[None]:
+        _governors.append(self)
+        try:
+            yield
+        finally:
+            _governors.remove(self)
+
+
+def current_governor() -> Governor | None:
+    return _governors[-1] if _governors else None

@@ -1,0 +1,1 @@
+"""TensorFlow's sub-namespaces: `train`, `summary`, `random` and the like."""

@@ -1,0 +1,22 @@
+"""The switches that TensorFlow 2 scripts flip to get TensorFlow 1's behaviour."""
+
+from __future__ import annotations
+
+from ..builders.variable_scopes import get_variable_scope
+
+
+def disable_v2_behavior() -> None:
+    """Does nothing: graphs and ref variables are the default here."""
+
+
+def disable_eager_execution() -> None:
+    """Does nothing: there is no eager mode."""
+
+
+def executing_eagerly() -> bool:
+    return False
+
+
+def enable_resource_variables() -> None:
+    """Make resource variables the default in the default graph."""
+    get_variable_scope().set_use_resource(True)

@@ -1,0 +1,39 @@
+"""Policies: each decides which ready task runs next."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ..runtime.driver import ReadySet
+from .adversarial import start_adversary
+from .custom import Custom
+from .fifo import Fifo
+from .lifo import Lifo
+from .occasion import Occasion
+from .pct import Pct
+from .uniform import Uniform
+
+Start = Callable[[Occasion], ReadySet]
+
+BUILT_IN: dict[str, Start] = {
+    "fifo": Fifo,
+    "lifo": Lifo,
+    "random": Uniform,
+    "pct": Pct,
+    "adversarial": start_adversary,
+}
+DEFAULT = "random"
+
+
+def resolve(policy: Any) -> tuple[str, Start]:
+    """A policy's name, and the function that sets it to work on a run."""
+    if isinstance(policy, str):
+        if policy not in BUILT_IN:
+            raise ValueError(f"Unknown policy {policy!r}. Choose from {', '.join(BUILT_IN)}, or pass an object.")
+        return policy, BUILT_IN[policy]
+    if hasattr(policy, "_start"):
+        return repr(policy), policy._start
+    if isinstance(policy, type) or not callable(getattr(policy, "pick", None)):
+        raise TypeError(f"A policy is a name, or an instance with a method pick(ready, rng); got {policy!r}.")
+    return type(policy).__name__, lambda occasion: Custom(policy, occasion)

@@ -1,0 +1,61 @@
+"""Holds every racing step until nothing else can run, then settles the race as the seed says.
+
+So both sides of a race are ready together, however long the chain before one of them (as in RaceFuzzer,
+Sen 2008). A small race is settled by an order from a portfolio, which neighbouring seeds share out. A
+large one, or one in a loop, goes by random priorities that each odd seed turns upside down.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable
+
+from ..runtime.driver import ReadySet
+from ..runtime.flow import Task
+from .occasion import Dice, Occasion, mix
+from .pct import PRIORITIES
+from .portfolio import portfolio_order
+from .uniform import Uniform
+
+_SMALL_RACE = 48  # racing steps
+
+
+def start_adversary(occasion: Occasion) -> ReadySet:
+    return Adversary(occasion) if occasion.conflicts.contested else Uniform(occasion)
+
+
+class Adversary:
+    def __init__(self, occasion: Occasion) -> None:
+        self._contested = occasion.conflicts.contested
+        self._harmless = Uniform(occasion)
+        self._held: list[tuple[int, int, Task]] = []
+        self._added = 0
+        self._inherited: int | None = None
+        self._priority: Callable[[Task], int] = self._random_priority
+        if len(self._contested) <= _SMALL_RACE and not any(node.frame.loops for node in self._contested):
+            ranks = portfolio_order(occasion)
+            self._priority = lambda task: ranks[task.node]
+        else:
+            self._dice = Dice(mix(occasion.seed // 2, occasion.run, 1))
+            self._direction = 1 - occasion.seed % 2 * 2
+            # Keeping a priority lets one step wait out a whole chain of rivals; fresh ones interleave.
+            self._keeps_priority = self._dice.below(3) == 0
+
+    def _random_priority(self, task: Task) -> int:
+        inherited, self._inherited = self._inherited, None
+        if inherited is not None and self._keeps_priority and self._dice.below(1000):
+            return inherited
+        return self._direction * self._dice.below(PRIORITIES)
+
+    def add(self, task: Task) -> None:
+        if task.node in self._contested:
+            self._added += 1
+            heapq.heappush(self._held, (self._priority(task), self._added, task))
+        else:
+            self._harmless.add(task)
+
+    def pick(self) -> Task:
+        if self._harmless.tasks:
+            return self._harmless.pick()
+        self._inherited, _, task = heapq.heappop(self._held)
+        return task

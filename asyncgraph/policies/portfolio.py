@@ -1,0 +1,80 @@
+"""Orders of a small race that differ in which write each read sees, shared out among seeds.
+
+Candidates come from partial order sampling (Yuan et al., 2018). It needs no values, only the conflicts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from ..kernels.effects import EFFECTS, PLAIN, Kind
+from ..runtime.accesses import Resource
+from ..runtime.conflicts import Conflicts
+from ..runtime.flow import WRITE_HALF, Node
+from .occasion import Dice, Occasion, mix
+from .pct import PRIORITIES
+
+_SIZE = 32
+_PATIENCE = 40  # candidates in a row that bring nothing new
+# A portfolio is drawn again now and then, so that an order it lacks is not lacking for ever.
+_SEEDS_SERVED, _RUNS_SERVED = 64, 256
+
+Ranks = dict[Node, int]
+
+
+def portfolio_order(occasion: Occasion) -> Ranks:
+    """Of n orders, seeds 0 to n-1 get one each, as do n to 2n-1, and so on."""
+    conflicts, edition = occasion.conflicts, (occasion.seed // _SEEDS_SERVED, occasion.run // _RUNS_SERVED)
+    known = conflicts.memo.get("portfolio")
+    if known is None or known[0] != edition:
+        known = conflicts.memo["portfolio"] = edition, _draw(conflicts, Dice(mix(*edition)))
+    orders: list[Ranks] = known[1]
+    lap, place = divmod(occasion.seed, len(orders))
+    return orders[(place + mix(lap, occasion.run)) % len(orders)]
+
+
+def _draw(conflicts: Conflicts, dice: Dice) -> list[Ranks]:
+    nodes, before = list(conflicts.contested), conflicts.predecessors()
+    earlier = {node: before.get(node, set()) - {node} for node in nodes}
+    rivals = {node: {other for other in nodes if conflicts.are_rivals(node, other)} for node in nodes}
+    found: dict[Hashable, Ranks] = {}
+    failures = 0
+    while len(found) < _SIZE and failures < _PATIENCE:
+        priorities = {node: dice.below(PRIORITIES) for node in nodes}
+        for start in (priorities, {node: PRIORITIES - priority for node, priority in priorities.items()}):
+            ranks = _sample(dict(start), earlier, rivals, dice)
+            signature = _who_sees_whom(conflicts, ranks)
+            failures = failures + 1 if signature in found else 0
+            found.setdefault(signature, ranks)
+    return list(found.values())
+
+
+def _sample(priorities: Ranks, earlier: dict[Node, set[Node]], rivals: dict[Node, set[Node]], dice: Dice) -> Ranks:
+    ranks: Ranks = {}
+    redraws = dice.below(2)
+    while priorities:
+        ready = [node for node in priorities if earlier[node] <= ranks.keys()]
+        picked = min(ready, key=priorities.__getitem__)
+        for node in ready if redraws else ():
+            if node in rivals[picked]:
+                priorities[node] = dice.below(PRIORITIES)
+        del priorities[picked]
+        ranks[picked] = len(ranks)
+    return ranks
+
+
+def _who_sees_whom(conflicts: Conflicts, order: Ranks) -> Hashable:
+    """Each value is named by its history, so orders differ only if some read or final value does."""
+    history: dict[Resource, tuple[int, ...]] = {}
+    seen = set()
+    for node in order:
+        is_blind = node.part == WRITE_HALF or EFFECTS.get(node.operation.type, PLAIN).overwrites
+        reads = {access.resource for access in conflicts.by_node[node] if not access.writes}
+        for resource, writes in conflicts.contested[node].items():
+            past = history.get(resource, ())
+            is_variable = resource.kind in (Kind.REF_VARIABLE, Kind.RESOURCE_VARIABLE)
+            if resource in reads or not is_variable:
+                seen.add((node.index, resource, past))
+            if writes:
+                history[resource] = (node.index,) if is_blind else (*past, node.index)
+    return frozenset(seen), frozenset(history.items())

@@ -1,0 +1,25 @@
+"""The `random` policy: every ready task is as likely as any other."""
+
+from __future__ import annotations
+
+from ..runtime.flow import Task
+from .occasion import INCREMENT, MASK, MULTIPLIER, Occasion, mix
+
+
+class Uniform:
+    def __init__(self, occasion: Occasion) -> None:
+        self.tasks: list[Task] = []
+        self.add = self.tasks.append
+        self._state = mix(occasion.seed, occasion.run)
+
+    def pick(self) -> Task:
+        tasks = self.tasks
+        last = tasks.pop()
+        if not tasks:
+            return last
+        state = self._state = (self._state * MULTIPLIER + INCREMENT) & MASK  # Dice.below, without the call
+        place = (state >> 32) * (len(tasks) + 1) >> 32
+        if place == len(tasks):
+            return last
+        picked, tasks[place] = tasks[place], last
+        return picked

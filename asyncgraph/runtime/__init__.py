@@ -1,0 +1,1 @@
+"""Plans a run, steps it, and knows which steps conflict."""
