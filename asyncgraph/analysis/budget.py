@@ -1,0 +1,36 @@
+"""The limits on a search."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+
+class Spent(Exception):
+    """The search must stop; the message says which limit it met."""
+
+
+class Budget:
+    def __init__(self, seconds: float | None, states: int | None, progress: Callable[[int], None] | None) -> None:
+        self.states = 0
+        self._seconds = seconds
+        self._max_states = states
+        self._progress = progress
+        self._started = self._last_report = time.monotonic()
+
+    def seconds_left(self) -> float | None:
+        return None if self._seconds is None else self._started + self._seconds - time.monotonic()
+
+    def spend_state(self) -> None:
+        if self._max_states is not None and self.states >= self._max_states:
+            raise Spent(f"it reached the limit of {self._max_states:,} states")
+        self.states += 1
+        self.check_clock()
+
+    def check_clock(self) -> None:
+        now = time.monotonic()
+        if self._seconds is not None and now - self._started > self._seconds:
+            raise Spent(f"it reached the limit of {self._seconds:g} s")
+        if self._progress is not None and now - self._last_report > 0.2:
+            self._last_report = now
+            self._progress(self.states)

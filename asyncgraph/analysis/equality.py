@@ -1,0 +1,54 @@
+"""Exact comparison of values, with NaN equal to itself."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+_INLINE_BYTES = 64
+_MAX_DEPTH = 20
+
+
+def exact_key(value: Any, signed_zeros: bool = False, depth: int = 0) -> Hashable:
+    """Equal for equal values. A search sets `signed_zeros`, since later ops can tell -0.0 from 0.0."""
+    if isinstance(value, np.ndarray | np.generic | float):
+        array = np.asarray(value)
+        if array.dtype == object:
+            if not array.ndim:
+                return exact_key(array[()], signed_zeros, depth + 1)
+            return array.shape, tuple(exact_key(item, signed_zeros, depth + 1) for item in array.flat)
+        if array.dtype.kind in "fc":
+            array = np.where(np.isnan(array), array.dtype.type(np.nan), array if signed_zeros else array + 0)
+        data = array.tobytes()
+        return array.dtype.char, array.shape, data if len(data) <= _INLINE_BYTES else hashlib.blake2b(data).digest()
+    if value is None or isinstance(value, str | bytes | int):
+        return type(value).__name__, value
+    if depth < _MAX_DEPTH:
+        if isinstance(value, list | tuple):
+            return type(value).__name__, tuple(exact_key(item, signed_zeros, depth + 1) for item in value)
+        if isinstance(value, dict):
+            return frozenset((key, exact_key(item, signed_zeros, depth + 1)) for key, item in value.items())
+        if type(value).__eq__ is object.__eq__ and getattr(value, "__dict__", None) and not callable(value):
+            return type(value), exact_key(vars(value), signed_zeros, depth + 1)  # a rerun makes a new object
+    return _ByEquality(value)
+
+
+class _ByEquality:
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return hash(type(self.value))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _ByEquality):
+            return False
+        try:
+            return self.value is other.value or bool(self.value == other.value)
+        except ValueError:  # it holds arrays, whose comparison has no one truth value
+            return exact_key(getattr(self.value, "__dict__", id(self.value))) == exact_key(
+                getattr(other.value, "__dict__", id(other.value))
+            )
