@@ -1,0 +1,1 @@
+"""The `asyncgraph` command."""

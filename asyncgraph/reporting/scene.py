@@ -1,0 +1,201 @@
+"""Chooses what a picture shows: every op of a small graph, or just the race of a large one."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import re
+from collections.abc import Collection, Hashable, Iterable, Sequence
+
+from ..analysis.hazards import is_initializer
+from ..analysis.races import Race
+from ..graph.graph import Graph
+from ..graph.ops import Operation
+from ..runtime.accesses import created_by
+from ..runtime.flow import Flow
+from .text import plural, shorten, show_value
+
+SMALL_GRAPH = 45  # ops, after constants are folded
+_MAX_GROUPS = 14
+_MAX_RACES = 3
+
+
+@dataclasses.dataclass
+class Box:
+    lines: list[str]
+    ops: list[Operation]
+    look: str  # "op", "state", "racing", "pruned", "dead" or "scope"
+    is_fetched: bool = False
+
+
+@dataclasses.dataclass
+class Scene:
+    title: list[str]
+    has_race: bool | None  # None when no run is shown
+    boxes: list[Box] = dataclasses.field(default_factory=list)
+    links: dict[tuple[int, int, str], None] = dataclasses.field(
+        default_factory=dict
+    )  # "data", "control", "race", "fix"
+
+
+def graph_scene(graph: Graph) -> Scene:
+    ops = graph.get_operations()
+    scene = Scene([plural(len(ops), "op")], None)
+    _Composer(scene, ops, set(ops), (), (), set()).compose()
+    return scene
+
+
+def run_scene(flow: Flow, races: Sequence[Race], caption: str, dead: Collection[Operation] = ()) -> Scene:
+    shown = [race for race in races if race.function is None][:_MAX_RACES]
+    verdict = "No race: no result of this run depends on the order."
+    if races:
+        race = races[0]
+        first, second = (shorten(access.op.name.rpartition("/")[2], 40) for access in race.accesses)
+        who = f"iterations of {first}" if race.accesses[0].op is race.accesses[1].op else f"{first} and {second}"
+        more = f" (and {len(race.resources) - 1} more like it)" if len(race.resources) > 1 else ""
+        verdict = f"Race: nothing orders {who}, which share {shorten(race.resources[0], 50)}{more}."
+    scene = Scene([caption, verdict], bool(races))
+    running = {*flow.last_of, *(tensor.op for tensor in flow.feeds)}
+    everything = flow.graph.get_operations()
+    setup = _setup_ops(everything, running)
+    ops = [op for op in everything if op not in setup]
+    if sum(op.type != "Const" for op in ops) > SMALL_GRAPH:
+        ops = [op for op in ops if op in running]
+        scene.title.append(f"The run holds {plural(len(ops), 'op')} of the graph's {len(everything):,}.")
+    fetched = {getattr(fetch, "op", fetch) for fetch in flow.fetches}
+    _Composer(scene, ops, running, dead, shown, fetched).compose()
+    return scene
+
+
+def _setup_ops(ops: list[Operation], running: set[Operation]) -> set[Operation]:
+    """Initializers that are not in the run, and the ops that serve only them."""
+    setup = {op for op in ops if op not in running and is_initializer(op)}
+    setup |= {op for op in ops if op not in running and op.controls and not op.outputs and setup >= set(op.controls)}
+    users = collections.Counter(source for op in ops for source in _sources(op))
+    for op in reversed(ops):
+        for source in _sources(op) if op in setup else ():
+            users[source] -= 1
+            if not users[source] and source not in running:
+                setup.add(source)
+    return setup | {
+        op for op in ops if op not in running and op.name.endswith(("/read", "/Read/ReadVariableOp")) and not users[op]
+    }
+
+
+def _sources(op: Operation) -> list[Operation]:
+    return [*(tensor.op for tensor in op.inputs), *op.controls]
+
+
+class _Composer:
+    def __init__(
+        self,
+        scene: Scene,
+        ops: list[Operation],
+        running: set[Operation],
+        dead: Collection[Operation],
+        races: Sequence[Race],
+        fetched: set[Operation],
+    ) -> None:
+        self._scene = scene
+        self._running = running
+        self._dead = dead
+        self._races = races
+        self._fetched = fetched
+        self._roles = {access.op: access.action for race in reversed(races) for access in race.accesses}
+        used = {tensor.op for op in ops for tensor in op.inputs}
+        self._folded = {op for op in ops if op.type == "Const" and op in used and op not in fetched}
+        self._ops = [op for op in ops if op not in self._folded]
+        self._place: dict[Operation, int] = {}
+
+    def compose(self) -> None:
+        is_small = len(self._ops) <= SMALL_GRAPH
+        if is_small:
+            for race in self._races:
+                self._roles |= {a.node.operation: race._describe(a).action for pair in race._pairs for a in pair[:2]}
+            for op in self._ops:
+                self._add_op(op)
+        else:
+            self._compose_large()
+        links = self._scene.links
+        for op, target in self._place.items():
+            for kind, sources in (("data", [tensor.op for tensor in op.inputs]), ("control", op.controls)):
+                for place in (self._place.get(source, target) for source in sources):
+                    if place != target and (is_small or (place, target, "data") not in links):
+                        links[place, target, kind] = None
+        for race in self._races:
+            for pair in race._pairs[: 6 if is_small else 1]:
+                self._link(pair.first.node.operation, pair.second.node.operation, "race")
+            pictured = {access.op for access in race.accesses}
+            for first, then in race.fix.edges:
+                if is_small or {first, then} <= pictured:
+                    self._link(first, then, "fix")
+        if self._races and not any(kind == "fix" for _, _, kind in links):
+            for first, then in self._races[0].fix.edges[:1]:
+                self._link(first, then, "fix")
+
+    def _link(self, first: Operation, second: Operation, kind: str) -> None:
+        if first in self._place and second in self._place:
+            self._scene.links[self._place[first], self._place[second], kind] = None
+
+    def _add_op(self, op: Operation) -> None:
+        lines = [shorten(op.name, 60) if len(op.name) <= 60 else "..." + op.name[-57:]]
+        if not re.fullmatch(rf"(.*/)?{re.escape(op.type)}(_\d+)?", op.name):
+            lines.append(shorten(op.type, 40))
+        constants = [t.op for t in op.inputs if t.op in self._folded] or [op] * (op.type == "Const")
+        values = [show_value(c.attrs["value"], 24) for c in constants if c.attrs.get("value") is not None]
+        lines += [shorten("with " + ", ".join(values), 40)] if values else []
+        look = "state" if created_by(op) is not None else "op"
+        if op in self._roles:
+            look = "racing"
+            lines.append(self._roles[op] + (f", line {op.site.line}" if op.site else ""))
+        elif op not in self._running or op in self._dead:
+            look = "dead" if op in self._dead else "pruned"
+        self._add(Box(lines, [op], look, op in self._fetched))
+
+    def _add(self, box: Box) -> None:
+        self._place.update(dict.fromkeys(box.ops, len(self._scene.boxes)))
+        self._scene.boxes.append(box)
+
+    def _compose_large(self) -> None:
+        """Ops share a box only if they stand alike to each racing op, so no box fakes a path between those."""
+        paths = [op for race in self._races for access in race.accesses for op in (*access.path[:2], *access.path[-1:])]
+        fetched = sorted(self._fetched, key=lambda op: op.id)[:6]
+        kept = dict.fromkeys([*paths, *self._roles, *fetched])
+        for op in kept:
+            self._add_op(op)
+        follows = dict.fromkeys(self._ops, 0)
+        for bit, op in enumerate(self._roles):
+            follows[op] = 1 << bit
+        for _ in range(2):  # the second pass takes in back edges
+            for op in self._ops:
+                for source in _sources(op):
+                    follows[op] |= follows.get(source, 0)
+        rest = [op for op in self._ops if op not in kept and (follows[op] or not self._races)]
+        for group in _groups(rest, follows):
+            scopes = list(dict.fromkeys(_scope(op, 1) for op in group))
+            name = _common_scope(group) or ", ".join(scopes[:3]) + ", ..." * (len(scopes) > 3)
+            if len(group) == 1:
+                self._add_op(group[0])
+            else:
+                self._add(Box([shorten(name, 50), plural(len(group), "op")], group, "scope"))
+        if self._races:
+            self._scene.title[-1] += " Shown: the racing ops, what they share, and their paths to the fetches."
+
+
+def _scope(op: Operation, depth: int) -> str:
+    return re.sub(r"_\d+$", "", op.name) if "/" not in op.name else "/".join(op.name.split("/")[:-1][:depth]) + "/"
+
+
+def _common_scope(ops: list[Operation]) -> str:
+    return next((_scope(ops[0], d) for d in (3, 2, 1) if len({_scope(op, d) for op in ops}) == 1), "")
+
+
+def _groups(ops: list[Operation], follows: dict[Operation, int]) -> Iterable[list[Operation]]:
+    """By name scope; the smallest scopes share one box."""
+    sizes = collections.Counter((follows[op], _scope(op, 1)) for op in ops)
+    largest = {key for key, size in sizes.most_common(_MAX_GROUPS) if size * 100 >= len(ops)}
+    groups: dict[Hashable, list[Operation]] = {}
+    for op in ops:
+        key = follows[op], _scope(op, 1)
+        groups.setdefault(key if key in largest else follows[op], []).append(op)
+    return groups.values()
