@@ -24,6 +24,7 @@ class Governor:
         self.policy = policy
         self.seed = seed
         self.data_seed = data_seed
+        self.how_to_repeat: str | None = None  # for errors, in place of the session's own policy and seed
         self.session_indices = itertools.count()
 
     def before_run(self, session: Session, request: Request, occasion: Occasion) -> Schedule | None:

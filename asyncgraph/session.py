@@ -238,6 +238,8 @@ class _Call:
             again = f"Session(policy={trace.policy!r}, seed={trace.seed})"
             if self.replay is not None:
                 again = f"session.run(..., schedule={str(self.replay.schedule)!r})"
+            elif self.session._governor is not None:
+                again = self.session._governor.how_to_repeat or again
             error.add_note(f"To repeat this order: {again}")
         self._ended(error)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Hashable
 from typing import Any
 
@@ -52,3 +53,19 @@ class _ByEquality:
             return exact_key(getattr(self.value, "__dict__", id(self.value))) == exact_key(
                 getattr(other.value, "__dict__", id(other.value))
             )
+
+
+def stable_digest(value: Any) -> str:
+    """A digest of `exact_key` that is the same in every process."""
+    return hashlib.blake2b(_spelled(exact_key(value)).encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def _spelled(key: Any) -> str:
+    if isinstance(key, _ByEquality):
+        value = key.value
+        text = repr(sorted(map(repr, value))) if isinstance(value, set | frozenset) else repr(value)
+        return re.sub(r" at 0x[0-9a-fA-F]+", "", text)
+    if isinstance(key, tuple | frozenset):
+        parts = list(map(_spelled, key))
+        return "(" + ",".join(parts if isinstance(key, tuple) else sorted(parts)) + ")"
+    return repr(key)

@@ -66,7 +66,8 @@ class Hazards:
         if access.on_behalf:
             return
         if resource.name == effects.PYTHON_STATE:
-            is_print = op.type in effects.PRINT_OPS
+            called = {kind for call in op.attrs.get("_calls", ()) for kind in call.outside}
+            is_print = (called or {op.type}) <= effects.PRINT_OPS
             yield self._rated(access._replace(resource=LOG, writes=is_print), SUMMARY)
             if not is_print:
                 yield access

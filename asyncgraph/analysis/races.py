@@ -115,7 +115,11 @@ class RaceReport:
 
     @functools.cached_property
     def notes(self) -> list[Note]:
-        return [*always_running(self._hazards.conflicts), *never_running(self._flow.graph, self._flow.last_of)]
+        return [*self._branch_notes, *never_running(self._flow.graph, self._flow.last_of)]
+
+    @functools.cached_property
+    def _branch_notes(self) -> list[Note]:
+        return list(always_running(self._hazards.conflicts))
 
     @functools.cached_property
     def _needed_by(self) -> dict[Node, int]:

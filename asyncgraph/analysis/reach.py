@@ -82,7 +82,7 @@ class Reach:
 
     def _may_fail(self, node: Node, position: int, by_running: bool = False) -> bool:
         op = node.operation
-        if op.type == "PyFuncStateless":
+        if op.type == "PyFuncStateless" or "_calls" in op.attrs:
             return True
         if position < _FALLIBLE.get(op.type, position + 1) or not op.inputs[position].dtype.is_integer:
             return False

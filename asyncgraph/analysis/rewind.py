@@ -108,7 +108,7 @@ class Rewinder:
         waiting: list[list[Task]] = [[] for _ in range(len(regions) + 1)]
         for task in self._racing:
             waiting[place_of.get(task.node, -1)].append(task)
-        for self._racing in waiting[:-1]:  # noqa: B020 - a region's steps release only its own
+        for self._racing in waiting[:-1]:
             while self._racing:
                 self._budget.check_clock()
                 if not self._take(min(self._racing, key=written_order)):

@@ -32,6 +32,17 @@ def reset_default_graph() -> None:
     _global_graph = Graph()
 
 
+@contextlib.contextmanager
+def fresh_global_graph() -> Iterator[None]:
+    """A new default graph for every thread, which `reset_default_graph` can replace; then the old one."""
+    global _global_graph
+    outer, _global_graph = _global_graph, Graph()
+    try:
+        yield
+    finally:
+        _global_graph = outer
+
+
 def get_default_session() -> Any:
     return _entered_session.get() or (interactive_sessions[-1] if interactive_sessions else None)
 

@@ -135,7 +135,9 @@ class Graph:
             raise ValueError(f"{name!r} is not a valid name: use letters, digits and . _ - /")
         if name.endswith("/"):
             return name[:-1]
-        full = f"{scope}/{name}" if scope else name
+        return self.free_name(f"{scope}/{name}" if scope else name, mark_as_used)
+
+    def free_name(self, full: str, mark_as_used: bool = True) -> str:
         key = full.lower()
         with self._lock:
             counts = self._name_counts

@@ -96,6 +96,11 @@ def _assigned_shape(inputs: Sequence[Tensor], attrs: Attrs) -> Shape:
     return static.all_equal(inputs, attrs) if attrs["validate_shape"] else inputs[1].static_shape
 
 
+def _declared_by_handle(inputs: Sequence[Tensor], attrs: Attrs) -> Shape:
+    maker = inputs[0].op
+    return shapes.as_shape(maker.attrs.get("shape")) if maker.type == "VarHandleOp" else None
+
+
 def _is_initialized(cell: Cell) -> Any:
     return np.bool_(cell.buffer is not None)
 
@@ -113,7 +118,7 @@ define("VarHandleOp", "-> resource", new_cell, static.scalar)
 define("IsVariableInitialized", "ref:&dtype -> bool", _is_initialized, static.scalar)
 define("VarIsInitializedOp", "resource:resource -> bool", _is_initialized, static.scalar)
 define("Assign", "ref:&T value:T -> &T", _assign, _assigned_shape, validate_shape=True)
-define("ReadVariableOp", "resource:resource -> dtype", lambda cell: cell.current().value, static.unknown)
+define("ReadVariableOp", "resource:resource -> dtype", lambda cell: cell.current().value, _declared_by_handle)
 define(
     "ResourceGather",
     "resource:resource indices:Tindices -> dtype",

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from ..runtime.conflicts import Conflicts
-from ..runtime.plan import Plan
+from ..runtime.flow import Flow
 
 MASK = 2**64 - 1
 # Knuth's MMIX generator. Seeding `random.Random` would cost a small run a third of its time.
@@ -32,8 +32,17 @@ class Dice:
         return (self._state >> 32) * limit >> 32
 
 
+class Planned(Protocol):
+    """A plan, or just a flow that another executor will run."""
+
+    @property
+    def flow(self) -> Flow: ...
+
+    def conflicts(self, unset: tuple[str, ...]) -> Conflicts: ...
+
+
 class Occasion(NamedTuple):
-    plan: Plan
+    plan: Planned
     unset: tuple[str, ...]
     seed: int
     run: int  # tells apart the runs under one seed: the session's index and the run's

@@ -62,8 +62,11 @@ class Trace:
                 f"The run took over {LOOP_STEP_LIMIT:,} steps in loops, so its schedule was not kept. "
                 f"Repeat it by seed: Session(policy={self.policy!r}, seed={self.seed})."
             )
-        named = [task for task, _ in self.walk() if task.node in contested or task is self.failed]
-        return str(Schedule.of(named, self.ending))
+        return str(Schedule.of(self.named_steps(), self.ending))
+
+    def named_steps(self) -> list[Task]:
+        contested = self.plan.conflicts(self.unset).contested
+        return [task for task, _ in self.walk() if task.node in contested or task is self.failed]
 
     def __repr__(self) -> str:
         return f"<Trace of {len(self.order)} ops under {self.policy}, seed {self.seed}>"

@@ -1,0 +1,28 @@
+"""Assertions about a run's outcomes, and Hypothesis strategies for orders and programs."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+from typing import TYPE_CHECKING, Any
+
+from ..errors import MissingExtraError
+from .assertions import Undecided, assert_outcomes, assert_possible, assert_stable, assert_varies
+
+__all__ = [
+    "Program", "Undecided", "assert_outcomes", "assert_possible", "assert_stable", "assert_varies", "programs",
+    "schedules",
+]  # fmt: skip
+
+if TYPE_CHECKING:
+    from .drawn_programs import Program, programs
+    from .drawn_schedules import schedules
+else:
+    _STRATEGIES = {"Program": ".drawn_programs", "programs": ".drawn_programs", "schedules": ".drawn_schedules"}
+
+    def __getattr__(name: str) -> Any:
+        if name not in _STRATEGIES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if importlib.util.find_spec("hypothesis") is None:
+            raise MissingExtraError.needed(f"asyncgraph.testing.{name}", "testing")
+        return getattr(importlib.import_module(_STRATEGIES[name], __name__), name)

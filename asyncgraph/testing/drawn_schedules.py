@@ -1,0 +1,78 @@
+"""`schedules()`: a policy whose choices Hypothesis draws."""
+
+from __future__ import annotations
+
+import collections
+import random
+
+import hypothesis
+from hypothesis import strategies
+
+from ..policies.occasion import Occasion
+from ..runtime.flow import Task
+
+_MAX_DRAWS = 300  # for one example; past that, one more draw seeds the rest, so no health check trips
+
+
+class DrawnSchedule:
+    """FIFO, except that a racing step may be put off until a step that it conflicts with has run.
+
+    Each such choice is one draw that shrinks to "no", so a failure shrinks to the fewest reorderings.
+    """
+
+    def __init__(self, source: random.Random) -> None:
+        self.reorderings: list[tuple[str, str]] = []  # (the step that went first, the one it overtook)
+        self._source: random.Random | None = source
+        self._draws = 0
+
+    def _start(self, occasion: Occasion) -> _Postponing:
+        return _Postponing(self, occasion)
+
+    def _puts_off(self) -> bool:
+        self._draws += 1
+        if self._draws == _MAX_DRAWS and self._source is not None:
+            seed = self._source.randint(0, 2**32)
+            self._source = random.Random(seed) if seed else None
+        return self._source is not None and self._source.randint(0, 1) == 1
+
+    def _overtaken(self, first: Task, second: Task) -> None:
+        self.reorderings.append((first.name, second.name))
+        if hypothesis.currently_in_test_context():
+            hypothesis.note(
+                f"Reordered: {first.name!r} ({first.op.site}) ran before {second.name!r} ({second.op.site})"
+            )
+
+    def __repr__(self) -> str:
+        return "schedules()"
+
+
+class _Postponing:
+    def __init__(self, schedule: DrawnSchedule, occasion: Occasion) -> None:
+        self._schedule = schedule
+        self._conflicts = occasion.conflicts
+        self._line: collections.deque[Task] = collections.deque()
+        self._put_off: list[Task] = []
+        self.add = self._line.append
+
+    def pick(self) -> Task:
+        line, conflicts = self._line, self._conflicts
+        while (
+            line
+            and line[0].node in conflicts.contested
+            and len(line) + len(self._put_off) > 1
+            and self._schedule._puts_off()
+        ):
+            self._put_off.append(line.popleft())
+        if not line:
+            return self._put_off.pop(0)
+        task = line.popleft()
+        for overtaken in [other for other in reversed(self._put_off) if conflicts.are_rivals(task.node, other.node)]:
+            self._schedule._overtaken(task, overtaken)
+            self._put_off.remove(overtaken)
+            line.appendleft(overtaken)
+        return task
+
+
+def schedules() -> strategies.SearchStrategy[DrawnSchedule]:
+    """Values for `Session(policy=...)`. One serves any number of runs and sessions within its example."""
+    return strategies.randoms(use_true_random=False).map(DrawnSchedule)
