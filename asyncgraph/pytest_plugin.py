@@ -6,6 +6,7 @@ import contextlib
 import functools
 import inspect
 import itertools
+import os
 import shlex
 from collections.abc import Generator, Iterator
 from typing import Any
@@ -53,7 +54,8 @@ def _seed_of(item: pytest.Item) -> int | None:
 
 
 def _command(item: pytest.Item) -> str:
-    return shlex.join(["pytest", item.config.cwd_relative_nodeid(item.nodeid), f"--asyncgraph-seed={_seed_of(item)}"])
+    path = os.path.relpath(item.path, item.config.invocation_params.dir)
+    return shlex.join(["pytest", f"{path}::{item.nodeid.partition('::')[2]}", f"--asyncgraph-seed={_seed_of(item)}"])
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -111,7 +111,7 @@ def _for_unsolved(pairs: Sequence[Pair]) -> Iterator[str]:
         else:
             yield (
                 f"No control edge can order {_where(first.operation)} and {_where(second.operation)}. "
-                "Split the run in two, or compute from a copy, such as `variable.read_value() * 1`, taken before the write."
+                "Split the run in two, or use a copy taken before the write, such as `variable.read_value() * 1`."
             )
 
 

@@ -32,9 +32,15 @@ def exact_key(value: Any, signed_zeros: bool = False, depth: int = 0) -> Hashabl
             return type(value).__name__, tuple(exact_key(item, signed_zeros, depth + 1) for item in value)
         if isinstance(value, dict):
             return frozenset((key, exact_key(item, signed_zeros, depth + 1)) for key, item in value.items())
-        if type(value).__eq__ is object.__eq__ and getattr(value, "__dict__", None) and not callable(value):
-            return type(value), exact_key(vars(value), signed_zeros, depth + 1)  # a rerun makes a new object
+        if _compares_by_identity(type(value)) and getattr(value, "__dict__", None) and not callable(value):
+            return type(value).__qualname__, exact_key(
+                vars(value), signed_zeros, depth + 1
+            )  # a rerun makes a new object
     return _ByEquality(value)
+
+
+def _compares_by_identity(kind: Any) -> bool:
+    return kind.__eq__ is object.__eq__
 
 
 class _ByEquality:

@@ -149,7 +149,7 @@ class Exploration:
         flow = self._request.plan.flow
         element = flow.graph.as_graph_element(getattr(fetch, "queue_ref", fetch))
         subjects: list[Subject] = [flow.fetches.index(element)] if element in flow.fetches else []
-        op = fetch.op if isinstance(fetch, Operand) else element.op if isinstance(element, Tensor) else element
+        op = flow.graph.as_operation(fetch if isinstance(fetch, Operand) else element)
         if op.type in ("VariableV2", "Variable", "VarHandleOp", "FIFOQueueV2", "RandomShuffleQueueV2"):
             subjects.append(state_name(op))
         if not subjects:

@@ -109,7 +109,7 @@ class Fingerprints:
             cell = value.buffer.cell
             return "alias", value.shape, cell.name if cell.buffer is value.buffer else self._key(value.buffer.value)
         if isinstance(value, np.integer):
-            return type(value), int(value)
+            return value.dtype.char, int(value)
         if isinstance(value, tuple):
             return tuple(map(self._key, value))
         if value is None or isinstance(value, Cell | Queue | Token):

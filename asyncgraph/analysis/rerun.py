@@ -125,7 +125,7 @@ class Rerunner:
                 steps = list(dict.fromkeys([*steps[: guide.made_at[trace.failed]], trace.failed]))
             if record:
                 self._findings.add_failure(error, steps, trace.ending)
-            return type(error)
+            return type(error).__qualname__
         if guide.strayed or trace.ending is not Ending.FINISHED:
             raise Spent(_UNREPEATABLE)
         store = environment.store

@@ -35,7 +35,7 @@ def constant(
             raise ValueError(f"{array.size} elements do not fit shape {shapes.show(wanted)}.")
         # Too few elements: the last one repeats.
         flat = np.pad(np.ravel(array), (0, count - array.size), "edge" if array.size else "constant")
-        array = flat.reshape(wanted)  # type: ignore[arg-type]
+        array = flat.reshape(wanted)
     return _add_constant(get_default_graph(), array, found, name or "Const")
 
 

@@ -85,7 +85,8 @@ class Variable(Operand):
     def _safe_initial_value(self) -> Tensor:
         """The initial value, rebuilt so that the variables it reads need not be initialized first."""
         graph = self.initial_value.graph
-        ancestors, stack = {}, [self.initial_value]
+        ancestors: dict[Operation, None] = {}
+        stack = [self.initial_value]
         while stack:
             tensor = stack.pop()
             if tensor.op not in ancestors and tensor not in graph.variable_reads and tensor.op.type not in _GUARDS:

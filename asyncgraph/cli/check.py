@@ -142,7 +142,9 @@ def _print_text(found: _Findings) -> None:
 
 def _print_json(found: _Findings, status: int) -> None:
     notes = [*(note for run in found.runs for note in run.notes), *found.notes]
-    races = [race_json(race) | {"run": place} for place, run in enumerate(found.runs) for race in run.races]
+    races: list[dict[str, Any]] = [
+        race_json(race) | {"run": place} for place, run in enumerate(found.runs) for race in run.races
+    ]
     races.sort(key=lambda race: ["state", "fetch", "summary"].index(race["severity"]))
     runs = [run.where for run in found.runs]
     report_json("check", status, runs=runs, races=races, notes=list(map(note_json, notes)), fixed=list(found.fixed))

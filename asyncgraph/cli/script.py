@@ -111,7 +111,7 @@ class ScriptGovernor(Governor):
         np.random.seed(script.data_seed)
         sys.argv = [str(script.path), *script.arguments]
         sys.path.insert(0, str(script.path.resolve().parent))
-        home = os.getcwd()
+        home, streams = os.getcwd(), (sys.stdout, sys.stderr)
         try:
             with self.in_charge():
                 status = _exit_status(os.path.abspath(script.path))
@@ -121,7 +121,7 @@ class ScriptGovernor(Governor):
                 return status
         finally:
             os.chdir(home)
-            sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+            sys.stdout, sys.stderr = streams
             sys.stdout.flush()
 
 

@@ -69,7 +69,7 @@ def sweep_command(
 
 def _read(copies: Sequence[Path]) -> dict[str, bytes]:
     """Each path keeps its place below the current directory; one from elsewhere goes to the top."""
-    found = {}
+    found: dict[str, Path] = {}
     for given in (Path(os.path.abspath(path)) for path in copies):
         base = Path.cwd() if given.is_relative_to(Path.cwd()) else given.parent
         found |= {str(file.relative_to(base)): file for file in (given, *given.rglob("*")) if file.is_file()}

@@ -79,7 +79,7 @@ class GraphFile(NamedTuple):
             info.name for signature in self.meta.signature_def.values() for info in signature.outputs.values()
         )
         groups = [node.name for node in ends if node.op == "NoOp"]
-        others = [node.name for node in reversed(ends) if node.op != "NoOp"]
+        others = [node.name + ":0" for node in reversed(ends) if node.op != "NoOp"]
         return list(dict.fromkeys([*signed, *groups, *self.losses_and_summaries(), *others]))
 
 

@@ -105,7 +105,8 @@ class Imposer:
     def _add_to_graph(self, run: LiveRun, copy: OrderedCopy) -> list[Any]:
         graph, fragment = run.graph, self._tf.GraphDef(versions=run.graph_def.versions)
         names = {node.name for node in copy.nodes}
-        input_map, outside_controls = {}, {}
+        input_map: dict[str, Any] = {}
+        outside_controls = {}
         for node in copy.nodes:
             sources = [(text, *split_name(text)) for text in node.input]
             input_map |= {

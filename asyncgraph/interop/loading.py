@@ -111,10 +111,7 @@ def _endpoints(op: Operation, node: SavedNode, used: int) -> list[tuple[DType, S
         counts = [attrs[output.count_attr] for output in definition.outputs if output.count_attr]
         if any(not isinstance(count, int) or count > MAX_ENDPOINTS for count in counts):
             raise ValueError(f"it may have up to {MAX_ENDPOINTS:,} endpoints")
-        if op.type == "Const":
-            found = [(attrs["dtype"], node.shapes[0])]
-        else:
-            found = endpoints(definition, op.inputs, attrs)
+        found = [(attrs["dtype"], node.shapes[0])] if op.type == "Const" else endpoints(definition, op.inputs, attrs)
         if not all(isinstance(dtype, DType) for dtype, _ in found):
             raise ValueError("a type attr is not a type")
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:

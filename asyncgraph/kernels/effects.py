@@ -7,7 +7,7 @@ write through it.
 from __future__ import annotations
 
 import enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Role(enum.Enum):
@@ -213,4 +213,4 @@ class Call(NamedTuple):
     returns: frozenset[tuple[int, int]]  # (output, input) where the output hands the input on
     outside: frozenset[str]  # the types among OUTSIDE_WRITERS that it runs
     side: int | None  # the value of input 0 for which it is called, for the branches of an If
-    body: tuple[object, ...]  # the fetches that run its own graph
+    body: tuple[Any, ...]  # the fetches that run its own graph

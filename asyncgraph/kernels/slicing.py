@@ -14,7 +14,7 @@ from . import static
 from .static import axis_in, constant_value
 from .table import Attrs, define
 
-MASKS = dict.fromkeys(["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"], 0)
+MASKS: Attrs = dict.fromkeys(["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"], 0)
 _UNKNOWN = "?"  # stands for an index that is not known before the run
 
 
@@ -76,7 +76,8 @@ def _slice(x: Any, begin: Any, size: Any) -> Any:
     end = np.where(size == -1, x.shape, begin + size)
     if np.any((begin < 0) | (end < begin) | (end > x.shape)):
         raise ValueError(f"A slice at {begin} of size {size} does not fit shape {x.shape}")
-    return np.asarray(x)[(*map(slice, begin, end), ...)]
+    index: Any = (*map(slice, begin, end), ...)
+    return np.asarray(x)[index]
 
 
 def _sliced(inputs: Sequence[Tensor], attrs: Attrs) -> Shape:

@@ -62,7 +62,8 @@ def to_dot(scene: Scene) -> str:
 def _legend(scene: Scene) -> list[str]:
     looks, kinds = {box.look for box in scene.boxes}, {kind for _, _, kind in scene.links}
     lines = [
-        'subgraph cluster_legend { label=Legend fontsize=10 fontcolor="#555555" color="#cccccc" node [fontsize=9 height=0.25]'
+        'subgraph cluster_legend { label=Legend fontsize=10 fontcolor="#555555" color="#cccccc"',
+        "node [fontsize=9 height=0.25]",
     ]
     entries = [(text, style) for look, (text, style) in _BOXES.items() if look in looks]
     entries += [("fetched", _BOXES["op"][1] + " peripheries=2")] * any(box.is_fetched for box in scene.boxes)

@@ -50,7 +50,7 @@ def verdict_line(exploration: Exploration) -> str:
 def exploration_text(exploration: Exploration, command: Callable[[Outcome], str] | None = None) -> str:
     lines = [verdict_line(exploration)]
     shown = shown_outcomes(exploration, SHOWN_OUTCOMES)
-    if shown:
+    if shown and (len(outcome_rows(exploration)[0]) > 1 or exploration._failures):
         lines += ["  " + line for line in table(outcome_rows(exploration))]
     if exploration.count > len(shown):
         lines.append(f"  and {plural(exploration.count - len(shown), 'more outcome')}")

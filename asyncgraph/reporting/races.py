@@ -33,7 +33,8 @@ def source_lines(op: Operation) -> list[str]:
 def _access_lines(access: RaceAccess, name_resource: bool) -> list[str]:
     action = access.action.replace(" it", f" {access.resource!r}", 1) if name_resource else access.action
     through = f", through {' -> '.join(_ends([op.name for op in access.path]))}" if len(access.path) > 1 else ""
-    lines = [*source_lines(access.op), printable(f"   = {access.op.name!r} ({access.op.type}) {action}{through}")]
+    kind = "" if access.op.type in access.op.name else f" ({access.op.type})"
+    lines = [*source_lines(access.op), printable(f"   = {access.op.name!r}{kind} {action}{through}")]
     if access.assumed:
         lines.append("   = this is assumed: the op type is unknown, and it takes the resource's handle")
     return lines
@@ -61,7 +62,8 @@ def race_text(race: Race) -> str:
         lines.append(printable(f"  {maker.name!r} was made at {maker.site}"))
     fix = race.fix
     if fix.edges:
-        edges = listing([f"{before.name} -> {then.name}" for before, then in fix.edges])
+        named = [f"{before.name} -> {then.name}" for before, then in fix.edges]
+        edges = listing(named, 3 if len(named[0]) < 30 else 1)
         lines.append(f"  fix: {plural(len(fix.edges), 'control edge')}{', checked' * fix.verified}: {edges}")
     for advice in fix.advice:
         lines.append("  help: " + "\n        ".join(map(printable, advice.split("\n"))))

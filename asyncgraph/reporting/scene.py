@@ -62,7 +62,7 @@ def run_scene(flow: Flow, races: Sequence[Race], caption: str, dead: Collection[
     if sum(op.type != "Const" for op in ops) > SMALL_GRAPH:
         ops = [op for op in ops if op in running]
         scene.title.append(f"The run holds {plural(len(ops), 'op')} of the graph's {len(everything):,}.")
-    fetched = {getattr(fetch, "op", fetch) for fetch in flow.fetches}
+    fetched = set(map(flow.graph.as_operation, flow.fetches))
     _Composer(scene, ops, running, dead, shown, fetched).compose()
     return scene
 

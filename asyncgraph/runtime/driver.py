@@ -208,9 +208,9 @@ class Run(Signal):
         self._environment.traffic.progress += len(self.machine.waiters) < waiting
 
     def _worth_overlapping(self, task: Task) -> bool:
-        if task.node.work is not Work.FUNCTION and not self._is_async:
-            if self.machine.ready == 1 or self._environment.traffic.max_concurrency == 1:
-                return False
+        is_alone = self.machine.ready == 1 or self._environment.traffic.max_concurrency == 1
+        if is_alone and task.node.work is not Work.FUNCTION and not self._is_async:
+            return False
         return should_suspend(task, self.machine.peek(task))
 
     def _advance_overlapped(self, overlap: Overlap) -> _Pause:

@@ -152,7 +152,7 @@ class Overlap:
 
     def _barriers(self, task: Task) -> set[Job]:
         """The ends of the iterations that had to be over before this step's could start."""
-        found = set()
+        found: set[Job] = set()
         iteration = task.iteration
         while iteration is not None and (loop := iteration.loop) is not None:
             if (gate := self._gates.get(loop)) is not None:

@@ -45,8 +45,8 @@ class Workers:
             for job, scope in self._claimed.items():
                 if job not in self._overlap.unfinished:
                     scope.cancel()
-        while job := self._claim():
-            self._group.start_soon(self._work, job)
+        while claimed := self._claim():
+            self._group.start_soon(self._work, claimed)
 
     def _claim(self) -> Job | None:
         startable = self._overlap.startable

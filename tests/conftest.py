@@ -1,0 +1,34 @@
+import importlib.util
+import os
+
+import hypothesis
+import pytest
+
+import asyncgraph as ag
+
+hypothesis.settings.register_profile(
+    "quick", max_examples=int(os.environ.get("EXAMPLES", 100)), deadline=None, derandomize=True, database=None
+)
+hypothesis.settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    if importlib.util.find_spec("tensorflow") is None:
+        for item in items:
+            if item.get_closest_marker("tensorflow"):
+                item.add_marker(pytest.mark.skip(reason="needs the tensorflow extra"))
+
+
+@pytest.fixture(autouse=True)
+def new_graph():
+    ag.reset_default_graph()
+
+
+@pytest.fixture(params=["fifo", "lifo", "random", "pct", "adversarial"])
+def policy(request):
+    return request.param
+
+
+@pytest.fixture(params=["asyncio", "trio"])
+def anyio_backend(request):
+    return request.param

@@ -1,0 +1,84 @@
+"""What many tests need."""
+
+import json
+import runpy
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+
+import asyncgraph as ag
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+EXAMPLES = ROOT / "docs" / "examples"
+GRAPHS = TESTS / "graphs"
+POLICIES = ("fifo", "lifo", "random", "pct", "adversarial")
+
+
+def started(**options):
+    """A session with the default graph's variables initialized."""
+    session = ag.Session(**options)
+    session.run(ag.global_variables_initializer())
+    return session
+
+
+def evaluate(fetches, feeds=None):
+    return plain(started().run(fetches, feeds))
+
+
+def plain(value):
+    """Fetched values as JSON data, floats to five significant digits."""
+    if isinstance(value, np.ndarray | np.generic):
+        return plain(value.tolist())
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, bytes):
+        return value.decode()
+    return float(f"{value:.5g}") + 0.0 if isinstance(value, float) else value
+
+
+def racing_assigns():
+    x = ag.Variable(42, name="x")
+    return [x, ag.assign(x, 13), ag.assign(x, 14)]
+
+
+def cli(*arguments, **options):
+    command = [sys.executable, "-m", "asyncgraph", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+
+
+def write_script(directory, source, name="script.py"):
+    path = directory / name
+    path.write_text("import tensorflow as tf\n" + textwrap.dedent(source), "utf-8")
+    return path
+
+
+def conformance_cases(*files):
+    """(name, function, what TensorFlow 1.15.5 gave for it) for each recorded case."""
+    for file in files or ("core", "reported", "generated"):
+        path = TESTS / "conformance" / file
+        functions = runpy.run_path(f"{path}.py")
+        for name, recorded in json.loads(path.with_suffix(".json").read_text()).items():
+            yield name, functions[name], recorded
+
+
+def build_case(case):
+    ag.reset_default_graph()
+    built = case(ag)
+    return built if type(built) is tuple else (built, {})
+
+
+def run_case(fetches, feeds, schedule=None, **options):
+    """The outcome in the form of the conformance records."""
+    session = started(**options)
+    try:
+        values = session.run(fetches, feeds, schedule=schedule)
+    except ag.errors.OpError as error:
+        return json.dumps({"error": type(error).__name__})
+    state = {variable.op.name: session.run(variable) for variable in ag.global_variables()}
+    return json.dumps({"values": plain(values), "variables": plain(state)}, sort_keys=True)
