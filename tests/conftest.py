@@ -6,9 +6,8 @@ import pytest
 
 import asyncgraph as ag
 
-hypothesis.settings.register_profile(
-    "quick", max_examples=int(os.environ.get("EXAMPLES", 100)), deadline=None, derandomize=True, database=None
-)
+EXAMPLES = int(os.environ.get("EXAMPLES", 100))  # raise it for a longer hunt
+hypothesis.settings.register_profile("quick", max_examples=EXAMPLES, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
 
 
@@ -32,3 +31,8 @@ def policy(request):
 @pytest.fixture(params=["asyncio", "trio"])
 def anyio_backend(request):
     return request.param
+
+
+@pytest.fixture
+def fuzz_seeds():
+    return range(EXAMPLES // 4)

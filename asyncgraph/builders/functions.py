@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..graph import dtypes
 from ..graph.defaults import name_scope
 from ..graph.ops import Operation, Tensor
+from ..graph.values import to_array
 from ..kernels.control import UserFunction
 from ..kernels.effects import PYTHON_STATE
 from .apply import apply, apply_op, constant, convert_to_tensor, first_operand
@@ -117,14 +121,13 @@ def _with_keywords(call: Callable[..., Any], keywords: list[str]) -> Callable[..
 
 
 def _as_input(value: Any) -> Tensor:
-    """Numbers and arrays become tensors as usual. Any other Python value, a str too, is passed as it is."""
+    """Numbers and lists of them become tensors. Any other Python value, a str too, is passed as it is."""
     if isinstance(value, Operation) or first_operand(value) is not None:
         return convert_to_tensor(value)
-    if isinstance(value, int | float | complex | bytes | list | tuple) or hasattr(value, "__array_interface__"):
-        try:
-            tensor_value = convert_to_tensor(value)
-        except (TypeError, ValueError):
-            return constant(value, dtypes.object_)
-        if tensor_value.dtype is not dtypes.string or not isinstance(value, list | tuple):
-            return tensor_value
+    if isinstance(value, float):
+        return constant(value, dtypes.float64)  # which loses nothing, and arrives as a float
+    if isinstance(value, int | complex | list | tuple | np.ndarray | np.generic):
+        with contextlib.suppress(TypeError, ValueError):
+            if to_array(value)[1] is not dtypes.string:
+                return constant(value)
     return constant(value, dtypes.object_)

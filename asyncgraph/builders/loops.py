@@ -137,6 +137,8 @@ def _build(
                 raise ValueError(
                     f"A loop variable enters as {merge.dtype.name}, but body returns {following.dtype.name}."
                 )
+            if following.static_shape is None and merge.static_shape is not None:
+                following = arrays.ensure_shape(following, merge.shape)  # a Python op's shape shows only in the run
             _check_shape(merge, following.static_shape, merge.static_shape)
             merge.op.inputs = (merge.op.inputs[0], apply("NextIteration", [following]))
         exits = [apply("Exit", [if_false]) for if_false, _ in switches]

@@ -61,7 +61,8 @@ class Replay:
             (self._needed if task.node in self._ancestors else self._spare).append(task)
 
     def pick(self) -> Task:
-        if self._remaining and self._remaining[0] in self._held:
+        # Where nothing fails, harmless steps go first, so that two replays part exactly at a race.
+        if self._remaining and self._remaining[0] in self._held and not (self._is_whole and self._needed):
             return self._held.pop(self._remaining.popleft())
         if self._needed or self._spare:
             return (self._needed or self._spare).popleft()

@@ -13,7 +13,10 @@ _RED, _GREEN, _BLUE, _GREY = "#c62828", "#1b7f3b", "#1f5fa8", "#8a8a8a"
 # Each look differs in shape or line as well as in colour. The text is its line in the legend.
 _BOXES = {
     "op": ("op", 'shape=box style="rounded,filled" fillcolor=white'),
-    "state": ("variable or queue", f'shape=cylinder style=filled fillcolor="#dcebfb" color="{_BLUE}"'),
+    "state": (
+        "variable or queue",
+        f'shape=cylinder margin="0.15,0.12" style=filled fillcolor="#dcebfb" color="{_BLUE}"',
+    ),
     "racing": ("racing op", f'shape=octagon style=filled fillcolor="#fde3e1" color="{_RED}" penwidth=2.5'),
     "pruned": ("not run: no fetch needs it", f'shape=box style="rounded,dashed" color="{_GREY}" fontcolor="{_GREY}"'),
     "dead": (
@@ -53,9 +56,13 @@ def to_dot(scene: Scene) -> str:
             f"n{place} [id=n{place} label={_quote(box.lines)} tooltip={_quote(tip)} {_BOXES[box.look][1]}{fetched}]"
         )
     for source, target, kind in scene.links:
-        overlay = f" constraint=false xlabel={kind}" if kind in ("race", "fix") else ""
+        overlay = f" constraint=false minlen=3 label={kind}" if kind in ("race", "fix") else ""
         faded = f' color="{_GREY}"' if scene.boxes[target].look in ("pruned", "dead") and not overlay else ""
         lines.append(f"n{source} -> n{target} [{_LINKS[kind][1]}{overlay}{faded}]")
+    # Side by side, so that neither looks as if it came first.
+    racing = next(((a, b) for a, b, kind in scene.links if kind == "race" and a != b), None)
+    if racing is not None and not scene.has_loop_race:
+        lines.append(f"{{ rank=same n{racing[0]} n{racing[1]} }}")
     return "\n".join([*lines, *_legend(scene), "}"]) + "\n"
 
 

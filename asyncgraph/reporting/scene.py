@@ -32,6 +32,7 @@ class Box:
 class Scene:
     title: list[str]
     has_race: bool | None  # None when no run is shown
+    has_loop_race: bool = False
     boxes: list[Box] = dataclasses.field(default_factory=list)
     links: dict[tuple[int, int, str], None] = dataclasses.field(
         default_factory=dict
@@ -54,7 +55,7 @@ def run_scene(flow: Flow, races: Sequence[Race], caption: str, dead: Collection[
         who = f"iterations of {first}" if race.accesses[0].op is race.accesses[1].op else f"{first} and {second}"
         more = f" (and {len(race.resources) - 1} more like it)" if len(race.resources) > 1 else ""
         verdict = f"Race: nothing orders {who}, which share {shorten(race.resources[0], 50)}{more}."
-    scene = Scene([caption, verdict], bool(races))
+    scene = Scene([caption, verdict], bool(races), any(race.across_iterations for race in shown))
     running = {*flow.last_of, *(tensor.op for tensor in flow.feeds)}
     everything = flow.graph.get_operations()
     setup = _setup_ops(everything, running)
@@ -138,7 +139,9 @@ class _Composer:
             self._scene.links[self._place[first], self._place[second], kind] = None
 
     def _add_op(self, op: Operation) -> None:
-        lines = [shorten(op.name, 60) if len(op.name) <= 60 else "..." + op.name[-57:]]
+        name = op.name if len(op.name) <= 90 else "..." + op.name[-87:]
+        cut = name.rfind("/") + 1 if len(name) > 30 else 0
+        lines = [line for line in (name[:cut], name[cut:]) if line]
         if not re.fullmatch(rf"(.*/)?{re.escape(op.type)}(_\d+)?", op.name):
             lines.append(shorten(op.type, 40))
         constants = [t.op for t in op.inputs if t.op in self._folded] or [op] * (op.type == "Const")
@@ -172,8 +175,7 @@ class _Composer:
                     follows[op] |= follows.get(source, 0)
         rest = [op for op in self._ops if op not in kept and (follows[op] or not self._races)]
         for group in _groups(rest, follows):
-            scopes = list(dict.fromkeys(_scope(op, 1) for op in group))
-            name = _common_scope(group) or ", ".join(scopes[:3]) + ", ..." * (len(scopes) > 3)
+            name = _common_scope(group) or "everything else"
             if len(group) == 1:
                 self._add_op(group[0])
             else:
