@@ -203,6 +203,12 @@ def _select(condition: Any, x: Any, y: Any) -> Any:
     return np.where(condition.reshape(condition.shape + (1,) * (x.ndim - condition.ndim)), x, y)
 
 
+def _where(condition: Any) -> Any:
+    if not condition.ndim:
+        raise ValueError("The condition must have at least one dimension")
+    return np.argwhere(condition)
+
+
 def _one_hot(indices: Any, depth: Any, on: Any, off: Any, axis: int) -> Any:
     if depth < 0:
         raise ValueError(f"depth must be 0 or more, got {depth}")
@@ -215,5 +221,5 @@ def _one_hot_shape(inputs: Sequence[Tensor], attrs: Attrs) -> Shape:
 
 define("Select", "condition:bool t:T e:T -> T", _select, lambda inputs, attrs: static.all_equal(inputs[1:], attrs))
 define("SelectV2", "condition:bool t:T e:T -> T", np.where, static.broadcast)
-define("Where", "input:T -> int64", np.argwhere, lambda inputs, attrs: (None, *(_rank_vector(inputs, attrs) or ())))
+define("Where", "input:T -> int64", _where, lambda inputs, attrs: (None, *(_rank_vector(inputs, attrs) or ())))
 define("OneHot", "indices:TI depth:int32 on_value:T off_value:T -> T", _one_hot, _one_hot_shape, axis=-1)
