@@ -223,6 +223,7 @@ class _Call:
         ready = self.replay or session._start_policy(occasion)
         limit = session._timeout if timeout is None else timeout
         self.run = Run(self.trace, request.feeds, ready, session._environment, limit)
+        request.feeds.clear()  # so that they, too, are freed at their last use
 
     def succeeded(self, values: list[Any]) -> Any:
         if self.replay is not None:

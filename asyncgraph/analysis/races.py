@@ -14,6 +14,7 @@ from ..graph.graph import Graph
 from ..graph.ops import Operation, Tensor
 from ..kernels.effects import Kind
 from ..runtime.accesses import Access, Accesses, Resource
+from ..runtime.collector import collector_paused
 from ..runtime.flow import READ_HALF, WRITE_HALF, Flow, Frame, Node
 from ..runtime.request import feed_element, fetch_elements
 from .advice import advise
@@ -100,11 +101,11 @@ class RaceReport:
 
     def __init__(self, flow: Flow, function: str | None = None) -> None:
         self._flow = flow
-        self._hazards = Hazards(flow)
         self._function = function
-        pairs = self._hazards.pairs()
-        accesses = self._hazards.conflicts.accesses
-        self.races = [Race(group, accesses, self._fix, function) for group in self._by_cause(pairs)]
+        with collector_paused():
+            self._hazards = Hazards(flow)
+            groups = self._by_cause(self._hazards.pairs())
+        self.races = [Race(group, self._hazards.conflicts.accesses, self._fix, function) for group in groups]
         if function is None:
             self.races += [race for name, body in _bodies(flow) for race in RaceReport(body, name).races]
         self.races.sort(key=lambda race: -race._pairs[0].severity)
@@ -206,7 +207,8 @@ def find_races(fetches: Any, feeds: Iterable[Any] = (), graph: Graph | None = No
     graph = graph or graph_of(nest.flatten(fetches))
     keys = [feeds] if isinstance(feeds, str | Tensor) else nest.flatten(list(feeds or ()))
     fed = tuple(dict.fromkeys(feed_element(graph, key) for key in keys))
-    return RaceReport(Flow(graph, fetch_elements(graph, fetches), fed))
+    with collector_paused():
+        return RaceReport(Flow(graph, fetch_elements(graph, fetches), fed))
 
 
 def _bodies(flow: Flow) -> Iterator[tuple[str, Flow]]:

@@ -86,6 +86,16 @@ def apply(op_type: str, arguments: Sequence[Any], name: str | None = None, /, **
     return apply_op(op_type, arguments, name, **attrs).outputs[0]
 
 
+def elementwise(op_type: str, x: Any, y: Any, name: str | None) -> Tensor:
+    """`apply` for a two-input op. Two tensors of one dtype and shape need none of its inference."""
+    if type(x) is Tensor and type(y) is Tensor and x.dtype is y.dtype and x.static_shape == y.static_shape:
+        definition, dtype, graph = TABLE[op_type], x.dtype.base_dtype, x.op.graph
+        if definition.inputs[0].fixed is None and dtype.numpy.kind in definition.kinds:
+            output = definition.outputs[0].fixed or dtype, x.static_shape
+            return graph.add_op(op_type, graph.unique_name(name or op_type), (x, y), _NO_ATTRS, (output,)).outputs[0]
+    return apply(op_type, (x, y), name)
+
+
 def apply_op(op_type: str, arguments: Sequence[Any], name: str | None = None, /, **attrs: Any) -> Operation:
     definition = TABLE[op_type]
     first = arguments[0] if arguments else None

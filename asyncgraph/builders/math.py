@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from ..graph import dtypes
 from ..graph.defaults import name_scope
 from ..graph.ops import Tensor
-from .apply import apply, convert_to_tensor, either, first_operand, integers
+from .apply import apply, convert_to_tensor, either, elementwise, first_operand, integers
 from .arrays import all_axes, identity
 
 __all__ = [
@@ -40,7 +40,7 @@ def _unary(op_type: str) -> Unary:
 
 def _binary(op_type: str) -> Binary:
     def build(x: Any, y: Any, name: str | None = None) -> Tensor:
-        return apply(op_type, (x, y), name)
+        return elementwise(op_type, x, y, name)
 
     return build
 

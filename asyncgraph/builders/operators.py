@@ -8,12 +8,12 @@ from typing import Any
 from ..graph import dtypes
 from ..graph.ops import Operand, Tensor
 from . import arrays, math
-from .apply import apply
+from .apply import elementwise
 
 
 def _add(x: Any, y: Any, name: str) -> Tensor:
     is_text = (x if isinstance(x, Operand) else y).dtype.base_dtype is dtypes.string
-    return apply("Add" if is_text else "AddV2", (x, y), name)
+    return elementwise("Add" if is_text else "AddV2", x, y, name)
 
 
 _ARITHMETIC: dict[str, Callable[..., Tensor]] = {

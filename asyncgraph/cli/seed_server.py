@@ -25,7 +25,10 @@ import click
 
 from ..analysis.equality import stable_digest
 from ..analysis.exploration import state_facts
+from ..builders.variables import Variable
+from ..graph.graph import Graph
 from ..graph.sites import Site, caller_site
+from ..interop import standin
 from ..kernels.cells import state_name
 from ..kernels.effects import Kind
 from ..reporting.text import show_value
@@ -144,11 +147,24 @@ def _run_seed(job: dict[str, Any]) -> dict[str, Any]:
         return result | {"status": crash if in_time else "timed out"}
 
 
+def _warm_up() -> None:
+    """Python speeds code up once it has run a few times; let that happen here, not in every seed."""
+    for seed in range(10):
+        with Graph().as_default():
+            x = Variable(0)
+            session = Session(policy="adversarial", seed=seed)
+            session.run(x.initializer)
+            stable_digest(session.run([x, x.assign(1), x.assign(x + 1)]))
+
+
 def serve(preloads: list[str]) -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     for module in ("asyncgraph._api", "numpy.random", "pkgutil", *preloads):
         importlib.import_module(module)
+    if not preloads:
+        standin.install()
+        _warm_up()
     gc.freeze()
     with contextlib.suppress(BrokenPipeError):
         for line in sys.stdin:

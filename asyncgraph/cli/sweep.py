@@ -19,8 +19,8 @@ from .seed_client import SeedJob, run_seed, stop_servers
 from .status import BadInput
 from .tally import Tally
 
+_CLUSTER_JOBS = 128  # twice as many seeds are handed out at a time
 MAX_COPIED_BYTES = 256 * 2**20
-_QUEUED = 64  # seeds handed to the executor at a time, beyond one for each job
 
 
 def sweep_command(
@@ -50,7 +50,7 @@ def sweep_command(
     fields = {name: value for name, value in dataclasses.asdict(settings).items() if name != "path"}
     kept = None if workdir is None else str(workdir.resolve())
     job = SeedJob(str(script.resolve()), script.read_bytes(), fields, _read(copies), [os.getcwd()], timeout, kept)
-    tally, jobs = Tally(settings, seeds, by), jobs or os.cpu_count() or 1
+    tally, jobs = Tally(settings, seeds, by), jobs or (_CLUSTER_JOBS if cluster else os.cpu_count() or 1)
     with _executor(cluster, jobs) as executor, contextlib.suppress(KeyboardInterrupt):
         with progress("seeds", seeds) as advance:
             advance(0)
@@ -106,7 +106,7 @@ def _results(
     remaining = iter(seeds)
     pending: dict[futures.Future[dict[str, Any]], int] = {}
     while True:
-        for seed in itertools.islice(remaining, jobs + _QUEUED - len(pending)):
+        for seed in itertools.islice(remaining, jobs * 2 - len(pending)):
             pending[executor.submit(run_seed, job, seed, details)] = seed
         if not pending:
             return

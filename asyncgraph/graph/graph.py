@@ -102,14 +102,16 @@ class Graph:
             inputs, controls = context.adopt(name, inputs, controls)
         op = Operation(self, name, op_type, inputs, controls, attrs, caller_site())
         op.context = context
-        op.outputs = [Tensor(op, index, dtype, shape) for index, (dtype, shape) in enumerate(outputs)]
+        for dtype, shape in outputs:
+            op.outputs.append(Tensor(op, len(op.outputs), dtype, shape))
+        op.outputs = op.outputs[:]  # without the room that append leaves spare
         self.insert(op)
         for block in blocks.cleared:
             block.exempt.add(op)
         return op
 
     def insert(self, op: Operation) -> None:
-        """Add an op exactly as it is."""
+        """Add an op exactly as it is. Its name is not reserved: `unique_name` does that."""
         if self.finalized:
             raise RuntimeError("Graph is finalized and cannot be modified.")
         with self._lock:
@@ -117,8 +119,6 @@ class Graph:
                 raise ValueError(f"Duplicate op name in graph: {op.name!r}")
             op.id = len(self._ops)
             self._ops[op.name] = op
-            key = op.name.lower()
-            self._name_counts.setdefault(op.name if key == op.name else key, 1)
 
     def _check_reachable(self, source: Operation, name: str, context: FlowContext | None) -> None:
         if source.graph is not self:
@@ -131,9 +131,11 @@ class Graph:
     def unique_name(self, name: str, mark_as_used: bool = True) -> str:
         """`name` under the open scope, with a suffix if it is taken. Case is ignored, as in TensorFlow."""
         scope = self.blocks.scope
-        if not (_VALID_INNER_NAME if scope else _VALID_NAME).match(name):
+        is_word = name.isalnum() and name.isascii()
+        if not is_word and not (_VALID_INNER_NAME if scope else _VALID_NAME).match(name):
             raise ValueError(f"{name!r} is not a valid name: use letters, digits and . _ - /")
-        if name.endswith("/"):
+        if name[-1:] == "/":
+            self._name_counts.setdefault(name[:-1].lower(), 1)
             return name[:-1]
         return self.free_name(f"{scope}/{name}" if scope else name, mark_as_used)
 
@@ -141,16 +143,14 @@ class Graph:
         key = full.lower()
         with self._lock:
             counts = self._name_counts
-            taken = suffix = counts.get(key, 0)
-            if taken:
-                while f"{key}_{suffix}" in counts:
+            suffix = counts.get(key, 0)
+            used = key
+            if suffix:
+                while (used := f"{key}_{suffix}") in counts:
                     suffix += 1
-                full = f"{full}_{suffix}"
+                full = used if key == full else f"{full}_{suffix}"
             if mark_as_used:
-                counts[key] = suffix + 1
-                if taken:
-                    numbered = full.lower()
-                    counts[full if numbered == full else numbered] = 1
+                counts[used], counts[key] = 1, suffix + 1
         return full
 
     @contextlib.contextmanager
@@ -206,6 +206,8 @@ class Graph:
 
     def as_graph_element(self, obj: Any) -> Tensor | Operation:
         """The tensor or op for a tensor, an op, a variable or a name."""
+        if isinstance(obj, Operand) and (element := obj.as_element()).op.graph is self:
+            return element
         if isinstance(obj, str | bytes):
             return self._named(obj if isinstance(obj, str) else obj.decode())
         if not isinstance(obj, Operand | Operation):
@@ -214,7 +216,8 @@ class Graph:
             )
         if obj.graph is not self:
             raise ValueError(f"{obj!r} is not an element of this graph.")
-        return obj.as_element() if isinstance(obj, Operand) else obj
+        assert isinstance(obj, Operation)
+        return obj
 
     def _named(self, name: str) -> Tensor | Operation:
         op_name, colon, index = name.partition(":")

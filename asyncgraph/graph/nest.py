@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+_SEQUENCES, _NESTS = (list, tuple), (list, tuple, dict)
+
 
 def flatten(structure: Any) -> list[Any]:
-    if isinstance(structure, list | tuple):
+    if isinstance(structure, _SEQUENCES):
         children: Iterable[Any] = structure
     elif isinstance(structure, dict):
         children = structure.values()
@@ -16,7 +19,7 @@ def flatten(structure: Any) -> list[Any]:
         return [structure]
     leaves = []
     for child in children:
-        if isinstance(child, list | tuple | dict):
+        if isinstance(child, _NESTS):
             leaves += flatten(child)
         else:
             leaves.append(child)
@@ -39,6 +42,8 @@ def map_leaves(change: Callable[[Any], Any], structure: Any) -> Any:
 
 def pack(structure: Any, leaves: Iterable[Any]) -> Any:
     """Put `leaves` into the places of `structure`'s own."""
+    if type(structure) is list and not any(map(isinstance, structure, itertools.repeat(_NESTS))):
+        return list(itertools.islice(leaves, len(structure)))
     remaining = iter(leaves)
     return map_leaves(lambda _: next(remaining), structure)
 

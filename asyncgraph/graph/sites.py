@@ -29,6 +29,6 @@ _shared_site = functools.lru_cache(maxsize=4096)(Site)
 def caller_site(libraries: str | tuple[str, ...] = PACKAGE_DIRECTORY) -> Site:
     """The innermost frame whose file is not under one of `libraries`."""
     frame = sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(libraries):
-        frame = frame.f_back
+    while frame.f_code.co_filename.startswith(libraries) and (caller := frame.f_back) is not None:
+        frame = caller
     return _shared_site(frame.f_code.co_filename, frame.f_lineno)

@@ -43,6 +43,8 @@ class _Missing:
 
 def install() -> None:
     """For the rest of the process."""
+    if any(isinstance(finder, _Missing) for finder in sys.meta_path):
+        return
     api = importlib.import_module(".._api", __package__)
 
     class StandIn(Namespace):

@@ -75,8 +75,8 @@ def new_cell(op: Operation) -> Cell:
 def alias_of(value: Any) -> Any:
     """Turn a ref into an alias of its present buffer; leave anything else."""
     if type(value) is Cell:
-        buffer = value.current()
-        return Alias(buffer, buffer.value.shape)
+        buffer = value.buffer or value.current()
+        return tuple.__new__(Alias, (buffer, buffer.value.shape))  # a third of the cost of Alias(...)
     return value
 
 

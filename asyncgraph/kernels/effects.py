@@ -97,7 +97,7 @@ _add("ReadVariableOp ResourceGather ResourceGatherNd DestroyTemporaryVariable _R
 _add("DisableCopyOnRead", Effect((Role.IGNORE,)))
 _add("Assign", Effect(_WRITE, returns_ref=True, overwrites=True))
 _add("AssignVariableOp DestroyResourceOp", Effect(_WRITE, overwrites=True))
-_add("AssignAddVariableOp AssignSubVariableOp CountUpTo ResourceCountUpTo", Effect(_WRITE))
+_add("AssignAddVariableOp AssignSubVariableOp AssignVariableXlaConcatND CountUpTo ResourceCountUpTo", Effect(_WRITE))
 _add("AssignAdd AssignSub", Effect(_WRITE, returns_ref=True))
 _PARTIAL_UPDATES = (
     "StridedSliceAssign ScatterUpdate ScatterAdd ScatterSub ScatterMul ScatterDiv ScatterMin ScatterMax "

@@ -16,27 +16,45 @@ PRIORITIES = 2**30
 
 
 class Pct:
+    """Tasks are kept as integers, the priority above a place in a list; the lowest goes first.
+
+    Many that arrive together are sorted once, which costs far less than taking each from a large heap.
+    """
+
     def __init__(self, occasion: Occasion) -> None:
         self._dice = Dice(mix(occasion.seed, occasion.run))
         self._horizon = max(len(occasion.plan.flow.nodes), 1)
-        self._heap: list[tuple[int, int, Task]] = []  # the lowest number goes first
+        self._tasks: list[Task] = []  # by place; a pick frees its place for a later task
+        self._free: list[int] = []
+        self._recent: list[int] = []  # a heap
+        self._settled: list[int] = []  # sorted, the lowest last
         self._inherited: int | None = None
-        self._added = self._picked = 0
+        self._picked = self._redraw_at = 0
         self._change_points: set[int] = set()
-        self._redraw_at = 0
 
     def add(self, task: Task) -> None:
         priority, self._inherited = self._inherited, None
-        self._added += 1
-        heapq.heappush(self._heap, (self._dice.below(PRIORITIES) if priority is None else priority, self._added, task))
+        if self._free:
+            place = self._free.pop()
+            self._tasks[place] = task
+        else:
+            place = len(self._tasks)
+            self._tasks.append(task)
+        heapq.heappush(self._recent, (self._dice.below(PRIORITIES) if priority is None else priority) << 28 | place)
 
     def pick(self) -> Task:
-        picked = self._picked
+        picked, recent, settled = self._picked, self._recent, self._settled
         if picked == self._redraw_at:  # loops make a run longer than its plan
             span = max(self._horizon, picked)
             self._change_points = {picked + self._dice.below(span) for _ in range(CHANGE_POINTS)}
             self._redraw_at += span
-        priority, _, task = heapq.heappop(self._heap)
+        if len(recent) > len(settled) + 256:
+            settled += recent
+            settled.sort(reverse=True)
+            recent.clear()
+        key = settled.pop() if settled and (not recent or settled[-1] < recent[0]) else heapq.heappop(recent)
+        priority, place = divmod(key, 1 << 28)
         self._inherited = PRIORITIES + picked if picked in self._change_points else priority
         self._picked = picked + 1
-        return task
+        self._free.append(place)
+        return self._tasks[place]

@@ -50,6 +50,8 @@ class Held(NamedTuple):
         return Held(_union(self.refs, other.refs), _union(self.aliases, other.aliases))
 
     def variables(self) -> tuple[Resource, ...]:
+        if not self.refs:
+            return self.aliases
         return _union([ref for ref in self.refs if ref.kind is Kind.REF_VARIABLE], self.aliases)
 
     def dereferenced(self) -> Held:
@@ -153,6 +155,9 @@ class Accesses:
     def _use(self, node: Node, position: int, held: Held, found: list[Access]) -> Held:
         """Record what the step does through one input; return what it hands on."""
         op, role = node.operation, role_of(node, position)
+        if role is Role.READ and not held.refs:
+            found += [Access(node, variable, False, position) for variable in held.aliases]
+            return NOTHING
         ref_variables = [ref for ref in held.refs if ref.kind is Kind.REF_VARIABLE]
         handles = [ref for ref in held.refs if ref.kind is not Kind.REF_VARIABLE]
         if role in (Role.READ, Role.MAYBE_ALIAS):

@@ -42,6 +42,8 @@ _ROUTES = {
         "NextIteration": Route.NEXT,
     }.items()
 }
+# Python 3.11 is slow to look up an enum's members, which shows in loops over every op.
+PLAIN_ROUTE, MERGE_ROUTE, LOOP_MERGE_ROUTE, FEED_ROUTE = Route.PLAIN, Route.MERGE, Route.LOOP_MERGE, Route.FEED
 READ_HALF, WRITE_HALF, FETCH = "read", "write", "fetch"
 _FIRST_PORTS = [(0,) * count for count in range(8)]
 
@@ -122,11 +124,11 @@ class Node(Task):
     @property
     def is_op(self) -> bool:
         """False for a feed and for the step that takes a fetched ref's alias."""
-        return self.route is not Route.FEED and not self.part.startswith(FETCH)
+        return self.route is not FEED_ROUTE and not (self.part and self.part.startswith(FETCH))
 
     def forward_sources(self) -> Sequence[Node]:
         """What it waits for, apart from a loop's back edge."""
-        if self.route is Route.LOOP_MERGE:
+        if self.route is LOOP_MERGE_ROUTE:
             return [source for source in (*self.inputs, *self.controls) if source.route is not Route.NEXT]
         return self.inputs + self.controls
 
@@ -148,7 +150,7 @@ class Flow:
         ops = sorted(self._ancestors(), key=operator.attrgetter("id"))
         for op in in_dependency_order(ops, self._parents) if graph.rewired else ops:
             self._add_op(op)
-        for node in self.nodes:
+        for node in self.nodes if self.frames else ():
             if node.route is Route.LOOP_MERGE:
                 self._connect(node, node.operation.inputs)
         self._fetch_steps: dict[Tensor, Node] = {}
@@ -178,10 +180,15 @@ class Flow:
         ]
         found = set(stack)
         while stack:
-            for parent in self._parents(stack.pop()):
-                if parent not in found:
-                    found.add(parent)
-                    stack.append(parent)
+            op = stack.pop()
+            for tensor in op.inputs:
+                if tensor.op not in found and tensor not in self._fed:
+                    found.add(tensor.op)
+                    stack.append(tensor.op)
+            for control in op.controls:
+                if control not in found and control not in self._fed_placeholders:
+                    found.add(control)
+                    stack.append(control)
         return found
 
     def _add(self, op: Operation, part: str, route: Route, frame: Frame) -> Node:
@@ -191,20 +198,24 @@ class Flow:
 
     def _connect(self, node: Node, tensors: Sequence[Tensor]) -> None:
         fed, last_of = self._fed, self.last_of
-        node.inputs = tuple([fed.get(tensor) or last_of[tensor.op] for tensor in tensors])
-        ports = tuple([0 if tensor in fed else tensor.value_index for tensor in tensors])
-        node.ports = ports if len(ports) >= len(_FIRST_PORTS) or any(ports) else _FIRST_PORTS[len(ports)]
+        inputs, ports = [], []
+        for tensor in tensors:
+            feed = fed.get(tensor)
+            inputs.append(feed or last_of[tensor.op])
+            ports.append(0 if feed else tensor.value_index)
+        node.inputs = tuple(inputs)
+        node.ports = tuple(ports) if len(ports) >= len(_FIRST_PORTS) or any(ports) else _FIRST_PORTS[len(ports)]
 
     def _add_op(self, op: Operation) -> None:
-        route, tensors = _ROUTES.get(op.type, Route.PLAIN), op.inputs
-        if route is Route.MERGE and any(is_back_edge(tensor.op, op) for tensor in tensors):
+        route, tensors = _ROUTES.get(op.type, PLAIN_ROUTE), op.inputs
+        if route is MERGE_ROUTE and any(is_back_edge(tensor.op, op) for tensor in tensors):
             route, tensors = Route.LOOP_MERGE, tuple(t for t in tensors if not is_back_edge(t.op, op))
         halved = op.type in READ_MODIFY_WRITE and not op.attrs.get("use_locking")
         node = self._add(op, READ_HALF if halved else "", route, self.root)
         self._connect(node, tensors)
         if op.controls:
             node.controls = tuple(self.last_of[c] for c in op.controls if c not in self._fed_placeholders)
-        if self.frames or route is not Route.PLAIN:
+        if self.frames or route is not PLAIN_ROUTE:
             self._place_in_frame(node)
         if halved:
             read, node = node, self._add(op, WRITE_HALF, route, node.frame)

@@ -31,6 +31,7 @@ from .frames import Iteration, LoopRun
 from .plan import Plan, Work
 from .store import Store
 
+_STATE = Work.STATE
 _ALL_DEAD: Any = None  # stands for a dead step's outputs, however many
 
 
@@ -57,11 +58,15 @@ class Machine:
         self._owner = owner
         self._quiet = quiet
         self._earlier_runs: dict[Operation, int] = store.count_run(plan.counted_ops) if plan.counted_ops else {}
-        self._fresh: list[Task] = list(plan.starters)
+        self._fresh: list[Task] = []
         self._dead: list[tuple[Node, Iteration]] = []
-        for node, value in zip(plan.feed_nodes, feeds, strict=True):
-            self._send(node, self.root, (value,), None)
-        self._settle()
+        if feeds:
+            self._fresh += plan.starters
+            for node, value in zip(plan.feed_nodes, feeds, strict=True):
+                self._send(node, self.root, (value,), None)
+            self._settle()
+        else:
+            self._announce(plan.starters)
 
     def step(self, task: Task) -> None:
         node = task.node
@@ -81,12 +86,15 @@ class Machine:
             x, y = slots[first], slots[first + 1]
             slots[first] = slots[first + 1] = None
             value = node.kernel(x, y)
+        elif count == 1:
+            x, slots[first] = slots[first], None
+            value = node.kernel(x)
         elif count:
             arguments = slots[first : node.end]
             slots[first : node.end] = (None,) * count
             value = node.kernel(*arguments)
         else:
-            value = self.store.state_of(node.operation) if node.work is Work.STATE else node.kernel()
+            value = self.store.state_of(node.operation) if node.work is _STATE else node.kernel()
         for slot, consumer, port in node.edges:
             if not port:
                 slots[slot] = value
@@ -139,11 +147,14 @@ class Machine:
         if fresh:
             if len(fresh) > 1:
                 fresh.sort(key=_creation_order)
-            self.ready += len(fresh)
-            for task in fresh:
-                self.log(task)
-                self._on_ready(task)
+            self._announce(fresh)
             fresh.clear()
+
+    def _announce(self, tasks: Sequence[Task]) -> None:
+        self.ready += len(tasks)
+        for task in tasks:
+            self.log(task)
+            self._on_ready(task)
 
     def _route(self, node: Node, iteration: Iteration, outputs: Sequence[Any], token: Any) -> None:
         route, loop = node.route, iteration.loop

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import itertools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,11 +23,25 @@ from ..kernels.effects import EFFECTS, PLAIN, Kind, Role, Take
 from ..kernels.randomness import RANDOM_OPS
 from ..kernels.table import TABLE, bind
 from ..kernels.variables import READ_MODIFY_WRITE, store_patch
+from .collector import collector_paused
 from .conflicts import Conflicts
-from .flow import READ_HALF, WRITE_HALF, Flow, Frame, Node, Route
+from .flow import (
+    FEED_ROUTE,
+    LOOP_MERGE_ROUTE,
+    MERGE_ROUTE,
+    PLAIN_ROUTE,
+    READ_HALF,
+    WRITE_HALF,
+    Flow,
+    Frame,
+    Node,
+    Route,
+)
 
 CACHED_PLANS = 64  # for each graph
 HEAVY_ELEMENTS = 100_000  # a kernel with this much input is worth a worker thread
+_SPECIAL_OPS = RANDOM_OPS | effects.TAKING_OPS | {"VariableV2", "Variable", "Print", "PyFunc", "PyFuncStateless"}
+_STATEFUL_OPS = _SPECIAL_OPS | EFFECTS.keys()
 _cache_lock = threading.Lock()
 
 
@@ -41,10 +56,14 @@ class Work(enum.Enum):
     FUNCTION = enum.auto()  # as VALUES, and it is the user's code
 
 
+_DIRECT_WORK = (Work.VALUE, Work.STATE)
+
+
 def plan_for(graph: Graph, fetches: tuple[Tensor | Operation, ...], feeds: tuple[Tensor, ...]) -> Plan:
     plan: Plan | None = graph.plans.get((fetches, feeds))
     if plan is None:
-        plan = Plan(Flow(graph, fetches, feeds))
+        with collector_paused():
+            plan = Plan(Flow(graph, fetches, feeds))
         with _cache_lock:
             if len(graph.plans) >= CACHED_PLANS:
                 del graph.plans[next(iter(graph.plans))]
@@ -58,15 +77,27 @@ class Plan:
         self.feed_nodes = flow.nodes[: len(flow.feeds)]
         steps = flow.nodes[len(flow.feeds) :]
         self.starters = [node for node in steps if not node.inputs and not node.controls]
-        self.ref_variables = [state_name(op) for op in flow.last_of if op.type in ("VariableV2", "Variable")]
-        self.counted_ops = [op for op in flow.last_of if op.type in RANDOM_OPS or op.type == "Print"]
-        self.functions = [op.attrs["_function"] for op in flow.last_of if "_function" in op.attrs]
-        self._takes_elements = any(op.type in effects.TAKING_OPS for op in flow.last_of)
+        special = [op for op in flow.last_of if op.type in _SPECIAL_OPS]
+        self.ref_variables = [state_name(op) for op in special if op.type in ("VariableV2", "Variable")]
+        self.counted_ops = [op for op in special if op.type in RANDOM_OPS or op.type == "Print"]
+        self.functions = [op.attrs["_function"] for op in special if "_function" in op.attrs]
+        self._takes_elements = any(op.type in effects.TAKING_OPS for op in special)
         self._conflicts: dict[tuple[str, ...], tuple[int, Conflicts]] = {}
         self.result_slots = _lay_out(flow)
         holding: set[Node] = set()  # steps whose outputs may be refs or aliases
+        alike: dict[tuple[Any, ...], Node] = {}
         for node in steps:
-            _equip(node, holding)
+            op = node.operation
+            if op.attrs or op.type in _STATEFUL_OPS or not op.outputs or not holding.isdisjoint(node.inputs):
+                _equip(node, holding)
+            else:  # only its type, and its output's, decide how it runs
+                model = alike.setdefault((op.type, op.outputs[0].dtype.name), node)
+                if model is node:
+                    _equip(node, holding)
+                node.work, node.kernel, node.may_suspend = model.work, model.kernel, False
+                for tensor in op.inputs:
+                    node.may_suspend |= tensor.static_shape != () and _may_be_large(tensor)
+            node.direct = node.direct and not node.controls and node.work in _DIRECT_WORK
 
     def conflicts(self, unset: tuple[str, ...]) -> Conflicts:
         # A later enqueue op can put new aliases into a queue that this plan takes from.
@@ -83,24 +114,36 @@ def _claim(frame: Frame, node: Node, slots: int, waits: int) -> None:
     frame.waiting.append(waits)
 
 
+def _mark_mortal(flow: Flow) -> None:
+    """Whatever follows control flow may be dead, so the steps that feed it must check."""
+    for node in flow.nodes:
+        sources = node.forward_sources()
+        node.mortal = any(source.mortal or source.route not in (PLAIN_ROUTE, FEED_ROUTE) for source in sources)
+        for source in sources if node.mortal or node.route is MERGE_ROUTE else ():
+            source.direct = False
+
+
 def _lay_out(flow: Flow) -> list[int | None]:
     """Give every edge a slot in its consumer's frame. Return the slot of each fetched tensor."""
     edges: list[list[tuple[int, Node, int]]] = [[] for _ in flow.nodes]
     for node in flow.nodes:
         frame, data, controls = node.frame, len(node.inputs), len(node.controls)
-        is_merge = node.route is Route.MERGE or node.route is Route.LOOP_MERGE
+        is_merge = node.route is MERGE_ROUTE or node.route is LOOP_MERGE_ROUTE
         if is_merge:  # two slots, for the winner and its index; a second counter, for undecided inputs
             _claim(frame, node, 2 + controls, 1 + controls)
-            frame.waiting.append(data if node.route is Route.MERGE else 1)
+            frame.waiting.append(data if node.route is MERGE_ROUTE else 1)
         else:
             _claim(frame, node, data + controls, data + controls)
-        for position, source in enumerate(node.inputs):
-            edges[source.index].append((position if is_merge else node.first + position, node, node.ports[position]))
-        for slot, source in enumerate(node.controls, node.end - controls):
-            edges[source.index].append((slot, node, -1))
-        node.mortal = any(
-            s.route is not Route.PLAIN or s.mortal for s in node.forward_sources() if s.route is not Route.FEED
-        )
+        slot = 0 if is_merge else node.first
+        for source, port in zip(node.inputs, node.ports, strict=False):
+            edges[source.index].append((slot, node, port))
+            slot += 1
+        if controls:
+            for slot, source in enumerate(node.controls, node.end - controls):
+                edges[source.index].append((slot, node, -1))
+        node.direct, node.mortal = node.route is PLAIN_ROUTE and frame is flow.root, False
+    if any(node.route is not PLAIN_ROUTE and node.route is not FEED_ROUTE for node in flow.nodes):
+        _mark_mortal(flow)
     result_slots: list[int | None] = []
     for fetch, result in zip(flow.fetches, flow.results, strict=True):
         if result is not None and flow.output_frame(result[0]) is not flow.root:
@@ -113,8 +156,8 @@ def _lay_out(flow: Flow) -> list[int | None]:
         _claim(flow.root, sink, 1, -1)  # it never becomes ready
         edges[result[0].index].append((sink.first, sink, result[1]))
         result_slots.append(sink.first)
-    for node, outgoing in zip(flow.nodes, edges, strict=True):
-        node.edges = tuple(outgoing)
+    for node in reversed(flow.nodes):
+        node.edges = tuple(edges.pop())
     return result_slots
 
 
@@ -129,6 +172,8 @@ def _equip(node: Node, holding: set[Node]) -> None:
     elif node.part == WRITE_HALF:
         node.kernel = _store_locked
         holding.add(node)
+    elif op.type == "Const":
+        node.kernel = itertools.repeat(op.attrs["value"]).__next__
     elif effect.creates is not None:
         node.work, node.kernel = Work.STATE, definition.compute
     else:
@@ -150,13 +195,6 @@ def _equip(node: Node, holding: set[Node]) -> None:
         node.kernel = _dereferencing(node, kernel, holding) if holding or node.route is not Route.PLAIN else kernel
     if effect.creates is Kind.REF_VARIABLE or effect.takes is Take.ALIAS:
         holding.add(node)
-    node.direct = (
-        node.work in (Work.VALUE, Work.STATE)
-        and node.route is Route.PLAIN
-        and not node.frame.loops
-        and not node.controls
-        and not any(consumer.mortal or consumer.route is Route.MERGE for _, consumer, _ in node.edges)
-    )
 
 
 def _may_be_large(tensor: Tensor) -> bool:

@@ -115,7 +115,10 @@ class Precedence:
 
     def _rivalry(self, bit: int, first_own: int, state: int) -> Rivalry:
         access = self.accesses[bit]
-        rivals = self._group((access.resource, "any" if access.writes else "write"))
+        lowest, rivals = self._masks.get((access.resource, "any" if access.writes else "write"), (0, 0))
+        if lowest >= first_own and not access.node.frame.loops:
+            return Rivalry(bit, 0, (), state)
+        rivals <<= lowest
         if access.commutes is not None:
             rivals &= ~self._group((access.resource, "commutes", access.commutes))
         safe = state | excluded if (excluded := self._excluded(self._conditions.of_access(access))) else state

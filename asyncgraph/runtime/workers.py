@@ -109,6 +109,7 @@ class Workers:
             with anyio.CancelScope(shield=True):  # a thread cannot be stopped, only awaited
                 while not future.done():
                     await done.wait_async(None)
+        arguments.clear()  # the thread may hold the list a moment longer
         outputs: Sequence[Any] = future.result()
         return outputs
 

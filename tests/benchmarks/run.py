@@ -5,7 +5,7 @@ A peer that is not installed (tensorflow, dask, detangle) has its rows skipped. 
 
 import os
 
-os.environ |= {"OPENBLAS_NUM_THREADS": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}
+os.environ |= {"OPENBLAS_NUM_THREADS": "1", "TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
 
 import asyncio
 import functools
@@ -28,6 +28,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 from helpers import EXAMPLES, POLICIES, build_case, conformance_cases, run_case, started
 
 OPS = 10_000
+PATIENCE = 40  # seconds for a peer's search
 
 
 def row(measure, figure, target="", detail=""):
@@ -152,11 +153,23 @@ def detangle_search(detangle, count, increments):
             await asyncio.sleep(0)
             cell[0] = old + 1
 
-        await asyncio.gather(*map(increment if increments else write, range(count)))
+        async def finishing(work):
+            await work
+            left[0] -= 1
+            if not left[0]:
+                done.set_result(None)
+
+        # One future for all, since gather's callbacks would be further orders to search.
+        left, done = [count], asyncio.get_running_loop().create_future()
+        tasks = [asyncio.create_task(finishing((increment if increments else write)(n))) for n in range(count)]
+        await done
+        assert all(task.done() for task in tasks)
         finals.add(cell[0])
 
     start = time.perf_counter()
-    detangle.explore(program, runs=10**9, strategy=detangle.DFS(max_delays=10**9), database=False)
+    detangle.explore(
+        program, runs=10**9, strategy=detangle.DFS(max_delays=10**9), max_duration=PATIENCE, database=False
+    )
     return time.perf_counter() - start, len(finals)
 
 
@@ -168,9 +181,11 @@ def searches():
         ):
             ours, outcomes = search_time(build, count)
             theirs, their_outcomes = detangle_search(detangle, count, build is workloads.increments)
-            assert outcomes == their_outcomes
-            detail = f"{ours * 1e3:.0f} ms against {theirs:.1f} s"
-            row(f"search of {label}, detangle over ours", f"{theirs / ours:.0f}", "at least 30", detail)
+            stopped = theirs >= PATIENCE
+            assert stopped or outcomes == their_outcomes
+            detail = f"{ours * 1e3:.0f} ms against {theirs:.1f} s{', stopped unfinished' * stopped}"
+            ratio = f"{'over ' * stopped}{theirs / ours:.0f}"
+            row(f"search of {label}, detangle over ours", ratio, "at least 30", detail)
     for label, build, count, limit in (
         ("10 writers", workloads.writers, 10, 1),
         ("12 writers", workloads.writers, 12, 5),

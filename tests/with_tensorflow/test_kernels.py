@@ -170,7 +170,10 @@ CASES |= {
     "softmax loss": (lambda tf, x: tf.nn.softmax_cross_entropy_with_logits(labels=tf.nn.softmax(-x), logits=x), [(F,)]),
     "sigmoid loss": (lambda tf, x: tf.nn.sigmoid_cross_entropy_with_logits(labels=tf.sigmoid(-x), logits=x), [(F,)]),
     "summaries": (lambda tf, x: tf.summary.merge([tf.summary.scalar("a", x), tf.summary.scalar("b", x)]), [(F[0, 0],)]),
-    "dequeue_many": (through_queue(lambda tf, queue: tf.reduce_sum(queue.dequeue_many(3), 0)), [(N,), (N[:1],), (N.T,)]),
+    "dequeue_many": (
+        through_queue(lambda tf, queue: tf.reduce_sum(queue.dequeue_many(3), 0)),
+        [(N,), (N[:1],), (N.T,)],
+    ),
     "dequeue_up_to": (through_queue(lambda tf, queue: tf.reduce_sum(queue.dequeue_up_to(5), 0)), [(N,)]),
     "dequeue": (through_queue(lambda tf, queue: queue.dequeue()), [(N[:1],)]),
     "size of a queue": (through_queue(lambda tf, queue: queue.size()), [(N,)]),
