@@ -69,7 +69,7 @@ def _start_server(tensorflow: bool) -> subprocess.Popen[str]:
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         text=True,
-        env={"PYTHONHASHSEED": "0", **os.environ},  # so that the order is all that differs between seeds
+        env={"PYTHONHASHSEED": "0", **os.environ},  # the order must be all that differs between seeds
         start_new_session=True,  # Ctrl-C is for the sweep, which then stops its servers
     )
     _all.append(server)

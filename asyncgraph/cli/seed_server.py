@@ -11,6 +11,7 @@ import gc
 import hashlib
 import importlib
 import json
+import marshal
 import os
 import select
 import signal
@@ -44,7 +45,7 @@ if TYPE_CHECKING:
     from ..interop.real_tensorflow import LiveRun
 
 DETAILED_CALLS = 20_000
-_TAIL_BYTES = 2000
+_HEAD_BYTES, _TAIL_BYTES = 2**16, 2000  # how much of stdout and of stderr is kept
 
 
 class _Digester(Runner):
@@ -52,7 +53,7 @@ class _Digester(Runner):
 
     def __init__(self, script: Script, keeps_details: bool) -> None:
         super().__init__(script)
-        self.digest = hashlib.sha256()
+        self.digest = hashlib.blake2b(digest_size=16)
         self.details: list[Any] = []
         self.warnings: list[str] = []
         self._keeps_details = keeps_details
@@ -94,8 +95,7 @@ class _Digester(Runner):
             self.details.append([f"{Path(site.file).name}:{site.line}", values])
 
 
-def _be_the_seed(job: dict[str, Any], stdout: IO[bytes], stderr: IO[bytes], answer: IO[bytes]) -> NoReturn:
-    status = 1
+def _be_the_seed(job: dict[str, Any], stdout: IO[bytes], stderr: IO[bytes], answer: int) -> NoReturn:
     try:
         os.setpgid(0, 0)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -104,47 +104,56 @@ def _be_the_seed(job: dict[str, Any], stdout: IO[bytes], stderr: IO[bytes], answ
         os.chdir(job["directory"])
         sys.path += job["search_path"]
         digester = _Digester(Script(Path(job["path"]), **job["script"]), job["details"])
-        status = digester.run_script()
+        fields: dict[str, Any] = {"code": digester.run_script() & 0xFF}
         atexit._run_exitfuncs()
-        fields = {"digest": digester.digest.hexdigest(), "calls": digester.calls, "details": digester.details}
-        answer.write(json.dumps(fields | {"warnings": digester.warnings}).encode())
-        answer.flush()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        fields |= {"digest": digester.digest.hexdigest(), "calls": digester.calls, "details": digester.details}
+        with open(answer, "wb") as pipe:
+            marshal.dump(fields | {"warnings": digester.warnings}, pipe)
     except click.ClickException as error:
         error.show()
     except BaseException:
         traceback.print_exc()
     finally:
-        with contextlib.suppress(Exception):
-            sys.stdout.flush()
-            sys.stderr.flush()
-        os._exit(status & 0xFF)
+        os._exit(1)
+
+
+def _await_answer(child: int, answer: int, timeout: float) -> dict[str, Any]:
+    """The seed's own answer, or else how it ended. Nothing that it started outlives this call."""
+    with open(answer, "rb") as pipe:
+        in_time = pipe in select.select([pipe, sys.stdin], [], [], timeout)[0]
+        try:
+            result: dict[str, Any] = marshal.load(pipe) if in_time else {"status": "timed out"}
+        except (EOFError, ValueError):
+            code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            result = {"status": f"crashed ({signal.strsignal(-code)})"} if code < 0 else {"code": code}
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(child, signal.SIGKILL)
+    return result if "status" in result else result | {"status": f"exit {result['code']}"}
 
 
 def _run_seed(job: dict[str, Any]) -> dict[str, Any]:
-    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr, tempfile.TemporaryFile() as answer:
-        ended, held_open = os.pipe()
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:  # earlier seeds are not waited for: tearing one down is slow
+            pass
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        answer, childs_end = os.pipe()
         child = os.fork()
         if not child:
-            _be_the_seed(job, stdout, stderr, answer)
-        os.close(held_open)
-        in_time = ended in select.select([ended, sys.stdin], [], [], job["timeout"])[0]
-        os.close(ended)
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            if not in_time:
-                os.kill(child, signal.SIGKILL)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(child, signal.SIGKILL)  # whatever it started
-        for file in (stdout, answer):
-            file.seek(0)
-        result: dict[str, Any] = json.loads(answer.read() or "{}") if in_time and status >= 0 else {}
-        result["stdout_digest"] = hashlib.file_digest(stdout, "sha256").hexdigest()
+            _be_the_seed(job, stdout, stderr, childs_end)
+        os.close(childs_end)
+        result = _await_answer(child, answer, job["timeout"])
         stdout.seek(0)
-        result["stdout"] = stdout.read(2**20 if job["details"] else 0).decode(errors="replace")
+        digest = hashlib.blake2b(head := stdout.read(_HEAD_BYTES), digest_size=16)
+        while block := stdout.read(_HEAD_BYTES):
+            digest.update(block)
         stderr.seek(max(stderr.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-        result["stderr"] = stderr.read().decode(errors="replace") if status else ""
-        crash = f"crashed ({signal.strsignal(-status)})" if status < 0 else f"exit {status}"
-        return result | {"status": crash if in_time else "timed out"}
+        return result | {
+            "stdout_digest": digest.hexdigest(),
+            "stdout": head.decode(errors="replace") if job["details"] else "",
+            "stderr": stderr.read().decode(errors="replace") if result["status"] != "exit 0" else "",
+        }
 
 
 def _warm_up() -> None:

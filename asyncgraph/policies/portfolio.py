@@ -5,6 +5,7 @@ Candidates come from partial order sampling (Yuan et al., 2018). It needs no val
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 
 from ..kernels.effects import EFFECTS, PLAIN, Kind
@@ -39,7 +40,7 @@ def _draw(conflicts: Conflicts, dice: Dice) -> list[Ranks]:
     rivals = {node: {other for other in nodes if conflicts.are_rivals(node, other)} for node in nodes}
     found: dict[Hashable, Ranks] = {}
     failures = 0
-    while len(found) < _SIZE and failures < _PATIENCE:
+    while len(found) < min(_SIZE, math.factorial(len(nodes))) and failures < _PATIENCE:
         priorities = {node: dice.below(PRIORITIES) for node in nodes}
         for start in (priorities, {node: PRIORITIES - priority for node, priority in priorities.items()}):
             ranks = _sample(dict(start), earlier, rivals, dice)
