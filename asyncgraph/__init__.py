@@ -32,4 +32,4 @@ else:
         return names[name] if name in names else getattr(api, name)
 
     def __dir__() -> list[str]:
-        return [*__getattr__("__all__"), "testing"]
+        return [*__getattr__("__all__"), *importlib.import_module("._api", __name__)._ON_DEMAND, "testing"]

@@ -70,7 +70,8 @@ def test_a_fixed_loop_runs_one_way(tmp_path):
 
 
 OLD_AND_UNKNOWN = """
-node { name: "w" op: "Variable" attr { key: "dtype" value { type: DT_FLOAT } } attr { key: "shape" value { shape {} } } }
+node { name: "w" op: "Variable" attr { key: "dtype" value { type: DT_FLOAT } }
+       attr { key: "shape" value { shape {} } } }
 node { name: "h" op: "VarHandleOp" attr { key: "dtype" value { type: DT_FLOAT } } }
 node { name: "café" op: "Conv2D" input: "w" }
 node { name: "step" op: "ApplyGradientDescent" input: "w" }

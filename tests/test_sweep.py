@@ -104,3 +104,12 @@ def test_a_cluster_gives_the_same_groups_even_when_a_worker_is_killed(tmp_path):
         report = json.loads(process.communicate(timeout=200)[0])
     script.write_text(source)
     assert groups(report) == groups(sweep(script, "--seeds", 60)[1])
+
+
+@pytest.mark.parametrize("pinned", ["seed=7", "policy='fifo'"])
+def test_a_race_whose_order_the_script_fixes_is_undecided_not_stable(tmp_path, pinned):
+    status, report = sweep(write_script(tmp_path, RACE.replace("Session()", f"Session({pinned})")), "--seeds", 8)
+    assert (status, len(report["groups"])) == (3, 1)
+    assert report["warnings"] == ["the run call at script.py:7 can race, but the script fixes its order"]
+    calm = RACE.replace("Session()", f"Session({pinned})").replace("(1, 2, 3)", "(1,)")
+    assert sweep(write_script(tmp_path, calm), "--seeds", 8)[0] == 0

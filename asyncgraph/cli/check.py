@@ -101,6 +101,8 @@ def _check_file(path: Path, fetches: Sequence[str], feeds: Sequence[str], fix: P
         runs.append(_Checked(heading, {"fetches": names}, checked.races, checked._branch_notes))
     running = {op for checked in saved.reports for op in checked._flow.last_of}
     scope = f"{plural(len(runs), 'run')} of {printable(str(path))}"
+    if not fetches and len(saved.file.train_ops()) > 1:
+        scope += "; train ops were checked apart, so if one run fetches several, name each with --fetch"
     return _Findings(runs, list(never_running(saved.graph, running)), scope, fixed=_fix(saved, fix) if fix else ())
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import gc
 import hashlib
 import importlib
@@ -26,6 +27,7 @@ import click
 
 from ..analysis.equality import stable_digest
 from ..analysis.exploration import state_facts
+from ..analysis.races import RaceReport
 from ..builders.variables import Variable
 from ..graph.graph import Graph
 from ..graph.sites import Site, caller_site
@@ -55,15 +57,18 @@ class _Digester(Runner):
         super().__init__(script)
         self.digest = hashlib.blake2b(digest_size=16)
         self.details: list[Any] = []
-        self.warnings: list[str] = []
+        self.warnings: dict[str, None] = {}
         self._keeps_details = keeps_details
         self._written: dict[Flow, dict[str, Any]] = {}
 
     def warn(self, text: str) -> None:
-        self.warnings.append(text)
+        self.warnings[text] = None
 
     def after_run(self, session: Session, request: Request, trace: Trace, result: list[Any] | Exception) -> None:
         store = session._environment.store
+        is_pinned = session.seed != self.seed or (session.policy != self.policy and trace.policy in ("fifo", "lifo"))
+        if (is_pinned or trace.policy == "schedule") and _can_race(request.plan.flow):
+            self.warn(f"the run call at {_brief(caller_site())} can race, but the script fixes its order")
         used = {state_name(op) for op in request.plan.flow.last_of if op.type.startswith("Var")}
         self._add(caller_site(), request.plan.flow, result, state_facts(store, sorted(used)))
 
@@ -92,7 +97,16 @@ class _Digester(Runner):
             values = [
                 [name, digest, show_value(value, 60)] for (name, value), digest in zip(facts, digests, strict=True)
             ]
-            self.details.append([f"{Path(site.file).name}:{site.line}", values])
+            self.details.append([_brief(site), values])
+
+
+@functools.lru_cache
+def _can_race(flow: Flow) -> bool:
+    return not RaceReport(flow).clean
+
+
+def _brief(site: Site) -> str:
+    return f"{Path(site.file).name}:{site.line}"
 
 
 def _be_the_seed(job: dict[str, Any], stdout: IO[bytes], stderr: IO[bytes], answer: int) -> NoReturn:
@@ -110,7 +124,7 @@ def _be_the_seed(job: dict[str, Any], stdout: IO[bytes], stderr: IO[bytes], answ
         sys.stderr.flush()
         fields |= {"digest": digester.digest.hexdigest(), "calls": digester.calls, "details": digester.details}
         with open(answer, "wb") as pipe:
-            marshal.dump(fields | {"warnings": digester.warnings}, pipe)
+            marshal.dump(fields | {"warnings": list(digester.warnings)}, pipe)
     except click.ClickException as error:
         error.show()
     except BaseException:

@@ -70,6 +70,8 @@ class Tally:
             return f"interrupted after {self._done} of {plural(self._wanted, 'seed')}"
         if any(group.status != "exit 0" for group in self._groups.values()):
             return "no seed finished. Each starts in an empty directory; bring input files with --copy"
+        if self._warnings:
+            return "the seeds do not vary all of the order, so ask `asyncgraph check`"
         return "the script never called Session.run" if self._by == "values" and not self._calls else None
 
     def _first_difference(self) -> dict[str, Any] | None:

@@ -9,6 +9,7 @@ from typing import Any
 from ..errors import GraphFileError
 from ..graph import dtypes
 from ..graph.graph import Graph
+from ..graph.ops import Operation, Tensor
 from ..graph.shapes import TensorShape
 from ..kernels.effects import OUTSIDE_WRITERS, Call, Kind
 from ..runtime.accesses import Accesses
@@ -105,7 +106,7 @@ def _summarize(function: Any, nodes: list[SavedNode]) -> Call:
         results = [graph.get_tensor_by_name(name) for name in names]
     except (KeyError, ValueError):
         raise GraphFileError(f"The library function {signature.name!r} returns a tensor that it lacks.") from None
-    body = (*results, *graph.get_operations())
+    body: tuple[Tensor | Operation, ...] = (*results, *graph.get_operations())
     flow = Flow(graph, body, ())
     accesses = Accesses(flow, ())
     positions = {argument.name: position for position, argument in enumerate(signature.input_arg)}

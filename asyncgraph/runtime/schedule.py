@@ -9,6 +9,7 @@ the run failed, and a last item `:stops` marks a run that ended early for anothe
 
 from __future__ import annotations
 
+import collections
 import enum
 import re
 import urllib.parse
@@ -68,7 +69,7 @@ class Schedule(NamedTuple):
             path = tuple(map(int, match[2].split("."))) if match[2] else ()
             steps.append(StepName(urllib.parse.unquote(match[1]), path, match[3] or ""))
         if len(set(steps)) < len(steps):
-            twice = next(step for place, step in enumerate(steps) if step in steps[:place])
+            ((twice, _),) = collections.Counter(steps).most_common(1)
             raise ScheduleError(f"The schedule names {str(twice)!r} twice.")
         return cls(tuple(steps), ending)
 

@@ -109,5 +109,6 @@ def test_a_race_in_a_loop_is_warned_of_and_a_blocking_op_waits_for_its_producer(
     print(session.run(fetches)[0])
     """
     result = cli("sweep", "--tensorflow", write_script(tmp_path, source), "--seeds", 6, "--by", "stdout")
-    assert result.returncode == 0
+    assert result.returncode == 3
+    assert "exit 0" in result.stdout
     assert "inside a loop" in result.stdout
