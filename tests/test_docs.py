@@ -1,0 +1,74 @@
+"""Follows each page as a reader would, in a directory of its own.
+
+A `python` block starts with a comment that names its file, and is saved there. A `console` block's commands
+are run, and a `pycon` block is a doctest. In expected output, `...` stands for any text.
+"""
+
+import doctest
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import EXAMPLES, GRAPHS, ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def blocks(page):
+    return re.findall(r"^```(python|console|pycon)\n(.*?)^```$", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def commands(text):
+    return re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.MULTILINE)
+
+
+def output_of(command, directory):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    environment |= {"PYTHONUNBUFFERED": "1"}
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "timeout": 300}
+    return subprocess.run(command, shell=True, cwd=directory, env=environment, **options).stdout
+
+
+def as_parameter(page):
+    needs_tensorflow = re.search(r"^\$ .*--tensorflow", page.read_text("utf-8"), re.MULTILINE)
+    return pytest.param(page, id=page.name, marks=[pytest.mark.tensorflow] * bool(needs_tensorflow))
+
+
+@pytest.mark.parametrize("page", [as_parameter(page) for page in PAGES if blocks(page)])
+def test_the_code_does_what_the_page_says(page, tmp_path, monkeypatch):
+    if "$ asyncgraph draw" in page.read_text("utf-8"):
+        pytest.importorskip("pygraphviz")
+    for directory in (EXAMPLES, GRAPHS):
+        shutil.copytree(directory, tmp_path / directory.relative_to(ROOT))
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, text in blocks(page):
+        if language == "python":
+            Path(re.match(r"# (\S+\.py)\n", text)[1]).write_text(text, "utf-8")
+        elif language == "pycon":
+            session = doctest.DocTestParser().get_doctest(text, names, page.name, str(page), 0)
+            assert not doctest.DocTestRunner(optionflags=LOOSELY).run(session, clear_globs=False).failed
+            names = session.globs
+        for command, expected in commands(text) if language == "console" else ():
+            actual = output_of(command, tmp_path)
+            assert doctest.OutputChecker().check_output(expected, actual, LOOSELY), f"$ {command}\n{actual}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\(([^)#\s]+)(?:#([^)]+))?\)", page.read_text("utf-8"))
+    assert links
+    for target, anchor in links:
+        assert (page.parent / target).exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page():
+    assert all(f"(docs/{page.name})" in PAGES[0].read_text("utf-8") for page in PAGES[1:])
