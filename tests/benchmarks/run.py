@@ -16,6 +16,7 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import anyio
@@ -258,10 +259,20 @@ def overlap():
     sessions = [ag.Session(policy=policy, backend=backend) for policy in POLICIES for backend in ("asyncio", "trio")]
     slowest = max(best(*(functools.partial(session.run, chains) for session in sessions), rounds=3))
     row("100 chains of 3 async sleeps over the critical path, worst case", f"{slowest / 0.15:.2f}", "at most 1.5")
-    matrix = ag.constant(np.eye(900, dtype=np.float32))
-    products = [functools.reduce(ag.matmul, [matrix] * 9) for _ in range(2)]
-    serial, free = best(*(functools.partial(ag.Session(max_concurrency=n).run, products) for n in (1, None)))
-    row("two matmul chains, `max_concurrency=1` over the default", f"{serial / free:.2f}", "at least 1.5")
+    matrix = np.eye(900, dtype=np.float32)
+    products = [functools.reduce(ag.matmul, [ag.constant(matrix)] * 9) for _ in range(2)]
+
+    def on_plain_threads(count):
+        with ThreadPoolExecutor(count) as pool:
+            list(pool.map(functools.reduce, [np.matmul] * 2, [[matrix] * 9] * 2))
+
+    serial, free, one, two = best(
+        *(functools.partial(ag.Session(max_concurrency=n).run, products) for n in (1, None)),
+        *(functools.partial(on_plain_threads, n) for n in (1, 2)),
+        rounds=25,
+    )
+    ceiling = f"two plain threads reach {one / two:.2f}"
+    row("two matmul chains, `max_concurrency=1` over the default", f"{serial / free:.2f}", "at least 1.5", ceiling)
 
 
 def commands():
