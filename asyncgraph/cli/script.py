@@ -152,7 +152,7 @@ def _exit_status(path: str) -> int:
 
 
 def is_script(target: Path, fetches: Sequence[str], feeds: Sequence[str]) -> bool:
-    if target.suffix != ".py":
+    if target.suffix.lower() != ".py":
         return False
     if fetches or feeds:
         raise BadInput("--fetch and --feed are for saved graphs. A script's own run calls say what is fetched.")
