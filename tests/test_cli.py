@@ -167,3 +167,7 @@ def test_check_notes_only_the_updates_that_no_call_runs(tmp_path):
     shutil.copy(EXAMPLES / "which_ops_run.py", tmp_path)
     (note,) = json.loads(cli("check", "which_ops_run.py", "--json", cwd=tmp_path).stdout)["notes"]
     assert [op["op"] for op in note["ops"]] == ["strided_slice/_assign", "Assign_3"]
+
+
+def test_a_scripts_ending_may_be_upper_case(tmp_path):
+    assert cli("check", write_script(tmp_path, RACE, "RACE.PY")).returncode == 1

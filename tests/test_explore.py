@@ -101,6 +101,21 @@ def test_outside_state_is_reset_for_each_order():
     assert "one order gave two results" in unreset.reason
 
 
+def test_a_race_on_outside_state_that_no_fetch_shows_is_not_called_stable():
+    log = []
+
+    @ag.op(writes="log")
+    def append(value):
+        log.append(value)
+
+    first = append(1)
+    result = ag.Session().explore([first, append(2)], reset=log.clear)
+    assert (result.complete, result.count, result.stable) == (True, 1, None)
+    assert "state outside the graph" in str(result)
+    with ag.control_dependencies([first]):
+        assert ag.Session().explore(append(2), reset=log.clear).stable is True
+
+
 @pytest.mark.anyio
 async def test_explore_async_and_explore_inside_a_loop():
     @ag.op(ag.object)

@@ -155,3 +155,13 @@ def test_a_missing_name_points_to_real_tensorflow():
     for lookup in (lambda: ag.layers, lambda: ag.train.AdamOptimizer, lambda: ag.nn.conv2d):
         with pytest.raises(AttributeError, match="--tensorflow"):
             lookup()
+
+
+def test_a_case_with_hundreds_of_branches_takes_the_first_true_one_alone():
+    step, taken = ag.placeholder(ag.int32, []), ag.Variable(0)
+    pairs = [(step <= n, lambda n=n: ag.assign_add(taken, 1) * 0 + n) for n in range(400)]
+    chosen, session = ag.case(pairs, default=lambda: ag.constant(-1)), started()
+    steps = [0, 12, 13, 199, 200, 398, 399]
+    assert [session.run(chosen, {step: n}) for n in [*steps, 400]] == [*steps, -1]
+    assert session.run(taken) == len(steps)
+    assert ag.find_races(chosen).clean

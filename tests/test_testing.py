@@ -43,6 +43,16 @@ def test_one_run_is_stable_here_and_varies_there():
             failing()
 
 
+@pytest.mark.filterwarnings("error")
+def test_fetching_ops_alone_warns_if_their_effects_vary():
+    x, first, second = racing_assigns()
+    both, session = ag.group(first, second), started()
+    with pytest.warns(UserWarning, match="name a variable in only="):
+        assert_stable(session, both)
+    assert_varies(session, both, only=x)
+    assert_stable(session, first.op)
+
+
 def test_errors_are_outcomes_and_a_run_that_always_fails_is_not_stable():
     x = ag.Variable(1)
     fetches, session = [10 // x, ag.assign(x, 0)], started()

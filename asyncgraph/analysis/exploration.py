@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -18,8 +19,10 @@ from ..runtime.request import Request
 from ..runtime.schedule import Ending, Schedule
 from ..runtime.store import Store
 from .equality import exact_key
+from .races import RaceReport
 
 Subject = int | str  # a fetch by its position, or a variable or queue by its name
+UNSEEN_STATE = "ops race on state outside the graph, which a search cannot see"
 
 
 class QueueContents(NamedTuple):
@@ -129,8 +132,14 @@ class Exploration:
 
     @property
     def stable(self) -> bool | None:
-        """Whether the run has one result. None if the search was cut short before it saw two."""
-        return self._verdict(self._successes)
+        """Whether the run has one result. None if it saw one, but was cut short or could not see all state."""
+        verdict = self._verdict(self._successes)
+        return None if verdict and self._races_unseen else verdict
+
+    @functools.cached_property
+    def _races_unseen(self) -> bool:
+        plan = self._request.plan
+        return any(function.writes for function in plan.functions) and RaceReport(plan.flow)._races_outside()
 
     def is_stable(self, fetch: Any) -> bool | None:
         """`stable`, for one fetch or variable. A fetched variable must also end the same."""
@@ -207,7 +216,7 @@ class Exploration:
         )
 
     def __repr__(self) -> str:
-        return f"<Exploration: {'' if self.complete else 'cut short, at least '}{self.count} outcomes>"
+        return f"<Exploration: count={self.count}, complete={self.complete}>"
 
     def __str__(self) -> str:
         from ..reporting.outcomes import exploration_text

@@ -114,6 +114,9 @@ class RaceReport:
     def clean(self) -> bool:
         return all(race.severity == SEVERITIES[SUMMARY] for race in self.races)
 
+    def _races_outside(self) -> bool:
+        return any(race.kind == Kind.OUTSIDE and race.severity != SEVERITIES[SUMMARY] for race in self.races)
+
     @functools.cached_property
     def notes(self) -> list[Note]:
         return [*self._branch_notes, *never_running(self._flow.graph, self._flow.last_of)]

@@ -17,6 +17,9 @@ from .ordering import after
 
 __all__ = ["case", "cond"]
 
+# TensorFlow nests each case in the last. That takes stack, and a quadratic number of ops, so long lists are halved.
+_LONGEST_CHAIN = 24
+
 
 def switch(data: Tensor, predicate: Tensor, name: str = "Switch") -> list[Tensor]:
     """The endpoints for a false and for a true predicate. The one not taken is dead."""
@@ -136,8 +139,19 @@ def case(
             if default is None:
                 checks.append(Assert(true_count >= 1, ["No case is true, and there is no default."]))
                 pairs, default = pairs[:-1], pairs[-1][1]
-        for predicate, function in reversed(pairs):
-            default = functools.partial(cond, predicate, function, default, strict)
-        assert default is not None
         with get_default_graph().control_dependencies(checks):
-            return default()
+            return _first_true(pairs, default, strict)
+
+
+def _first_true(pairs: Sequence[Any], default: Callable[[], Any], strict: bool) -> Any:
+    if len(pairs) > _LONGEST_CHAIN:
+        early, late = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]
+        return cond(
+            math.reduce_any(arrays.stack([predicate for predicate, _ in early])),
+            lambda: _first_true(early[:-1], early[-1][1], strict),
+            lambda: _first_true(late, default, strict),
+            strict,
+        )
+    for predicate, function in reversed(pairs):
+        default = functools.partial(cond, predicate, function, default, strict)
+    return default()

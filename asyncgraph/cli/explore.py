@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from ..analysis.budget import Budget
-from ..analysis.exploration import Exploration, Outcome
+from ..analysis.exploration import UNSEEN_STATE, Exploration, Outcome
 from ..analysis.explore import explore, must_rerun
 from ..graph.sites import Site
-from ..kernels.effects import Kind
 from ..policies.occasion import Occasion
 from ..reporting.outcomes import exploration_json, exploration_text
 from ..reporting.text import plural, printable
@@ -68,8 +67,8 @@ class Explorer(CallWatcher):
                 self.keep(place, exploration, session)
             if not exploration.complete and not is_harmless:
                 searched.doubt = exploration.reason
-            if any(race.kind == Kind.OUTSIDE and race.severity != "summary" for race in found.races):
-                searched.doubt = searched.doubt or "ops race on state outside the graph, which a search cannot see"
+            if found._races_outside():
+                searched.doubt = searched.doubt or UNSEEN_STATE
 
     def keep(self, place: CallSite, exploration: Exploration, session: Session) -> None:
         """Called with the search that will be shown, while the session is still as it found it."""
@@ -123,7 +122,7 @@ def _site_text(script: Script, place: CallSite, searched: Searched) -> str:
     if searched.exploration is not None:
         body = exploration_text(searched.exploration, lambda outcome: printable(_command(script, searched, outcome)))
     lines.append(f"{VERDICTS[status]}: {body}")
-    if status == UNDECIDED and (searched.exploration is None or searched.exploration.complete):
+    if status == UNDECIDED and (searched.exploration is None or searched.exploration.stable):
         lines.append(f"  {searched.doubt or 'the time ran out before every call was examined'}")
     return "\n".join(lines)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.exploration import Exploration, Outcome, Subject
+from ..analysis.exploration import UNSEEN_STATE, Exploration, Outcome, Subject
 from .text import listing, plural, printable, show_error, show_value, table
 
 SHOWN_OUTCOMES = 16
@@ -43,7 +43,7 @@ def shown_outcomes(exploration: Exploration, limit: int) -> list[Outcome]:
 
 def verdict_line(exploration: Exploration) -> str:
     if exploration.complete:
-        return plural(exploration.count, "outcome")
+        return plural(exploration.count, "outcome") + (f", but {UNSEEN_STATE}" if exploration.stable is None else "")
     return f"at least {plural(exploration.count, 'outcome')}; the search was cut short: {exploration.reason}"
 
 

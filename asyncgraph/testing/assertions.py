@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict, Unpack
 
@@ -16,6 +17,10 @@ from .trials import Trials
 
 __tracebackhide__ = True
 Feeds = Mapping[Any, Any] | None
+_NOTHING_JUDGED = (
+    "assert_stable judges fetched values, and these fetches are ops, which have none. "
+    "The state that they leave may vary: name a variable in only=, or fetch a value that shows it."
+)
 
 
 class Undecided(AssertionError):
@@ -77,6 +82,8 @@ def assert_stable(session: Session, fetches: Any, feed_dict: Feeds = None, **opt
     if pair is None:
         search.require_complete()
         search.require_success()
+        if not search.judge.sees_a_value() and search.exploration.stable is not True:
+            warnings.warn(_NOTHING_JUDGED, stacklevel=2)
         return
     first, second = search.trials.closest_pair(*pair, search.judge.alike)
     lines = [

@@ -11,6 +11,7 @@ import numpy as np
 from ..analysis.equality import exact_key
 from ..analysis.exploration import Exploration, Outcome, QueueContents, Subject
 from ..graph import nest
+from ..graph.ops import Tensor
 from ..reporting.text import show_error, show_value
 
 
@@ -23,6 +24,10 @@ class Judge:
         self._shown = [subjects[0] for subjects in found]
         # Under `only=`, a fetched variable is judged by how it ends as well.
         self._judged = self._shown if only is None else [subject for subjects in found for subject in subjects]
+
+    def sees_a_value(self) -> bool:
+        fetches = self.exploration._request.plan.flow.fetches
+        return any(isinstance(subject, str) or isinstance(fetches[subject], Tensor) for subject in self._judged)
 
     def close(self, actual: Any, wanted: Any) -> bool:
         if isinstance(actual, QueueContents) or not isinstance(actual, np.ndarray | np.generic | bytes):
