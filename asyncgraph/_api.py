@@ -13,6 +13,9 @@ from .builders.arrays import (
     zeros_like,
 )  # fmt: skip
 from .builders.branches import case, cond
+from .builders.checks import (
+    assert_equal, assert_greater, assert_greater_equal, assert_less, assert_less_equal, assert_none_equal,
+)  # fmt: skip
 from .builders.functions import Assert, Print, op, py_func
 from .builders.initializers import (
     all_variables, constant_initializer, global_variables, global_variables_initializer,
@@ -26,7 +29,7 @@ from .builders.math import (
     abs, acos, add, add_n, argmax, argmin, asin, atan, atan2, cast, ceil, clip_by_value, cos, cosh, cumsum,
     div, divide, equal, exp, expm1, floor, floordiv, floormod, greater, greater_equal, is_finite, is_inf,
     is_nan, less, less_equal, linspace, log, log1p, logical_and, logical_not, logical_or, logical_xor,
-    matmul, maximum, minimum, mod, multiply, negative, not_equal, pow, range, realdiv, reciprocal,
+    matmul, maximum, minimum, mod, multiply, negative, norm, not_equal, pow, range, realdiv, reciprocal,
     reduce_all, reduce_any, reduce_max, reduce_mean, reduce_min, reduce_prod, reduce_sum, round, rsqrt,
     sigmoid, sign, sin, sinh, sqrt, square, squared_difference, subtract, tan, tanh, to_double, to_float,
     to_int32, to_int64, truediv,
@@ -67,7 +70,10 @@ from .namespaces import initializers as _initializers
 from .namespaces import random as _random
 from .namespaces import summary as _summary
 from .namespaces import train as _train
-from .namespaces.modes import disable_eager_execution, disable_v2_behavior, enable_resource_variables, executing_eagerly
+from .namespaces.modes import (
+    disable_control_flow_v2, disable_eager_execution, disable_resource_variables, disable_v2_behavior,
+    enable_resource_variables, executing_eagerly,
+)  # fmt: skip
 from .namespaces.public import Namespace, missing_name
 
 _operators.install()
@@ -138,6 +144,12 @@ __all__ = [
     "argmin",
     "as_dtype",
     "asin",
+    "assert_equal",
+    "assert_greater",
+    "assert_greater_equal",
+    "assert_less",
+    "assert_less_equal",
+    "assert_none_equal",
     "assign",
     "assign_add",
     "assign_sub",
@@ -162,7 +174,9 @@ __all__ = [
     "cosh",
     "cumsum",
     "device",
+    "disable_control_flow_v2",
     "disable_eager_execution",
+    "disable_resource_variables",
     "disable_v2_behavior",
     "div",
     "divide",
@@ -232,6 +246,7 @@ __all__ = [
     "newaxis",
     "nn",
     "no_op",
+    "norm",
     "not_equal",
     "object",
     "one_hot",

@@ -16,7 +16,7 @@ __all__ = [
     "clip_by_value", "cos", "cosh", "cumsum", "div", "divide", "equal", "exp", "expm1", "floor", "floordiv",
     "floormod", "greater", "greater_equal", "is_finite", "is_inf", "is_nan", "less", "less_equal", "linspace",
     "log", "log1p", "logical_and", "logical_not", "logical_or", "logical_xor", "matmul", "maximum", "minimum",
-    "mod", "multiply", "negative", "not_equal", "pow", "range", "realdiv", "reciprocal", "reduce_all",
+    "mod", "multiply", "negative", "norm", "not_equal", "pow", "range", "realdiv", "reciprocal", "reduce_all",
     "reduce_any", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_sum", "round", "rsqrt",
     "sigmoid", "sign", "sin", "sinh", "sqrt", "square", "squared_difference", "subtract", "tan", "tanh",
     "to_double", "to_float", "to_int32", "to_int64", "truediv",
@@ -50,7 +50,7 @@ sqrt, rsqrt, reciprocal = map(_unary, ["Sqrt", "Rsqrt", "Reciprocal"])
 exp, expm1, log, log1p = map(_unary, ["Exp", "Expm1", "Log", "Log1p"])
 sin, cos, tan, asin, acos, atan = map(_unary, ["Sin", "Cos", "Tan", "Asin", "Acos", "Atan"])
 sinh, cosh, tanh, sigmoid = map(_unary, ["Sinh", "Cosh", "Tanh", "Sigmoid"])
-floor, ceil, round = map(_unary, ["Floor", "Ceil", "Round"])
+floor, ceil = map(_unary, ["Floor", "Ceil"])
 is_nan, is_inf, is_finite, logical_not = map(_unary, ["IsNan", "IsInf", "IsFinite", "LogicalNot"])
 add, subtract, multiply, realdiv, pow = map(_binary, ["Add", "Sub", "Mul", "RealDiv", "Pow"])
 maximum, minimum, squared_difference, atan2 = map(_binary, ["Maximum", "Minimum", "SquaredDifference", "Atan2"])
@@ -58,6 +58,11 @@ equal, not_equal, less, less_equal = map(_binary, ["Equal", "NotEqual", "Less", 
 greater, greater_equal = map(_binary, ["Greater", "GreaterEqual"])
 logical_and, logical_or = map(_binary, ["LogicalAnd", "LogicalOr"])
 mod = floormod = _binary("FloorMod")
+
+
+def round(x: Any, name: str | None = None) -> Tensor:
+    tensor = convert_to_tensor(x, name="x")
+    return tensor if tensor.dtype.is_integer else apply("Round", [tensor], name)
 
 
 def logical_xor(x: Any, y: Any, name: str | None = "LogicalXor") -> Tensor:
@@ -164,6 +169,26 @@ def _reduction(op_type: str) -> Callable[..., Tensor]:
 
 reduce_sum, reduce_mean, reduce_prod = map(_reduction, ["Sum", "Mean", "Prod"])
 reduce_max, reduce_min, reduce_all, reduce_any = map(_reduction, ["Max", "Min", "All", "Any"])
+
+
+def norm(
+    tensor: Any,
+    ord: Any = "euclidean",
+    axis: int | None = None,
+    keepdims: bool | None = None,
+    name: str | None = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
+    """A vector norm, of the whole tensor or along one axis."""
+    ord = 2 if ord == "euclidean" else ord
+    if isinstance(ord, str) or ord <= 0 or isinstance(axis, list | tuple):
+        raise ValueError(f"norm takes 'euclidean' or a positive ord, and at most one axis; got {ord!r} and {axis!r}.")
+    keep = either("keepdims", keepdims, "keep_dims", keep_dims)
+    with name_scope(name, "norm", [tensor]):
+        sizes = abs(tensor)
+        if ord == float("inf"):
+            return reduce_max(sizes, axis, keep)
+        return pow(reduce_sum(pow(sizes, ord), axis, keep), 1 / ord)
 
 
 def _position(op_type: str) -> Callable[..., Tensor]:

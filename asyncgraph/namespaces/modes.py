@@ -20,3 +20,12 @@ def executing_eagerly() -> bool:
 def enable_resource_variables() -> None:
     """Make resource variables the default in the default graph."""
     get_variable_scope().set_use_resource(True)
+
+
+def disable_resource_variables() -> None:
+    """Make ref variables the default in the default graph, as they are at first."""
+    get_variable_scope().set_use_resource(False)
+
+
+def disable_control_flow_v2() -> None:
+    """Does nothing: `cond` and `while_loop` are always built from Switch and Merge."""

@@ -33,6 +33,7 @@ PAIRS = [
     (F, N),
     (B, B[::-1]),
 ]
+ORDERED_PAIRS = [(N, N), (N, N + 1), (F, F - 1), (F, F[0]), (EMPTY, F[0])]
 
 UNARY = """negative abs sign square sqrt rsqrt exp expm1 log log1p sin cos tan asin acos atan sinh cosh tanh sigmoid
 floor ceil round is_nan is_inf is_finite logical_not identity stop_gradient zeros_like ones_like shape size rank
@@ -97,6 +98,14 @@ CASES |= {
 CASES |= {
     f"{name} of odd values": (lambda tf, x, name=name: function(tf, name)(x), [(ODD,)])
     for name in "abs sign exp tanh sigmoid is_nan is_finite nn.softplus nn.elu reduce_sum".split()
+}
+CASES |= {
+    name: (lambda tf, x, y, name=name: tf.tuple([x], control_inputs=[function(tf, name)(x, y)]), ORDERED_PAIRS)
+    for name in (f"assert_{way}" for way in "equal none_equal less less_equal greater greater_equal".split())
+}
+CASES |= {
+    f"norm {order} over {axis}": (lambda tf, x, o=order, a=axis: tf.norm(x, o, a, a == 0), [(F,), (CUBE,)])
+    for order, axis in itertools.product(["euclidean", 1, 3, np.inf], [None, 0, -1])
 }
 CASES |= {
     f"slice {key}": (lambda tf, x, key=key: x[key], [(CUBE,), (F,), (EMPTY,)])
