@@ -277,7 +277,9 @@ def overlap():
 
 def commands():
     def command(*words):
-        return functools.partial(subprocess.run, [sys.executable, *map(str, words)], capture_output=True)
+        # -P takes the installed package, with its bytecode, and not the source in the working directory.
+        line = [sys.executable, "-P", *map(str, words)]
+        return functools.partial(subprocess.run, line, capture_output=True)
 
     imports = ["import numpy", "import asyncgraph", "import asyncgraph; asyncgraph.Session"]
     numpy, *times = best(*(command("-c", code) for code in imports), command("-m", "asyncgraph", "--help"), rounds=15)
