@@ -69,6 +69,14 @@ def test_a_crashed_or_hung_seed_is_a_group_of_its_own(tmp_path):
     )
 
 
+def test_a_seed_that_times_out_as_it_starts_is_killed_too(tmp_path):
+    script = write_script(tmp_path, "import time\ntime.sleep(2)\nopen('survived', 'w')")
+    _, report = sweep(script, "--seeds", 100, "--timeout", 1e-5, "--workdir", tmp_path / "seeds")
+    assert [(group["status"], group["count"]) for group in report["groups"]] == [("timed out", 100)]
+    time.sleep(3)
+    assert not list(tmp_path.glob("seeds/*/survived"))
+
+
 def test_a_seed_that_does_not_repeat_is_called_out(tmp_path):
     script = write_script(tmp_path, "import time\ntf.Session().run(tf.constant(time.time_ns()))")
     assert "another source of variation" in cli("sweep", script, "--seeds", 2).stdout

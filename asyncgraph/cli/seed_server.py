@@ -156,6 +156,8 @@ def _run_seed(job: dict[str, Any]) -> dict[str, Any]:
         child = os.fork()
         if not child:
             _be_the_seed(job, stdout, stderr, childs_end)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.setpgid(child, child)  # it may have to be killed before it has made the group itself
         os.close(childs_end)
         result = _await_answer(child, answer, job["timeout"])
         stdout.seek(0)
