@@ -67,6 +67,7 @@ class Race:
         self._find_fix = fix
         worst = self._pairs[0]
         self.severity = SEVERITIES[worst.severity]
+        self._is_summary = worst.severity == SUMMARY
         self.kind = str(Kind.REF_VARIABLE if worst.first.resource.kind is Kind.BUFFER else worst.first.resource.kind)
         self.resources = tuple(dict.fromkeys(pair.first.resource.name for pair in self._pairs))
         self.ops = tuple(dict.fromkeys(access.node.operation for pair in self._pairs for access in pair[:2]))
@@ -112,10 +113,10 @@ class RaceReport:
 
     @property
     def clean(self) -> bool:
-        return all(race.severity == SEVERITIES[SUMMARY] for race in self.races)
+        return all(race._is_summary for race in self.races)
 
     def _races_outside(self) -> bool:
-        return any(race.kind == Kind.OUTSIDE and race.severity != SEVERITIES[SUMMARY] for race in self.races)
+        return any(race.kind == Kind.OUTSIDE and not race._is_summary for race in self.races)
 
     @functools.cached_property
     def notes(self) -> list[Note]:
@@ -164,7 +165,7 @@ class RaceReport:
         """The solution, dealt out to the races."""
         own = [race for race in self.races if race.function == self._function]
         shares = {race: Solution({}, {}, []) for race in own}
-        owners = {(name, race.severity == "summary"): shares[race] for race in own for name in race.resources}
+        owners = {(name, race._is_summary): shares[race] for race in own for name in race.resources}
 
         def owner(pair: Pair) -> Solution:
             name, is_summary = pair.first.resource.name, pair.severity == SUMMARY

@@ -60,7 +60,7 @@ def check_command(
         with stdout_to_stderr(as_json):
             found = _check_script(Script(target, arguments, "random", seed, data_seed, tensorflow, max_runs))
     races = [race for run in found.runs for race in run.races]
-    failing = [race for race in races if strict or race.severity != "summary"]
+    failing = [race for race in races if strict or not race._is_summary]
     status = UNSTABLE if failing else found.status_if_clean
     if as_json:
         _print_json(found, status)

@@ -70,7 +70,7 @@ class _Artist(Explorer):
             flow, ran = trace.plan.flow, set(trace.order)
             is_whole = not trace.truncated and not trace.ending.value
             dead = {op for op in flow.last_of if op.name not in ran} if is_whole else set()
-            title, report = f"{Path(site.file).name}:{site.line}: {shorten(site.source, 80)}", self.report_for(flow)
+            title, report = f"{site.brief}: {shorten(site.source, 80)}", self.report_for(flow)
             scene = run_scene(flow, report.races, title, dead)
             drawn.append(_Drawn(title, report, scene, self.outcomes.get(site), site.line))
         return drawn

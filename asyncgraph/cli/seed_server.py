@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import functools
 import gc
 import hashlib
 import importlib
@@ -19,94 +18,20 @@ import signal
 import sys
 import tempfile
 import traceback
-from collections.abc import Callable
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, NoReturn
+from typing import IO, Any, NoReturn
 
 import click
 
 from ..analysis.equality import stable_digest
-from ..analysis.exploration import state_facts
-from ..analysis.races import RaceReport
 from ..builders.variables import Variable
 from ..graph.graph import Graph
-from ..graph.sites import Site, caller_site
 from ..interop import standin
-from ..kernels.cells import state_name
-from ..kernels.effects import Kind
-from ..reporting.text import show_value
-from ..runtime.accesses import Accesses
-from ..runtime.flow import Flow
-from ..runtime.request import Request
-from ..runtime.trace import Trace
 from ..session import Session
-from .run import Runner
+from .digesting import Digester
 from .script import Script
 
-if TYPE_CHECKING:
-    from ..interop.real_tensorflow import LiveRun
-
-DETAILED_CALLS = 20_000
 _HEAD_BYTES, _TAIL_BYTES = 2**16, 2000  # how much of stdout and of stderr is kept
-
-
-class _Digester(Runner):
-    """Digests what each run call fetched and left in the variables."""
-
-    def __init__(self, script: Script, keeps_details: bool) -> None:
-        super().__init__(script)
-        self.digest = hashlib.blake2b(digest_size=16)
-        self.details: list[Any] = []
-        self.warnings: dict[str, None] = {}
-        self._keeps_details = keeps_details
-        self._written: dict[Flow, dict[str, Any]] = {}
-
-    def warn(self, text: str) -> None:
-        self.warnings[text] = None
-
-    def after_run(self, session: Session, request: Request, trace: Trace, result: list[Any] | Exception) -> None:
-        store = session._environment.store
-        is_pinned = session.seed != self.seed or (session.policy != self.policy and trace.policy in ("fifo", "lifo"))
-        if (is_pinned or trace.policy == "schedule") and _can_race(request.plan.flow):
-            self.warn(f"the run call at {_brief(caller_site())} can race, but the script fixes its order")
-        used = {state_name(op) for op in request.plan.flow.last_of if op.type.startswith("Var")}
-        self._add(caller_site(), request.plan.flow, result, state_facts(store, sorted(used)))
-
-    def finished(self, run: LiveRun, site: Site, result: list[Any] | Exception, read: Callable[[Any], Any]) -> None:
-        if run.flow not in self._written:
-            found = [access for each in Accesses(run.flow, ()).by_node.values() for access in each if access.writes]
-            names = {a.resource.name for a in found if a.resource.kind in (Kind.REF_VARIABLE, Kind.RESOURCE_VARIABLE)}
-            listed = {v.op.name: v for key in ("variables", "local_variables") for v in run.graph.get_collection(key)}
-            self._written[run.flow] = {name: listed[name] for name in sorted(names) if name in listed}
-        state = {}
-        if self._written[run.flow] and not isinstance(result, Exception):
-            with contextlib.suppress(self.tensorflow.errors.FailedPreconditionError):
-                state = read(self._written[run.flow])
-        self._add(site, run.flow, result, state)
-
-    def _add(self, site: Site, flow: Flow, result: list[Any] | Exception, state: dict[Any, Any]) -> None:
-        if isinstance(result, Exception):
-            facts: list[tuple[str, Any]] = [("the run's error", type(result).__name__)]
-        else:
-            names = [fetch.name for fetch in flow.fetches] if not self.script.tensorflow else []
-            names = names or [f"fetch {place}" for place in range(len(result))]
-            facts = [*zip(names, result, strict=True), *((f"variable {name}", value) for name, value in state.items())]
-        digests = [stable_digest(value) for _, value in facts]
-        self.digest.update("".join(digests).encode())
-        if self._keeps_details and len(self.details) < DETAILED_CALLS:
-            values = [
-                [name, digest, show_value(value, 60)] for (name, value), digest in zip(facts, digests, strict=True)
-            ]
-            self.details.append([_brief(site), values])
-
-
-@functools.lru_cache
-def _can_race(flow: Flow) -> bool:
-    return not RaceReport(flow).clean
-
-
-def _brief(site: Site) -> str:
-    return f"{Path(site.file).name}:{site.line}"
 
 
 def _be_the_seed(job: dict[str, Any], stdout: IO[bytes], stderr: IO[bytes], answer: int) -> NoReturn:
@@ -117,7 +42,7 @@ def _be_the_seed(job: dict[str, Any], stdout: IO[bytes], stderr: IO[bytes], answ
         os.dup2(stderr.fileno(), 2)
         os.chdir(job["directory"])
         sys.path += job["search_path"]
-        digester = _Digester(Script(Path(job["path"]), **job["script"]), job["details"])
+        digester = Digester(Script(Path(job["path"]), **job["script"]), job["details"])
         fields: dict[str, Any] = {"code": digester.run_script() & 0xFF}
         atexit._run_exitfuncs()
         sys.stdout.flush()

@@ -19,6 +19,11 @@ class Site(NamedTuple):
     def source(self) -> str:
         return linecache.getline(self.file, self.line).strip()
 
+    @property
+    def brief(self) -> str:
+        """With the file's name alone, for text that is read away from this directory."""
+        return f"{os.path.basename(self.file)}:{self.line}"
+
     def __str__(self) -> str:
         return f"{self.file.removeprefix(os.getcwd() + os.sep)}:{self.line}"
 

@@ -34,11 +34,12 @@ def _saved_model_class() -> Any:
 
 
 def _message_class(path: Path) -> Any:
-    if path.suffix.lower() not in (".pb", ".pbtxt", ".meta"):
+    suffix = path.suffix.lower()
+    if suffix not in (".pb", ".pbtxt", ".meta"):
         raise GraphFileError(f"{path} is not a graph file, whose name ends in .pb, .pbtxt or .meta.")
-    if path.stem == "saved_model" and path.suffix.lower() != ".meta":
+    if path.stem == "saved_model" and suffix != ".meta":
         return _saved_model_class()
-    return MetaGraphDef if path.suffix.lower() == ".meta" else GraphDef
+    return MetaGraphDef if suffix == ".meta" else GraphDef
 
 
 class GraphFile(NamedTuple):

@@ -39,8 +39,8 @@ def _draw(conflicts: Conflicts, dice: Dice) -> list[Ranks]:
     earlier = {node: before.get(node, set()) - {node} for node in nodes}
     rivals = {node: {other for other in nodes if conflicts.are_rivals(node, other)} for node in nodes}
     found: dict[Hashable, Ranks] = {}
-    failures = 0
-    while len(found) < min(_SIZE, math.factorial(len(nodes))) and failures < _PATIENCE:
+    wanted, failures = min(_SIZE, math.factorial(len(nodes))), 0
+    while len(found) < wanted and failures < _PATIENCE:
         priorities = {node: dice.below(PRIORITIES) for node in nodes}
         for start in (priorities, {node: PRIORITIES - priority for node, priority in priorities.items()}):
             ranks = _sample(dict(start), earlier, rivals, dice)
