@@ -83,17 +83,19 @@ def test_a_seed_that_does_not_repeat_is_called_out(tmp_path):
 
 
 def sweep_in_background(tmp_path, *options):
-    """Returns once some seeds have run."""
     script = write_script(tmp_path, RACE + "time.sleep(0.05)")
     command = [sys.executable, "-m", "asyncgraph", "sweep", script, "--json", "--workdir", tmp_path / "seeds", *options]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    return script, subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+
+def wait_for_some_seeds(tmp_path, process):
     while len(list(tmp_path.glob("seeds/*"))) < 8 and process.poll() is None:
         time.sleep(0.02)
-    return script, process
 
 
 def test_ctrl_c_prints_what_is_known(tmp_path):
     _, process = sweep_in_background(tmp_path, "--seeds", "100000", "--jobs", "2")
+    wait_for_some_seeds(tmp_path, process)
     process.send_signal(signal.SIGINT)
     report = json.loads(process.communicate(timeout=60)[0])
     assert 0 < report["finished"] == sum(group["count"] for group in report["groups"]) < 100_000
@@ -101,12 +103,17 @@ def test_ctrl_c_prints_what_is_known(tmp_path):
 
 def test_a_cluster_gives_the_same_groups_even_when_a_worker_is_killed(tmp_path):
     distributed = pytest.importorskip("distributed")
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"n_workers": 0, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
-        victim = next(iter(client.run(os.getpid).values()))
         script, process = sweep_in_background(tmp_path, "--seeds", "60", "--cluster", cluster.scheduler_address)
+        while not cluster.scheduler.tasks and process.poll() is None:
+            time.sleep(0.02)
         source = script.read_text()
-        script.unlink()  # the workers have only what was sent to them
+        script.unlink()  # before there are workers, so that they have only what was sent to them
+        cluster.scale(2)
+        client.wait_for_workers(2, timeout=60)
+        victim = next(iter(client.run(os.getpid).values()))
+        wait_for_some_seeds(tmp_path, process)
         os.kill(victim, signal.SIGKILL)
         assert process.poll() is None
         report = json.loads(process.communicate(timeout=200)[0])
