@@ -45,7 +45,7 @@ def _ends(names: list[str]) -> list[str]:
 
 
 def race_text(race: Race) -> str:
-    lines = [f"{'note' if race.severity == 'summary' else 'race'}[{race.severity}]: {headline(race)}"]
+    lines = [f"{'note' if race._is_summary else 'race'}[{race.severity}]: {headline(race)}"]
     first, second = race.accesses
     is_self_race = race.across_iterations and first.op is second.op
     for access in (
