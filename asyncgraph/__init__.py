@@ -11,13 +11,13 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from ._api import *  # noqa: F403
-    from .analysis.exploration import Exploration as Exploration
-    from .analysis.exploration import Outcome as Outcome
-    from .analysis.races import Race as Race
-    from .analysis.races import RaceReport as RaceReport
-    from .analysis.races import find_races as find_races
+    from .check.races import Race as Race
+    from .check.races import RaceReport as RaceReport
+    from .check.races import find_races as find_races
+    from .graph.messages import GraphDef as GraphDef
     from .interop.importing import import_graph_def as import_graph_def
-    from .interop.messages import GraphDef as GraphDef
+    from .search.exploration import Exploration as Exploration
+    from .search.exploration import Outcome as Outcome
 else:
 
     def __getattr__(name: str) -> Any:
@@ -28,8 +28,12 @@ else:
             raise AttributeError(name)
         api = importlib.import_module("._api", __name__)
         names = vars(importlib.import_module(__name__))
-        names.update({public: getattr(api, public) for public in api.__all__}, __all__=api.__all__)
-        return names[name] if name in names else getattr(api, name)
+        if "__all__" not in names:
+            names.update({public: getattr(api, public) for public in api._LOADED})
+            names["__all__"] = [*api._LOADED, *api._NAMESPACES]
+        if name not in names:
+            names[name] = getattr(api, name)
+        return names[name]
 
     def __dir__() -> list[str]:
         return [*__getattr__("__all__"), *importlib.import_module("._api", __name__)._ON_DEMAND, "testing"]

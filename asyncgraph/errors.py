@@ -73,18 +73,26 @@ class DeadlineExceededError(OpError):
 
 
 class NotFoundError(OpError):
+    """Something that was named does not exist."""
+
     error_code = 5
 
 
 class AlreadyExistsError(OpError):
+    """Something to be made exists already."""
+
     error_code = 6
 
 
 class PermissionDeniedError(OpError):
+    """The op is not allowed."""
+
     error_code = 7
 
 
 class ResourceExhaustedError(OpError):
+    """Memory ran out."""
+
     error_code = 8
 
 
@@ -95,6 +103,8 @@ class FailedPreconditionError(OpError):
 
 
 class AbortedError(OpError):
+    """The op was given up."""
+
     error_code = 10
 
 
@@ -105,22 +115,32 @@ class OutOfRangeError(OpError):
 
 
 class UnimplementedError(OpError):
+    """asyncgraph cannot run this op, or this case of it."""
+
     error_code = 12
 
 
 class InternalError(OpError):
+    """An invariant was broken."""
+
     error_code = 13
 
 
 class UnavailableError(OpError):
+    """Something is out of reach for now."""
+
     error_code = 14
 
 
 class DataLossError(OpError):
+    """Stored data is damaged."""
+
     error_code = 15
 
 
 class UnauthenticatedError(OpError):
+    """The op lacks credentials."""
+
     error_code = 16
 
 

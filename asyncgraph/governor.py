@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .policies.occasion import Occasion
-    from .runtime.request import Request
-    from .runtime.schedule import Schedule
-    from .runtime.trace import Trace
+    from .engine.request import Request
+    from .engine.trace import Trace
+    from .policies.setting import Setting
+    from .program.schedule import Schedule
     from .session import Session
 
 _governors: list[Governor] = []
@@ -27,7 +27,7 @@ class Governor:
         self.how_to_repeat: str | None = None  # for errors, in place of the session's own policy and seed
         self.session_indices = itertools.count()
 
-    def before_run(self, session: Session, request: Request, occasion: Occasion) -> Schedule | None:
+    def before_run(self, session: Session, request: Request, setting: Setting) -> Schedule | None:
         """May return a schedule for the run to follow."""
         return None
 

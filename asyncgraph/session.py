@@ -11,21 +11,21 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from . import policies
+from .engine.request import Request, make_request
+from .engine.run import Environment, Run
+from .engine.store import Store
+from .engine.trace import Trace
+from .engine.waking import Traffic
 from .errors import OpError, ScheduleError
 from .governor import current_governor
 from .graph import defaults, nest
 from .graph.graph import Graph
-from .policies.occasion import Occasion
 from .policies.replay import Replay
-from .runtime.driver import Environment, Run
-from .runtime.request import Request, make_request
-from .runtime.schedule import Schedule
-from .runtime.store import Store
-from .runtime.trace import Trace
-from .runtime.waking import Traffic
+from .policies.setting import Setting
+from .program.schedule import Schedule
 
 if TYPE_CHECKING:
-    from .analysis.exploration import Exploration
+    from .search.exploration import Exploration
 
 Feeds = Mapping[Any, Any] | None
 MAX_SECONDS, MAX_STATES = 30.0, 1_000_000  # a search's default limits
@@ -117,9 +117,9 @@ class Session:
     def _run_in_background(self, op: Any) -> None:
         """For queue runners: they may wait for ever, and must not shift the seeds of the script's runs."""
         plan = self._request(op, None).plan
-        occasion = Occasion(plan, self._unset(plan), self.seed, next(self._background_indices))
-        trace = Trace(plan, occasion.unset, self._policy_name, self.seed)
-        Run(trace, [], self._start_policy(occasion), self._environment._replace(stall_timeout=None), None).finish()
+        setting = Setting(plan, self._unset(plan), self.seed, next(self._background_indices))
+        trace = Trace(plan, setting.unset, self._policy_name, self.seed)
+        Run(trace, [], self._start_policy(setting), self._environment._replace(stall_timeout=None), None).finish()
 
     def explore(
         self,
@@ -136,8 +136,8 @@ class Session:
         If ops change state outside the graph, it is run again for each order, and `reset` is called first.
         `progress` is called now and then with the number of states seen.
         """
-        from .analysis.budget import Budget
-        from .analysis.explore import explore
+        from .search.budget import Budget
+        from .search.explore import explore
 
         budget = Budget(max_seconds, max_states, progress)
         return explore(self._request(fetches, feed_dict), self._environment, budget, reset)
@@ -152,8 +152,8 @@ class Session:
         reset: Callable[[], Any] | None = None,
     ) -> Exploration:
         """`explore`, with async ops on the caller's loop."""
-        from .analysis.budget import Budget
-        from .analysis.explore import explore_async
+        from .search.budget import Budget
+        from .search.explore import explore_async
 
         budget = Budget(max_seconds, max_states, None)
         return await explore_async(self._request(fetches, feed_dict), self._environment, budget, reset)
@@ -214,13 +214,13 @@ class _Call:
 
     def __init__(self, session: Session, request: Request, schedule: str | None, timeout: float | None) -> None:
         self.session, self.request = session, request
-        occasion = Occasion(request.plan, session._unset(request.plan), session.seed, next(session._run_indices))
-        imposed = session._governor.before_run(session, request, occasion) if session._governor else None
+        setting = Setting(request.plan, session._unset(request.plan), session.seed, next(session._run_indices))
+        imposed = session._governor.before_run(session, request, setting) if session._governor else None
         followed = imposed if schedule is None else Schedule.parse(schedule)
-        self.replay = None if followed is None else Replay(followed, occasion)
+        self.replay = None if followed is None else Replay(followed, setting)
         name = session._policy_name if followed is None else "schedule"
-        self.trace = Trace(request.plan, occasion.unset, name, session.seed)
-        ready = self.replay or session._start_policy(occasion)
+        self.trace = Trace(request.plan, setting.unset, name, session.seed)
+        ready = self.replay or session._start_policy(setting)
         limit = session._timeout if timeout is None else timeout
         self.run = Run(self.trace, request.feeds, ready, session._environment, limit)
         request.feeds.clear()  # so that they, too, are freed at their last use

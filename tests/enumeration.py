@@ -6,13 +6,13 @@ variable, an alias or a queue, or that feed a Merge. The other steps only map va
 
 import numpy as np
 
+from asyncgraph.engine.frames import Iteration
+from asyncgraph.engine.machine import Machine
+from asyncgraph.engine.waking import Signal
 from asyncgraph.errors import OpError
-from asyncgraph.kernels.cells import Alias, Cell, contents
-from asyncgraph.kernels.queues import Queue
-from asyncgraph.runtime.flow import Route
-from asyncgraph.runtime.frames import Iteration
-from asyncgraph.runtime.machine import Machine
-from asyncgraph.runtime.waking import Signal
+from asyncgraph.graph.records import Route
+from asyncgraph.ops.cells import Alias, Cell, contents
+from asyncgraph.ops.queue_state import Queue
 
 FAILURE = "failure"
 

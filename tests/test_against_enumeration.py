@@ -11,8 +11,9 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import asyncgraph as ag
-from asyncgraph.analysis import explore as exploring
-from asyncgraph.runtime import driver, overlap, plan
+from asyncgraph.engine import overlap, plan
+from asyncgraph.engine import run as driver
+from asyncgraph.search import explore as exploring
 from asyncgraph.testing import programs
 
 KINDS = {

@@ -8,16 +8,16 @@ import threading
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
-from ..analysis.notes import Note, never_running
-from ..analysis.races import Race, RaceReport
+from ..check.notes import Note, never_running
+from ..check.races import Race, RaceReport
+from ..engine.request import Request
 from ..graph.graph import Graph
 from ..graph.sites import PACKAGE_DIRECTORY, Site, caller_site
-from ..policies.occasion import Occasion
-from ..reporting.text import plural, printable, shorten
-from ..runtime.flow import Flow
-from ..runtime.request import Request
-from ..runtime.schedule import Schedule
+from ..policies.setting import Setting
+from ..program.flow import Flow
+from ..program.schedule import Schedule
 from ..session import Session
+from ..text import plural, printable, shorten
 from .script import Script, ScriptGovernor
 from .status import BAD_INPUT, STABLE, UNDECIDED
 
@@ -51,16 +51,16 @@ class CallWatcher(ScriptGovernor):
         self._graphs: dict[Any, tuple[Graph, set[str]]] = {}  # each with the ops that some call runs
         self._lock = threading.RLock()
 
-    def before_run(self, session: Session, request: Request, occasion: Occasion) -> Schedule | None:
+    def before_run(self, session: Session, request: Request, setting: Setting) -> Schedule | None:
         with self._lock:
             flow = request.plan.flow
-            self.examine(self._note_call(caller_site(_NOT_THE_USERS), flow, flow.graph), session, request, occasion)
+            self.examine(self._note_call(caller_site(_NOT_THE_USERS), flow, flow.graph), session, request, setting)
         return None
 
     def redirect(self, run: LiveRun, site: Site) -> None:
         self._note_call(site, run.flow, run.graph)
 
-    def examine(self, place: CallSite, session: Session, request: Request, occasion: Occasion) -> None:
+    def examine(self, place: CallSite, session: Session, request: Request, setting: Setting) -> None:
         """For subclasses that do more with a call than check it."""
 
     def report_for(self, flow: Flow) -> RaceReport:

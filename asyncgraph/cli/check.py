@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..analysis.notes import Note, never_running
-from ..analysis.races import Race, find_races
-from ..reporting.races import note_json, note_text, race_json, race_text
-from ..reporting.text import listing, plural, printable
+from ..check.diagnostics import note_json, note_text, race_json, race_text
+from ..check.notes import Note, never_running
+from ..check.races import Race, find_races
+from ..text import listing, plural, printable
 from .calls import CallWatcher
 from .output import check_output_path, report, report_json, stdout_to_stderr, writing
 from .script import Script, is_script

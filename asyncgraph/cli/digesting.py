@@ -8,18 +8,18 @@ import hashlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ..analysis.equality import stable_digest
-from ..analysis.exploration import state_facts
-from ..analysis.races import RaceReport
+from ..check.races import RaceReport
+from ..engine.request import Request
+from ..engine.trace import Trace
+from ..graph.equality import stable_digest
+from ..graph.records import Kind
 from ..graph.sites import Site, caller_site
-from ..kernels.cells import state_name
-from ..kernels.effects import Kind
-from ..reporting.text import show_value
-from ..runtime.accesses import Accesses
-from ..runtime.flow import Flow
-from ..runtime.request import Request
-from ..runtime.trace import Trace
+from ..ops.cells import state_name
+from ..program.accesses import Accesses
+from ..program.flow import Flow
+from ..search.exploration import state_facts
 from ..session import Session
+from ..text import show_value
 from .run import Runner
 from .script import Script
 
@@ -48,7 +48,11 @@ class Digester(Runner):
         is_pinned = session.seed != self.seed or (session.policy != self.policy and trace.policy in ("fifo", "lifo"))
         if (is_pinned or trace.policy == "schedule") and _can_race(request.plan.flow):
             self.warn(f"the run call at {caller_site().brief} can race, but the script fixes its order")
-        used = {state_name(op) for op in request.plan.flow.last_of if op.type.startswith("Var")}
+        used = {
+            state_name(op)
+            for op in request.plan.flow.last_of
+            if op.record.creates in (Kind.REF_VARIABLE, Kind.RESOURCE_VARIABLE)
+        }
         self._add(caller_site(), request.plan.flow, result, state_facts(store, sorted(used)))
 
     def finished(self, run: LiveRun, site: Site, result: list[Any] | Exception, read: Callable[[Any], Any]) -> None:

@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..analysis.exploration import Exploration
-from ..analysis.races import RaceReport
+from ..check.races import RaceReport
+from ..engine.request import Request
+from ..engine.trace import Trace
 from ..graph.sites import Site
-from ..policies.occasion import Occasion
+from ..policies.setting import Setting
 from ..reporting import page
 from ..reporting.dot import graphviz, render, to_dot
 from ..reporting.scene import Scene, run_scene
-from ..reporting.text import listing, printable, shorten
-from ..runtime.request import Request
-from ..runtime.trace import Trace
+from ..search.exploration import Exploration
 from ..session import Session
+from ..text import listing, printable, shorten
 from .calls import CallSite
 from .explore import Explorer
 from .output import check_output_path, remark, writing
@@ -48,10 +48,10 @@ class _Artist(Explorer):
         self._wants_outcomes = wants_outcomes
         self._site_of: dict[int, Site] = {}
 
-    def examine(self, place: CallSite, session: Session, request: Request, occasion: Occasion) -> None:
+    def examine(self, place: CallSite, session: Session, request: Request, setting: Setting) -> None:
         self._site_of[id(request)] = place.site
         if self._wants_outcomes:
-            super().examine(place, session, request, occasion)
+            super().examine(place, session, request, setting)
 
     def keep(self, place: CallSite, exploration: Exploration, session: Session) -> None:
         with contextlib.redirect_stdout(io.StringIO()):

@@ -10,15 +10,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..analysis.budget import Budget
-from ..analysis.exploration import UNSEEN_STATE, Exploration, Outcome
-from ..analysis.explore import explore, must_rerun
+from ..engine.request import Request
 from ..graph.sites import Site
-from ..policies.occasion import Occasion
-from ..reporting.outcomes import exploration_json, exploration_text
-from ..reporting.text import plural, printable
-from ..runtime.request import Request
+from ..policies.setting import Setting
+from ..search.budget import Budget
+from ..search.exploration import UNSEEN_STATE, Exploration, Outcome
+from ..search.explore import explore, must_rerun
+from ..search.tables import exploration_json, exploration_text
 from ..session import Session
+from ..text import plural, printable
 from .calls import CallSite, CallWatcher
 from .output import progress, report, report_json, stdout_to_stderr
 from .script import Script
@@ -48,14 +48,14 @@ class Explorer(CallWatcher):
         self._max_seconds, self._max_states = max_seconds, max_states
         self._has_raced = False
 
-    def examine(self, place: CallSite, session: Session, request: Request, occasion: Occasion) -> None:
+    def examine(self, place: CallSite, session: Session, request: Request, setting: Setting) -> None:
         searched = self.searched.setdefault(place.site, Searched())
-        needs_call_number, can_race = self._has_raced, bool(occasion.conflicts.contested)
+        needs_call_number, can_race = self._has_raced, bool(setting.conflicts.racing)
         self._has_raced |= can_race
         if searched.status(0) == UNSTABLE:
             return
         found = self.report_for(request.plan.flow)
-        is_harmless = not can_race or (not found.races and set(occasion.unset) <= found._hazards.initializers.keys())
+        is_harmless = not can_race or (not found.races and set(setting.unset) <= found._hazards.initializers.keys())
         if is_harmless and (searched.exploration is not None or must_rerun(request)):
             searched.examined += 1  # the graph alone shows that it has one outcome
         elif searched.seconds < self._max_seconds:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import policies
-from ..runtime.schedule import Schedule
+from ..program.schedule import Schedule
 from .script import Script
 from .status import BadInput
 

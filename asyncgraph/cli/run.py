@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..engine.request import Request
+from ..engine.trace import Trace
 from ..errors import ScheduleError, TraceLimitError
 from ..graph.sites import Site, caller_site
-from ..policies.occasion import Occasion
 from ..policies.replay import misfit
-from ..runtime.request import Request
-from ..runtime.schedule import Ending, Schedule
-from ..runtime.trace import Trace
+from ..policies.setting import Setting
+from ..program.schedule import Ending, Schedule
 from ..session import Session, fresh_seed
 from . import recording as recordings
 from .output import check_output_path, remark, writing
@@ -34,7 +34,7 @@ class Runner(ScriptGovernor):
         super().__init__(script)
         self._prints_trace = trace
 
-    def before_run(self, session: Session, request: Request, occasion: Occasion) -> Schedule | None:
+    def before_run(self, session: Session, request: Request, setting: Setting) -> Schedule | None:
         self.count_call()
         return None
 
@@ -59,7 +59,7 @@ class Runner(ScriptGovernor):
 
 
 def _print_trace(trace: Trace, number: int) -> None:
-    from ..reporting.text import listing, printable
+    from ..text import listing, printable
 
     lines = [f"run call {number} at {printable(str(caller_site()))}"]
     for place, (task, ready) in enumerate(trace.walk(), 1):
@@ -82,10 +82,10 @@ class _Recorder(Runner):
         self.misfit: str | None = "The script made no such run call."  # None once the schedule has fitted
         self._schedule, self._call, self._records = schedule, call, records
 
-    def before_run(self, session: Session, request: Request, occasion: Occasion) -> Schedule | None:
+    def before_run(self, session: Session, request: Request, setting: Setting) -> Schedule | None:
         if self._call not in (self.count_call(), None) or self._schedule is None:
             return None
-        problem = misfit(self._schedule, occasion)
+        problem = misfit(self._schedule, setting)
         self.misfit = self.misfit and problem
         return None if problem else self._schedule
 
@@ -143,10 +143,10 @@ class _Replayer(Runner):
         super().__init__(recording.script, trace)
         self.left = {key: collections.deque(schedules) for key, schedules in recording.runs.items()}
 
-    def before_run(self, session: Session, request: Request, occasion: Occasion) -> Schedule | None:
+    def before_run(self, session: Session, request: Request, setting: Setting) -> Schedule | None:
         number, left = self.count_call(), self.left.get(_key(session, request))
         if not left:
-            if not occasion.conflicts.contested:
+            if not setting.conflicts.racing:
                 return None
             raise ScheduleError(f"Run call {number}, at {caller_site()}, can race but is not in the recording.")
         text = left.popleft()

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..analysis.races import RaceReport, find_races
+from ..check.races import RaceReport, find_races
 from ..errors import OpError
 from ..graph.graph import Graph
 from ..interop.files import GraphFile, read_graph_file
 from ..interop.library import load_for_analysis
-from ..reporting.text import listing
+from ..text import listing
 from .status import BadInput
 
 

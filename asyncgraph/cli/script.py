@@ -22,7 +22,7 @@ from .. import policies
 from ..errors import ScheduleError
 from ..governor import Governor
 from ..graph.sites import PACKAGE_DIRECTORY, Site
-from ..interop import standin
+from ..v1 import standin
 from .status import BadInput
 
 if TYPE_CHECKING:

@@ -23,11 +23,11 @@ from typing import IO, Any, NoReturn
 
 import click
 
-from ..analysis.equality import stable_digest
-from ..builders.variables import Variable
+from ..graph.equality import stable_digest
 from ..graph.graph import Graph
-from ..interop import standin
+from ..ops.variables import Variable
 from ..session import Session
+from ..v1 import standin
 from .digesting import Digester
 from .script import Script
 

@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 from typing import Any
 
-from ..reporting.text import plural, printable, shorten, table
+from ..text import plural, printable, shorten, table
 from .script import Script
 from .status import STABLE, UNDECIDED, UNSTABLE, VERDICTS
 

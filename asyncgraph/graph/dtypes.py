@@ -6,6 +6,26 @@ from typing import Any
 
 import numpy as np
 
+__all__ = [
+    "DType",
+    "as_dtype",
+    "complex64",
+    "complex128",
+    "float16",
+    "float32",
+    "float64",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "resource",
+    "string",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+]  # fmt: skip
+
 _REF_OFFSET = 100
 _BY_NAME: dict[str, DType] = {}
 _BY_NUMBER: dict[int, DType] = {}

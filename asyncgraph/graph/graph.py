@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .contexts import DependencyBlock, FlowContext, enclosing_loop, is_within
+from .display import Displayed
 from .dtypes import DType
 from .ops import Operand, Operation, Tensor
 from .shapes import Shape
@@ -50,7 +51,7 @@ class _OpenBlocks(threading.local):
         self.variable_scope: Any = None
 
 
-class Graph:
+class Graph(Displayed):
     """A set of ops, joined by data edges and control edges."""
 
     def __init__(self) -> None:
@@ -69,9 +70,11 @@ class Graph:
 
     @property
     def version(self) -> int:
+        """A number that grows with each new op."""
         return len(self._ops)
 
     def finalize(self) -> None:
+        """Refuse any more ops."""
         self.finalized = True
 
     def mark_rewired(self) -> None:
@@ -155,6 +158,7 @@ class Graph:
 
     @contextlib.contextmanager
     def name_scope(self, name: str | None) -> Iterator[str]:
+        """A block whose ops' names start with `name/`."""
         blocks = self.blocks
         outer = blocks.scope
         blocks.scope = self.unique_name(name) if name else ""
@@ -164,6 +168,7 @@ class Graph:
             blocks.scope = outer
 
     def get_name_scope(self) -> str:
+        """The prefix that new ops get."""
         return self.blocks.scope
 
     @contextlib.contextmanager
@@ -195,6 +200,7 @@ class Graph:
         return contextlib.nullcontext()
 
     def as_default(self) -> contextlib.AbstractContextManager[Graph]:
+        """A block in which this is the default graph."""
         from .defaults import default_graph
 
         return default_graph(self)
@@ -238,49 +244,53 @@ class Graph:
         return f" Nearest names: {', '.join(map(repr, nearest))}." if nearest else ""
 
     def get_operations(self) -> list[Operation]:
+        """Its ops, in the order in which they were made."""
         return list(self._ops.values())
 
     def get_operation_by_name(self, name: str) -> Operation:
+        """The op with this name."""
         element = self._named(name)
         if isinstance(element, Tensor):
             raise ValueError(f"{name!r} names a tensor. Its op is {element.op.name!r}.")
         return element
 
     def get_tensor_by_name(self, name: str) -> Tensor:
+        """The tensor with this name, such as `add:0`."""
         element = self._named(name)
         if isinstance(element, Operation):
             raise ValueError(f"{name!r} names an op. Its first tensor is '{name}:0'.")
         return element
 
     def add_to_collection(self, name: str, value: Any) -> None:
+        """Add `value` to a named list."""
         self.get_collection_ref(name).append(value)
 
     def add_to_collections(self, names: str | Sequence[str], value: Any) -> None:
+        """`add_to_collection`, for several names."""
         for name in dict.fromkeys([names] if isinstance(names, str) else names):
             self.add_to_collection(name, value)
 
     def get_collection_ref(self, name: str) -> list[Any]:
+        """A named list itself."""
         return self._collections.setdefault(name, [])
 
     def get_collection(self, name: str, scope: str | None = None) -> list[Any]:
+        """A copy of a named list, or those of its items whose names match `scope`."""
         items = self._collections.get(name, [])
         if scope is None:
             return list(items)
         return [item for item in items if hasattr(item, "name") and re.match(scope, item.name)]
 
     def get_all_collection_keys(self) -> list[str]:
+        """The names of its lists."""
         return list(self._collections)
 
     def clear_collection(self, name: str) -> None:
+        """Forget a named list."""
         self._collections.pop(name, None)
 
     def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> Any:
         """The graph as a GraphDef message."""
-        from ..interop.export import to_graph_def
+        from .export import to_graph_def
 
         return to_graph_def(self.get_operations()[from_version:], add_shapes)
-
-    def _repr_html_(self) -> str:
-        from ..reporting.notebook import graph_html
-
-        return graph_html(self)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import shapes
 from .dtypes import DType
+from .records import RECORDS, UNKNOWN
 from .shapes import Shape, TensorShape
 from .sites import Site
 
@@ -43,13 +44,16 @@ class Operand:
 
     @property
     def shape(self) -> TensorShape:
+        """What is known of its shape before the run."""
         return TensorShape(self.as_element().static_shape)
 
     def get_shape(self) -> TensorShape:
+        """The same as `shape`."""
         return self.shape
 
     @property
     def graph(self) -> Graph:
+        """The graph that it belongs to."""
         return self.as_element().op.graph
 
     def __iter__(self) -> Iterator[Tensor]:
@@ -69,6 +73,7 @@ class Tensor(Operand):
 
     @property
     def name(self) -> str:
+        """The op's name and the endpoint's index, such as `add:0`."""
         return f"{self.op.name}:{self.value_index}"
 
     def as_tensor(self) -> Tensor:
@@ -78,12 +83,15 @@ class Tensor(Operand):
         return self
 
     def set_shape(self, shape: Any) -> None:
+        """Add to what is known of its shape."""
         self.static_shape = shapes.merge(self.static_shape, shapes.as_shape(shape))
 
     def consumers(self) -> list[Operation]:
+        """The ops that take it as an input."""
         return [op for op in self.graph.get_operations() if self in op.inputs]
 
     def eval(self, feed_dict: Mapping[Any, Any] | None = None, session: Any = None) -> Any:
+        """Its value, from the default session."""
         return _session_for(self.graph, session).run(self, feed_dict)
 
     def assign(self, value: Any, name: str | None = None) -> Tensor:
@@ -106,7 +114,7 @@ class Tensor(Operand):
 class Operation:
     """A node of a graph. It runs whole and makes all its endpoints."""
 
-    __slots__ = ("attrs", "context", "controls", "graph", "id", "inputs", "name", "outputs", "site", "type")
+    __slots__ = ("attrs", "context", "controls", "graph", "id", "inputs", "name", "outputs", "record", "site", "type")
     device = ""
 
     def __init__(
@@ -122,6 +130,7 @@ class Operation:
         self.graph = graph
         self.name = name
         self.type = op_type
+        self.record = RECORDS.get(op_type, UNKNOWN)
         self.inputs = inputs
         self.controls = controls
         self.attrs = attrs
@@ -132,26 +141,34 @@ class Operation:
 
     @property
     def control_inputs(self) -> list[Operation]:
+        """The ops that it has control edges from."""
         return list(self.controls)
 
     @property
     def node_def(self) -> Any:
-        from ..interop.export import to_node_def
+        """The op as a NodeDef message."""
+        from .export import to_node_def
 
         return to_node_def(self)
 
     def values(self) -> tuple[Tensor, ...]:
+        """Its endpoints."""
         return tuple(self.outputs)
 
-    def get_attr(self, name: str) -> Any:
-        from ..kernels.table import all_attrs
+    def all_attrs(self) -> dict[str, Any]:
+        """With the defaults, and those that the inputs imply."""
+        record = self.record
+        return {**record.attrs, **(record.implied_attrs(self.inputs) if record.kernel else {}), **self.attrs}
 
-        attrs = all_attrs(self)
+    def get_attr(self, name: str) -> Any:
+        """The value of one attr."""
+        attrs = self.all_attrs()
         if name not in attrs:
             raise ValueError(f"Operation '{self.name}' has no attr named '{name}'.")
         return attrs[name]
 
     def run(self, feed_dict: Mapping[Any, Any] | None = None, session: Any = None) -> None:
+        """Run it in the default session."""
         _session_for(self.graph, session).run(self, feed_dict)
 
     def describe(self) -> str:

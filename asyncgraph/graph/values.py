@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import reprlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -76,3 +76,10 @@ def _to_bytes(value: Any) -> Any:
 
 def _describe(value: Any) -> str:
     return f"{reprlib.repr(value)} of type '{type(value).__name__}'"
+
+
+class QueueContents(NamedTuple):
+    """A queue's elements, oldest first, and whether it is closed."""
+
+    elements: list[Any]
+    closed: bool

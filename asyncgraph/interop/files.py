@@ -11,7 +11,7 @@ from google.protobuf import descriptor_pb2, message, message_factory, text_forma
 from tensorboard.compat.proto.meta_graph_pb2 import MetaGraphDef
 
 from ..errors import GraphFileError
-from .messages import GraphDef
+from ..graph.messages import GraphDef
 
 MAX_BINARY_BYTES = 1024 * 2**20
 MAX_TEXT_BYTES = 64 * 2**20
@@ -91,6 +91,9 @@ def read_graph_file(path: Path) -> GraphFile:
     try:
         if path.stat().st_size > limit:
             raise GraphFileError(f"{path} is larger than the limit of {limit // 2**20} MB.")
+        with path.open("rb") as file:
+            if file.read(80).lstrip().startswith(b"version https://git-lfs"):
+                raise GraphFileError(f"{path} is a Git LFS pointer, not the graph itself. Run `git lfs pull` first.")
         if is_text:
             text_format.Parse(path.read_text("utf-8-sig"), whole, allow_unknown_field=True)
         else:

@@ -6,12 +6,12 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..builders.apply import convert_to_tensor
 from ..errors import NotFoundError
 from ..graph.defaults import get_default_graph
 from ..graph.ops import Operation, Tensor
-from ..kernels.table import TABLE
-from ..runtime.flow import is_back_edge
+from ..graph.records import RECORDS, UNKNOWN, Record
+from ..ops.apply import convert_to_tensor
+from ..program.flow import is_back_edge
 from .loading import load_nodes, saved_nodes, split_name
 
 
@@ -24,7 +24,7 @@ def import_graph_def(
     """Nothing is added unless all of it can be."""
     if not hasattr(graph_def, "node"):
         raise TypeError(f"Expected a GraphDef, got {type(graph_def).__name__}.")
-    missing = sorted({node.op for node in graph_def.node if node.op not in TABLE or node.op.startswith("PyFunc")})
+    missing = sorted({node.op for node in graph_def.node if not _can_run(RECORDS.get(node.op, UNKNOWN))})
     if missing:
         raise NotFoundError.because(
             f"asyncgraph cannot run these op types: {', '.join(missing)}. `asyncgraph check FILE` needs no kernels."
@@ -45,7 +45,7 @@ def import_graph_def(
                 f"input_map gives {replacement.dtype.name} for {tensor.name}, which is {tensor.dtype.name}."
             )
     for op in source.get_operations():
-        if op.type == "Const" and op.attrs["value"] is None:
+        if op.record.is_constant and op.attrs["value"] is None:
             raise NotFoundError.because(f"The constant {op.name!r} has a dtype that asyncgraph lacks.")
 
     with graph.name_scope(
@@ -70,3 +70,7 @@ def import_graph_def(
     if return_elements is None:
         return None
     return [mapped(element) if isinstance(element, Tensor) else made[element] for element in wanted]
+
+
+def _can_run(record: Record) -> bool:
+    return record.kernel is not None and "_function" not in record.attrs

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .. import policies
-from ..analysis.edges import EdgeFinder
-from ..analysis.hazards import Hazards
+from ..check.edges import EdgeFinder
+from ..check.hazards import Hazards
 from ..graph.ops import Operation
-from ..policies.occasion import Occasion
-from ..runtime.conflicts import Conflicts
-from ..runtime.flow import Flow, Node
+from ..policies.setting import Setting
+from ..program.conflicts import Conflicts
+from ..program.flow import Flow, Node
 from .loading import split_name
 from .ordered_copy import OrderedCopy, ordered_copy
 from .real_tensorflow import LiveRun
@@ -29,7 +29,7 @@ class _Unplanned(NamedTuple):
 def _policy_order(hazards: Hazards, start: policies.Start, seed: int, run: int) -> dict[Operation, int]:
     """The order in which the policy would pick the ops, taking both branches and one iteration."""
     flow = hazards.flow
-    ready = start(Occasion(_Unplanned(flow, hazards.conflicts), (), seed, run))
+    ready = start(Setting(_Unplanned(flow, hazards.conflicts), (), seed, run))
     waiting = {node: len(node.forward_sources()) for node in flow.nodes}
     consumers: dict[Node, list[Node]] = {node: [] for node in flow.nodes}
     for node in flow.nodes:
@@ -73,7 +73,7 @@ class Imposer:
             self._warn(text)
 
     def _impose(self, run: LiveRun) -> list[Any] | None:
-        if any(op.type.startswith("Parallel") and "Dataset" in op.type for op in run.flow.graph.get_operations()):
+        if any(call.is_parallel for op in run.flow.graph.get_operations() for call in op.attrs.get("_calls", ())):
             self._warn_once("a dataset uses input threads, whose order no seed controls")
         hazards = Hazards(run.flow)
         pairs = hazards.pairs()
@@ -96,7 +96,7 @@ class Imposer:
         return self._add_to_graph(run, ordered_copy(run.graph_def, run.flow, solution, racing))
 
     def _warn_about_functions(self, flow: Flow) -> None:
-        from ..analysis.races import RaceReport
+        from ..check.races import RaceReport
 
         for race in RaceReport(flow).races:
             if race.function is not None:

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import graphlib
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
+from ..check.hazards import is_seeded
+from ..check.reach import FETCH, NOWHERE, Reach
 from ..errors import GraphFileError
 from ..graph import dtypes
 from ..graph.graph import Graph
 from ..graph.ops import Operation, Tensor
+from ..graph.records import RECORDS, UNKNOWN, Kind
 from ..graph.shapes import TensorShape
-from ..kernels.effects import OUTSIDE_WRITERS, Call, Kind
-from ..runtime.accesses import Accesses
-from ..runtime.flow import Flow
+from ..program.accesses import Accesses
+from ..program.calls import Call
+from ..program.flow import Flow
 from .loading import ANALYSIS_ELEMENTS, SavedNode, load_nodes, saved_nodes, split_name
 
 # For each calling op: the attr that names a function, the op's input that is its first argument, and the
@@ -25,7 +31,11 @@ _CALLERS: dict[str, list[tuple[str, int, int | None]]] = {
     "For": [("body", 2, None)],
     "PartitionedCall": [("f", 0, None)],
     "RemoteCall": [("f", 1, None)],
+    "OneShotIterator": [("dataset_factory", 0, None)],
 }
+
+# The attrs that name a dataset's functions, in the order of the inputs that they capture.
+_DATASET_FUNCTIONS = "f predicate key_func init_func next_func reduce_func finalize_func window_size_func".split()
 
 
 def load_for_analysis(graph_def: Any, wanted: Iterable[str] = ()) -> Graph:
@@ -53,7 +63,10 @@ def load_for_analysis(graph_def: Any, wanted: Iterable[str] = ()) -> Graph:
 def _calls(node: SavedNode, known: Mapping[str, Any]) -> Iterator[tuple[str, str, int, int | None]]:
     if node.type in known:
         yield node.type, "", 0, None
-    for attr, offset, side in _CALLERS.get(node.type.removeprefix("Stateless").removeprefix("Stateful"), ()):
+    callers = _CALLERS.get(node.type.removeprefix("Stateless").removeprefix("Stateful"), [])
+    if "Dataset" in node.type:
+        callers = [(attr, 0, None) for attr in _DATASET_FUNCTIONS if attr in node.attrs]
+    for attr, offset, side in callers:
         value = node.attrs.get(attr)
         for name in value if isinstance(value, list) else [value]:
             if not isinstance(name, str) or name not in known:
@@ -66,25 +79,46 @@ def _callees(nodes: list[SavedNode], known: Mapping[str, Any]) -> list[str]:
 
 
 def _with_calls(nodes: list[SavedNode], summaries: Mapping[str, Call]) -> list[SavedNode]:
+    constants = {node.name: node.attrs.get("value") for node in nodes if node.type == "Const"}
     for node in nodes:
         calls = []
+        is_dataset = "Dataset" in node.type
+        captured_end = (node.type != "GeneratorDataset") + len(node.attrs.get("Tstate") or ())
         for name, attr, offset, side in _calls(node, summaries):
             call = summaries[name]
+            if is_dataset:  # its function takes an element, then the captured inputs
+                lists = ("Targuments", f"T{attr}_other_arguments", f"T{attr}_args")
+                captured_end += max(len(node.attrs.get(key) or ()) for key in lists)
+                offset = captured_end - len(call.felt)
             returns = {(output, source + offset) for output, source in call.returns if attr != "cond"}
             if node.type.endswith("While"):  # with no iterations, each input comes straight out
                 returns |= {(position, position) for position in range(len(node.inputs))}
             reads, writes, assumed = (frozenset(p + offset for p in group) for group in call[1:4])
-            calls.append(Call(name, reads, writes, assumed, frozenset(returns), call.outside, side, call.body))
+            # What one iteration hands the next can be felt anywhere in it.
+            repeats = is_dataset or node.type.endswith(("While", "For"))
+            felt = {p + offset: max(FETCH, *call.felt.values()) if repeats else v for p, v in call.felt.items()}
+            widths = [constants.get(source) for source, _ in node.inputs[captured_end:]]
+            is_parallel = bool(re.search("Parallel|MapAndBatch", node.type)) and not _is_one_at_a_time(node, widths)
+            calls.append(
+                Call(
+                    name, reads, writes, assumed, frozenset(returns), *call[5:8], felt, call.presence, call.body
+                )._replace(side=side, is_deferred=is_dataset and node.type != "ReduceDataset", is_parallel=is_parallel)
+            )
         if calls:
             node.attrs["_calls"] = calls
     return nodes
 
 
-def _endpoint(text: str) -> tuple[str, int]:
+def _is_one_at_a_time(node: SavedNode, widths: list[Any]) -> bool:
+    return node.type.startswith("ParallelMap") and len(widths) == 1 and np.array_equal(widths[0], 1)
+
+
+def _endpoint(text: str, types: Mapping[str, str]) -> tuple[str, int]:
     """Inside a function an input reads `op:output_name:index`."""
     name, index = split_name(text)
     op, _, output = name.partition(":")
-    return op, 1 if output in ("output_true", "value_index") else index
+    names = [argument.name for argument in RECORDS.get(types.get(op, ""), UNKNOWN).outputs]
+    return op, index + (names.index(output) if output and output in names else 0)
 
 
 def _body_nodes(function: Any, producer: int) -> Iterator[SavedNode]:
@@ -93,13 +127,19 @@ def _body_nodes(function: Any, producer: int) -> Iterator[SavedNode]:
         dtype = dtypes.from_number(argument.type)
         kind = "Placeholder" if dtype is dtypes.resource else "VariableV2"
         yield SavedNode(argument.name, kind, [], {"dtype": dtype, "shape": TensorShape(None)}, [])
+    types = {node.name: node.op for node in function.node_def}
     for node, saved in zip(function.node_def, saved_nodes(function.node_def, producer, ANALYSIS_ELEMENTS), strict=True):
-        yield saved._replace(inputs=list(map(_endpoint, node.input)))
+        # Without a signature, an output's name does not say which of several shapes is its own.
+        is_sure = len(saved.shapes) < 2 or RECORDS.get(node.op, UNKNOWN).outputs
+        yield saved._replace(
+            inputs=[_endpoint(text, types) for text in node.input], shapes=saved.shapes if is_sure else []
+        )
 
 
 def _summarize(function: Any, nodes: list[SavedNode]) -> Call:
     signature = function.signature
-    returned = [_endpoint(function.ret.get(output.name, "")) for output in signature.output_arg]
+    types = {node.name: node.type for node in nodes}
+    returned = [_endpoint(function.ret.get(output.name, ""), types) for output in signature.output_arg]
     names = [f"{op}:{port}" for op, port in returned]
     graph = load_nodes(nodes, names)
     try:
@@ -122,15 +162,18 @@ def _summarize(function: Any, nodes: list[SavedNode]) -> Call:
         for resource in held
         if resource.name in positions
     }
-    outside = {op.type for op in flow.last_of if op.type in OUTSIDE_WRITERS}
-    outside.update(kind for op in flow.last_of for call in op.attrs.get("_calls", ()) for kind in call.outside)
+    inner = [each for op in flow.last_of for each in op.attrs.get("_calls", (op.record,))]
+    reach = Reach(accesses)
     return Call(
         signature.name,
         frozenset(position for position, access in own if not access.writes),
         frozenset(position for position, access in own if access.writes),
         frozenset(position for position, access in own if access.assumed),
         frozenset(returns),
-        frozenset(outside),
-        None,
+        any(each.prints for each in inner),
+        any(each.calls_python for each in inner),
+        any(map(is_seeded, flow.last_of)) or any(isinstance(each, Call) and each.is_seeded for each in inner),
+        {place: reach.of_output(flow.last_of[graph.get_operation_by_name(name)]) for name, place in positions.items()},
+        max(map(reach.of_running, flow.nodes), default=NOWHERE),
         body,
     )

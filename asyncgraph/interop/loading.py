@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import GraphFileError, OpError
-from ..graph import dtypes
+from ..graph import dtypes, shapes
 from ..graph.dtypes import DType
 from ..graph.graph import Graph
+from ..graph.messages import decode_attr, decode_shape
 from ..graph.ops import Operation, Tensor
+from ..graph.records import Attrs
 from ..graph.shapes import Shape, TensorShape
-from ..kernels.table import TABLE, all_attrs, endpoints, input_attrs
-from ..runtime.flow import in_dependency_order
-from .messages import decode_attr, decode_shape
+from ..ops.define import endpoints
+from ..ops.foreign import DATASET
+from ..program.flow import in_dependency_order
 
 ANALYSIS_ELEMENTS = 4096  # the race finder needs only the constants that are shapes, axes and the like
 MAX_ENDPOINTS = 10_000
 _LAST_PRODUCER_WITHOUT_UNKNOWN_RANK = 21
 _ENDPOINT = re.compile(r"(.*):(\d{1,9})", re.DOTALL | re.ASCII)
+
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
+
+
+_DATASET = re.compile(r"(?!Reduce|Save|InitializeTable|Register)\w+Dataset(V\d+)?")  # the op types that make one
 
 
 class SavedNode(NamedTuple):
@@ -57,6 +65,8 @@ def saved_nodes(node_defs: Iterable[Any], producer: int, max_elements: float) ->
         )
         if is_old and attrs.get("shape") == ():  # these wrote an unknown shape as a scalar's
             attrs["shape"] = TensorShape(None)
+        if node.op.endswith("PrefetchDataset"):
+            attrs["_prefetches"] = True
         yield SavedNode(node.name, node.op, list(map(split_name, node.input)), attrs, shapes)
 
 
@@ -70,6 +80,9 @@ def load_nodes(nodes: Sequence[SavedNode], wanted: Iterable[str] = ()) -> Graph:
         if not node.name or not node.type:
             raise GraphFileError("A node has no name or no op type, so this is not a graph.")
     ops = {name: Operation(graph, name, node.type, (), (), node.attrs, None) for name, node in saved.items()}
+    for op in ops.values():
+        if not op.record.is_known and _DATASET.fullmatch(op.type):
+            op.record = DATASET
     used: dict[str, int] = {}
     for node in nodes:
         for source, port in node.inputs:
@@ -77,7 +90,7 @@ def load_nodes(nodes: Sequence[SavedNode], wanted: Iterable[str] = ()) -> Graph:
                 raise GraphFileError(f"Op {node.name!r} has the input {source!r}:{max(port, 0)}, which does not exist.")
             used[source] = max(used.get(source, 0), port + 1)
     for source, port in map(split_name, wanted):
-        if source in saved and saved[source].type not in TABLE and port < MAX_ENDPOINTS:
+        if source in saved and ops[source].record.kernel is None and port < MAX_ENDPOINTS:
             used[source] = max(used.get(source, 0), port + 1)
     try:
         order = list(in_dependency_order([*ops.values()], lambda op: [ops[s] for s, _ in saved[op.name].inputs]))
@@ -101,20 +114,19 @@ def _connect(op: Operation, sources: list[tuple[Operation, int]]) -> None:
 
 
 def _endpoints(op: Operation, node: SavedNode, used: int) -> list[tuple[DType, Shape]]:
-    definition = TABLE.get(op.type)
-    if definition is None:
+    record = op.record
+    if record.kernel is None:
         count = max(used, len(node.shapes))
         return [(dtypes.unknown, node.shapes[i] if i < len(node.shapes) else None) for i in range(count)]
     try:
-        input_attrs(definition, op.inputs)
-        attrs = all_attrs(op)
-        counts = [attrs[output.count_attr] for output in definition.outputs if output.count_attr]
+        attrs = op.all_attrs()
+        counts = [attrs[output.count_attr] for output in record.outputs if output.count_attr]
         if any(not isinstance(count, int) or count > MAX_ENDPOINTS for count in counts):
             raise ValueError(f"it may have up to {MAX_ENDPOINTS:,} endpoints")
-        found = [(attrs["dtype"], node.shapes[0])] if op.type == "Const" else endpoints(definition, op.inputs, attrs)
+        found = [(attrs["dtype"], node.shapes[0])] if record.is_constant else _inferred(op, attrs)
         if not all(isinstance(dtype, DType) for dtype, _ in found):
             raise ValueError("a type attr is not a type")
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+    except _MALFORMED as error:
         detail = f"it lacks the attr {error}" if isinstance(error, KeyError) else error
         raise GraphFileError(f"Op {op.name!r} is not a valid {op.type}: {detail}") from None
     if used > len(found):
@@ -126,5 +138,14 @@ def _endpoints(op: Operation, node: SavedNode, used: int) -> list[tuple[DType, S
     return found
 
 
+def _inferred(op: Operation, attrs: Attrs) -> list[tuple[DType, Shape]]:
+    """TensorFlow accepted the graph, so a shape that the rule here rejects is merely unknown."""
+    try:
+        return endpoints(op.record, op.inputs, attrs)
+    except _MALFORMED:
+        return endpoints(dataclasses.replace(op.record, shape=None), op.inputs, attrs)
+
+
 def _better(inferred: Shape, recorded: Shape) -> Shape:
-    return inferred if inferred is not None and None not in inferred else recorded if recorded is not None else inferred
+    is_sharper = inferred is not None and None not in inferred and shapes.compatible(inferred, recorded)
+    return inferred if is_sharper or recorded is None else recorded

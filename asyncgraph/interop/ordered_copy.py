@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ..analysis.edges import Solution
-from ..graph.ops import Operation, Tensor
-from ..kernels.effects import Kind
-from ..runtime.accesses import created_by
-from ..runtime.flow import Flow, Frame, Node, Route
+from ..check.edges import Solution
+from ..graph.ops import Tensor
+from ..graph.records import Kind
+from ..program.accesses import created_by
+from ..program.flow import Flow, Node
 from .loading import split_name
 
 
@@ -21,7 +21,8 @@ class OrderedCopy(NamedTuple):
 def ordered_copy(graph_def: Any, flow: Flow, solution: Solution, also: Iterable[Node] = ()) -> OrderedCopy:
     """Copy the edges' targets, `also`, and all that follows them. Variables and queues are shared."""
     seeds = [*(target for _, target in solution.edges), *(loop.enters[0] for loop in solution.serial), *also]
-    copied = {op.name for op in _downstream(flow, seeds)}
+    following = flow.downstream(seeds, _is_copied)
+    copied = {node.operation.name for node in following if node.is_op}
     prefix = _free_prefix({node.name.partition("/")[0] for node in graph_def.node})
     fed = {(tensor.op.name, tensor.value_index) for tensor in flow.feeds}
     serial = {loop.name for loop in solution.serial}
@@ -64,25 +65,6 @@ def _free_prefix(taken: set[str]) -> str:
     return name + "/"
 
 
-def _downstream(flow: Flow, seeds: Iterable[Node]) -> set[Operation]:
-    """A loop is copied whole or not at all, since a frame has one set of Enters."""
-    followers: dict[Node | Frame, list[Node | Frame]] = {}
-    for node in flow.nodes:
-        for source in node.inputs + node.controls:
-            followers.setdefault(source, []).append(node)
-        for loop in (node.frame.loops or flow.output_frame(node).loops)[:1]:
-            followers.setdefault(node, []).append(loop)
-            followers.setdefault(loop, []).append(node)
-    stack: list[Node | Frame] = list(seeds)
-    found = set(stack)
-    while stack:
-        for follower in followers.get(stack.pop(), ()):
-            if follower not in found and not _makes_state(follower):
-                found.add(follower)
-                stack.append(follower)
-    return {item.operation for item in found if isinstance(item, Node) and item.is_op and item.route is not Route.FEED}
-
-
-def _makes_state(item: Node | Frame) -> bool:
-    resource = created_by(item.operation) if isinstance(item, Node) else None
-    return resource is not None and resource.kind is not Kind.LOCAL
+def _is_copied(node: Node) -> bool:
+    resource = created_by(node.operation)
+    return resource is None or resource.kind is Kind.LOCAL

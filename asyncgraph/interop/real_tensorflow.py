@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Protocol
 from ..errors import MissingExtraError
 from ..graph.graph import Graph
 from ..graph.sites import PACKAGE_DIRECTORY, Site, caller_site
-from ..runtime.flow import Flow
+from ..program.flow import Flow
 from .library import load_for_analysis
 
 

@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..runtime.driver import ReadySet
 from .adversarial import start_adversary
 from .custom import Custom
 from .fifo import Fifo
 from .lifo import Lifo
-from .occasion import Occasion
 from .pct import Pct
+from .setting import ReadySet, Setting
 from .uniform import Uniform
 
-Start = Callable[[Occasion], ReadySet]
+Start = Callable[[Setting], ReadySet]
 
 BUILT_IN: dict[str, Start] = {
     "fifo": Fifo,
@@ -36,4 +35,4 @@ def resolve(policy: Any) -> tuple[str, Start]:
         return repr(policy), policy._start
     if isinstance(policy, type) or not callable(getattr(policy, "pick", None)):
         raise TypeError(f"A policy is a name, or an instance with a method pick(ready, rng); got {policy!r}.")
-    return type(policy).__name__, lambda occasion: Custom(policy, occasion)
+    return type(policy).__name__, lambda setting: Custom(policy, setting)

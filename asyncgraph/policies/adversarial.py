@@ -10,35 +10,34 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable
 
-from ..runtime.driver import ReadySet
-from ..runtime.flow import Task
-from .occasion import Dice, Occasion, mix
+from ..program.flow import Task
 from .pct import PRIORITIES
 from .portfolio import portfolio_order
+from .setting import Dice, ReadySet, Setting, mix
 from .uniform import Uniform
 
 _SMALL_RACE = 48  # racing steps
 
 
-def start_adversary(occasion: Occasion) -> ReadySet:
-    return Adversary(occasion) if occasion.conflicts.contested else Uniform(occasion)
+def start_adversary(setting: Setting) -> ReadySet:
+    return Adversary(setting) if setting.conflicts.racing else Uniform(setting)
 
 
 class Adversary:
-    def __init__(self, occasion: Occasion) -> None:
-        self._contested = occasion.conflicts.contested
-        self._harmless = Uniform(occasion)
+    def __init__(self, setting: Setting) -> None:
+        self._racing_nodes = setting.conflicts.racing
+        self._harmless = Uniform(setting)
         self._held: list[tuple[int, int, Task]] = []
         self._added = 0
         self._inherited: int | None = None
         self._priority: Callable[[Task], int] = self._random_priority
-        if len(self._contested) <= _SMALL_RACE and not any(node.frame.loops for node in self._contested):
-            ranks = portfolio_order(occasion)
+        if len(self._racing_nodes) <= _SMALL_RACE and not any(node.frame.loops for node in self._racing_nodes):
+            ranks = portfolio_order(setting)
             self._priority = lambda task: ranks[task.node]
         else:
-            self._dice = Dice(mix(occasion.seed // 2, occasion.run, 1))
-            self._direction = 1 - occasion.seed % 2 * 2
-            # Keeping a priority lets one step wait out a whole chain of rivals; fresh ones interleave.
+            self._dice = Dice(mix(setting.seed // 2, setting.run, 1))
+            self._direction = 1 - setting.seed % 2 * 2
+            # Keeping a priority lets one step wait out a whole chain of conflicting; fresh ones interleave.
             self._keeps_priority = self._dice.below(3) == 0
 
     def _random_priority(self, task: Task) -> int:
@@ -48,7 +47,7 @@ class Adversary:
         return self._direction * self._dice.below(PRIORITIES)
 
     def add(self, task: Task) -> None:
-        if task.node in self._contested:
+        if task.node in self._racing_nodes:
             self._added += 1
             heapq.heappush(self._held, (self._priority(task), self._added, task))
         else:

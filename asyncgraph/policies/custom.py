@@ -6,8 +6,8 @@ import random
 from collections.abc import Sequence
 from typing import Protocol
 
-from ..runtime.flow import Task
-from .occasion import Occasion, mix
+from ..program.flow import Task
+from .setting import Setting, mix
 
 
 class Policy(Protocol):
@@ -18,9 +18,9 @@ class Policy(Protocol):
 
 
 class Custom:
-    def __init__(self, policy: Policy, occasion: Occasion) -> None:
+    def __init__(self, policy: Policy, setting: Setting) -> None:
         self._policy = policy
-        self._rng = random.Random(mix(occasion.seed, occasion.run))
+        self._rng = random.Random(mix(setting.seed, setting.run))
         self._tasks: list[Task] = []
         self.add = self._tasks.append
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import collections
 
-from ..runtime.flow import Task
-from .occasion import Occasion
+from ..program.flow import Task
+from .setting import Setting
 
 
 class Fifo:
-    def __init__(self, occasion: Occasion) -> None:
+    def __init__(self, setting: Setting) -> None:
         tasks: collections.deque[Task] = collections.deque()
         self.add = tasks.append
         self.pick = tasks.popleft

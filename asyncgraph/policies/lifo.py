@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ..runtime.flow import Task
-from .occasion import Occasion
+from ..program.flow import Task
+from .setting import Setting
 
 
 class Lifo:
-    def __init__(self, occasion: Occasion) -> None:
+    def __init__(self, setting: Setting) -> None:
         tasks: list[Task] = []
         self.add = tasks.append
         self.pick = tasks.pop

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import heapq
 
-from ..runtime.flow import Task
-from .occasion import Dice, Occasion, mix
+from ..program.flow import Task
+from .setting import Dice, Setting, mix
 
 CHANGE_POINTS = 2
 PRIORITIES = 2**30
@@ -21,9 +21,9 @@ class Pct:
     Many that arrive together are sorted once, which costs far less than taking each from a large heap.
     """
 
-    def __init__(self, occasion: Occasion) -> None:
-        self._dice = Dice(mix(occasion.seed, occasion.run))
-        self._horizon = max(len(occasion.plan.flow.nodes), 1)
+    def __init__(self, setting: Setting) -> None:
+        self._dice = Dice(mix(setting.seed, setting.run))
+        self._horizon = max(len(setting.plan.flow.nodes), 1)
         self._tasks: list[Task] = []  # by place; a pick frees its place for a later task
         self._free: list[int] = []
         self._recent: list[int] = []  # a heap

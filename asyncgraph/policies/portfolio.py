@@ -8,12 +8,12 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 
-from ..kernels.effects import EFFECTS, PLAIN, Kind
-from ..runtime.accesses import Resource
-from ..runtime.conflicts import Conflicts
-from ..runtime.flow import WRITE_HALF, Node
-from .occasion import Dice, Occasion, mix
+from ..graph.records import Kind
+from ..program.accesses import Resource
+from ..program.conflicts import Conflicts
+from ..program.flow import WRITE_HALF, Node
 from .pct import PRIORITIES
+from .setting import Dice, Setting, mix
 
 _SIZE = 32
 _PATIENCE = 40  # candidates in a row that bring nothing new
@@ -23,41 +23,41 @@ _SEEDS_SERVED, _RUNS_SERVED = 64, 256
 Ranks = dict[Node, int]
 
 
-def portfolio_order(occasion: Occasion) -> Ranks:
+def portfolio_order(setting: Setting) -> Ranks:
     """Of n orders, seeds 0 to n-1 get one each, as do n to 2n-1, and so on."""
-    conflicts, edition = occasion.conflicts, (occasion.seed // _SEEDS_SERVED, occasion.run // _RUNS_SERVED)
+    conflicts, edition = setting.conflicts, (setting.seed // _SEEDS_SERVED, setting.run // _RUNS_SERVED)
     known = conflicts.memo.get("portfolio")
     if known is None or known[0] != edition:
         known = conflicts.memo["portfolio"] = edition, _draw(conflicts, Dice(mix(*edition)))
     orders: list[Ranks] = known[1]
-    lap, place = divmod(occasion.seed, len(orders))
-    return orders[(place + mix(lap, occasion.run)) % len(orders)]
+    lap, place = divmod(setting.seed, len(orders))
+    return orders[(place + mix(lap, setting.run)) % len(orders)]
 
 
 def _draw(conflicts: Conflicts, dice: Dice) -> list[Ranks]:
-    nodes, before = list(conflicts.contested), conflicts.predecessors()
+    nodes, before = list(conflicts.racing), conflicts.predecessors()
     earlier = {node: before.get(node, set()) - {node} for node in nodes}
-    rivals = {node: {other for other in nodes if conflicts.are_rivals(node, other)} for node in nodes}
+    conflicting = {node: {other for other in nodes if conflicts.conflict(node, other)} for node in nodes}
     found: dict[Hashable, Ranks] = {}
     wanted, failures = min(_SIZE, math.factorial(len(nodes))), 0
     while len(found) < wanted and failures < _PATIENCE:
         priorities = {node: dice.below(PRIORITIES) for node in nodes}
         for start in (priorities, {node: PRIORITIES - priority for node, priority in priorities.items()}):
-            ranks = _sample(dict(start), earlier, rivals, dice)
+            ranks = _sample(dict(start), earlier, conflicting, dice)
             signature = _who_sees_whom(conflicts, ranks)
             failures = failures + 1 if signature in found else 0
             found.setdefault(signature, ranks)
     return list(found.values())
 
 
-def _sample(priorities: Ranks, earlier: dict[Node, set[Node]], rivals: dict[Node, set[Node]], dice: Dice) -> Ranks:
+def _sample(priorities: Ranks, earlier: dict[Node, set[Node]], conflicting: dict[Node, set[Node]], dice: Dice) -> Ranks:
     ranks: Ranks = {}
     redraws = dice.below(2)
     while priorities:
         ready = [node for node in priorities if earlier[node] <= ranks.keys()]
         picked = min(ready, key=priorities.__getitem__)
         for node in ready if redraws else ():
-            if node in rivals[picked]:
+            if node in conflicting[picked]:
                 priorities[node] = dice.below(PRIORITIES)
         del priorities[picked]
         ranks[picked] = len(ranks)
@@ -69,9 +69,9 @@ def _who_sees_whom(conflicts: Conflicts, order: Ranks) -> Hashable:
     history: dict[Resource, tuple[int, ...]] = {}
     seen = set()
     for node in order:
-        is_blind = node.part == WRITE_HALF or EFFECTS.get(node.operation.type, PLAIN).overwrites
+        is_blind = node.part == WRITE_HALF or node.operation.record.overwrites
         reads = {access.resource for access in conflicts.by_node[node] if not access.writes}
-        for resource, writes in conflicts.contested[node].items():
+        for resource, writes in sorted({(a.resource, a.writes): 0 for a in conflicts.racing[node]}):
             past = history.get(resource, ())
             is_variable = resource.kind in (Kind.REF_VARIABLE, Kind.RESOURCE_VARIABLE)
             if resource in reads or not is_variable:

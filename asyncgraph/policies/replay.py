@@ -5,28 +5,29 @@ from __future__ import annotations
 import collections
 
 from ..errors import ScheduleError
-from ..runtime.flow import Node, Task
-from ..runtime.schedule import Ending, Schedule, StepName
-from .occasion import Occasion
+from ..graph.walk import reachable
+from ..program.flow import Node, Task
+from ..program.schedule import Ending, Schedule, StepName
+from .setting import Setting
 
 
-def misfit(schedule: Schedule, occasion: Occasion) -> str | None:
+def misfit(schedule: Schedule, setting: Setting) -> str | None:
     """Why the schedule cannot be for this run, as far as can be told before it starts."""
-    nodes = _by_name(occasion)
+    nodes = _by_name(setting)
     for step in schedule.steps:
         node = nodes.get((step.op, step.part))
         if node is None or len(step.path) != len(node.frame.loops):
             return f"The schedule names {str(step)!r}, but this run has no such step."
     if schedule.ending is Ending.FINISHED:
-        conflicts, named = occasion.conflicts, {(step.op, step.part) for step in schedule.steps}
-        for node in conflicts.contested:
+        conflicts, named = setting.conflicts, {(step.op, step.part) for step in schedule.steps}
+        for node in conflicts.racing:
             if (node.operation.name, node.part) not in named and not conflicts.conditions.of(node):
                 return _unplaced(node)
     return None
 
 
-def _by_name(occasion: Occasion) -> dict[tuple[str, str], Node]:
-    flow = occasion.plan.flow
+def _by_name(setting: Setting) -> dict[tuple[str, str], Node]:
+    flow = setting.plan.flow
     return {(node.operation.name, node.part): node for node in flow.nodes[len(flow.feeds) :]}
 
 
@@ -35,27 +36,27 @@ def _unplaced(task: Task) -> str:
 
 
 class Replay:
-    def __init__(self, schedule: Schedule, occasion: Occasion) -> None:
-        if (problem := misfit(schedule, occasion)) is not None:
+    def __init__(self, schedule: Schedule, setting: Setting) -> None:
+        if (problem := misfit(schedule, setting)) is not None:
             raise ScheduleError(problem)
         self.schedule = schedule
         self._remaining = collections.deque(schedule.steps)
         self._named = set(schedule.steps)
         self._is_whole = schedule.ending is Ending.FINISHED
-        self._contested = occasion.conflicts.contested
+        self._racing_nodes = setting.conflicts.racing
         self._held: dict[StepName, Task] = {}
         # A step that no named one needs goes last: in a failed run it may never have run.
         self._needed: collections.deque[Task] = collections.deque()
         self._spare: collections.deque[Task] = collections.deque()
         self._unplaced: collections.deque[Task] = collections.deque()
-        nodes = _by_name(occasion)
+        nodes = _by_name(setting)
         self._named_nodes = {nodes[step.op, step.part] for step in schedule.steps}
-        self._ancestors = _ancestors(self._named_nodes)
+        self._ancestors = set(reachable(self._named_nodes, Node.sources))
 
     def add(self, task: Task) -> None:
         if task.node in self._named_nodes and (name := StepName.of(task)) in self._named:
             self._held[name] = task
-        elif task.node in self._contested:
+        elif task.node in self._racing_nodes:
             self._unplaced.append(task)
         else:
             (self._needed if task.node in self._ancestors else self._spare).append(task)
@@ -74,14 +75,3 @@ class Replay:
     def check_followed(self) -> None:
         if self._remaining:
             raise ScheduleError(f"The schedule wants {str(self._remaining[0])!r} next, but it is not ready then.")
-
-
-def _ancestors(nodes: set[Node]) -> set[Node]:
-    found, stack = set(nodes), list(nodes)
-    while stack:
-        node = stack.pop()
-        for source in node.inputs + node.controls:
-            if source not in found:
-                found.add(source)
-                stack.append(source)
-    return found

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from ..runtime.flow import Task
-from .occasion import INCREMENT, MASK, MULTIPLIER, Occasion, mix
+from ..program.flow import Task
+from .setting import INCREMENT, MASK, MULTIPLIER, Setting, mix
 
 
 class Uniform:
-    def __init__(self, occasion: Occasion) -> None:
+    def __init__(self, setting: Setting) -> None:
         self.tasks: list[Task] = []
         self.add = self.tasks.append
-        self._state = mix(occasion.seed, occasion.run)
+        self._state = mix(setting.seed, setting.run)
 
     def pick(self) -> Task:
         tasks = self.tasks

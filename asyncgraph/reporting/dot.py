@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..errors import MissingExtraError
+from ..text import printable
 from .scene import Scene
-from .text import printable
 
 _RED, _GREEN, _BLUE, _GREY = "#c62828", "#1b7f3b", "#1f5fa8", "#8a8a8a"
 # Each look differs in shape or line as well as in colour. The text is its line in the legend.

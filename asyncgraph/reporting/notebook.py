@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import html
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from ..analysis.exploration import Exploration
-from ..analysis.races import RaceReport
+from ..check.diagnostics import report_text
+from ..check.races import RaceReport
+from ..engine.trace import Trace
 from ..errors import MissingExtraError
 from ..graph.graph import Graph
-from ..runtime.trace import Trace
+from ..search.exploration import Exploration
+from ..search.tables import outcome_rows, verdict_line
+from ..text import listing
 from .dot import inline_svg
-from .outcomes import outcome_rows, verdict_line
-from .races import report_text
 from .scene import graph_scene, run_scene
-from .text import listing
 
 _ROWS = 100
 
@@ -62,3 +63,13 @@ def report_html(report: RaceReport) -> str:
         return inline_svg(run_scene(report._flow, report.races, caption)) + text
     except MissingExtraError:
         return text
+
+
+def to_html(shown: Any) -> str:
+    makers: dict[type, Callable[[Any], str]] = {
+        Graph: graph_html,
+        Trace: trace_html,
+        Exploration: exploration_html,
+        RaceReport: report_html,
+    }
+    return next(make for kind, make in makers.items() if isinstance(shown, kind))(shown)

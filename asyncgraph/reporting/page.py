@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from importlib import resources
 from typing import Any
 
-from ..analysis.exploration import Exploration
-from ..analysis.races import RaceReport
-from ..runtime.driver import Environment
+from ..check.diagnostics import note_text, race_text
+from ..check.races import RaceReport
+from ..engine.run import Environment
+from ..search.exploration import Exploration
+from ..search.tables import SHOWN_OUTCOMES, outcome_rows, shown_outcomes, verdict_line
 from .dot import inline_svg
-from .outcomes import SHOWN_OUTCOMES, outcome_rows, shown_outcomes, verdict_line
 from .playback import play_back
-from .races import note_text, race_text
 from .scene import Scene
 
 

@@ -6,16 +6,16 @@ import contextlib
 import itertools
 from typing import Any
 
-from ..analysis.exploration import state_facts
-from ..policies.occasion import Occasion
+from ..engine.request import Request
+from ..engine.run import Environment, Run
+from ..engine.trace import Trace
+from ..engine.waking import Traffic
 from ..policies.replay import Replay
-from ..runtime.driver import Environment, Run
-from ..runtime.flow import Task
-from ..runtime.request import Request
-from ..runtime.schedule import Schedule
-from ..runtime.trace import Trace
-from ..runtime.waking import Traffic
-from .text import show_value
+from ..policies.setting import Setting
+from ..program.flow import Task
+from ..program.schedule import Schedule
+from ..search.exploration import state_facts
+from ..text import show_value
 
 MAX_STEPS = 2000
 _READY_SHOWN = 30
@@ -56,7 +56,7 @@ def play_back(request: Request, environment: Environment, schedule: str) -> dict
     makers = plan.conflicts(unset).accesses.makers
     for op in makers.values():
         store.state_of(op)
-    spy = _Spy(Replay(Schedule.parse(schedule), Occasion(plan, unset, 0, 0)), environment, [r.name for r in makers])
+    spy = _Spy(Replay(Schedule.parse(schedule), Setting(plan, unset, 0, 0)), environment, [r.name for r in makers])
     trace = Trace(plan, unset, "schedule", 0)
     with contextlib.suppress(Exception):  # the outcome may be a failure
         Run(trace, request.feeds, spy, environment, None).finish()

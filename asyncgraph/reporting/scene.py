@@ -7,13 +7,13 @@ import dataclasses
 import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
 
-from ..analysis.hazards import is_initializer
-from ..analysis.races import Race
+from ..check.hazards import is_initializer
+from ..check.races import Race
 from ..graph.graph import Graph
 from ..graph.ops import Operation
-from ..runtime.accesses import created_by
-from ..runtime.flow import Flow
-from .text import plural, shorten, show_value
+from ..program.accesses import created_by
+from ..program.flow import Flow
+from ..text import plural, shorten, show_value
 
 SMALL_GRAPH = 45  # ops, after constants are folded
 _MAX_GROUPS = 14
@@ -60,7 +60,7 @@ def run_scene(flow: Flow, races: Sequence[Race], caption: str, dead: Collection[
     everything = flow.graph.get_operations()
     setup = _setup_ops(everything, running)
     ops = [op for op in everything if op not in setup]
-    if sum(op.type != "Const" for op in ops) > SMALL_GRAPH:
+    if sum(not op.record.is_constant for op in ops) > SMALL_GRAPH:
         ops = [op for op in ops if op in running]
         scene.title.append(f"The run holds {plural(len(ops), 'op')} of the graph's {len(everything):,}.")
     fetched = set(map(flow.graph.as_operation, flow.fetches))
@@ -104,7 +104,7 @@ class _Composer:
         self._fetched = fetched
         self._roles = {access.op: access.action for race in reversed(races) for access in race.accesses}
         used = {tensor.op for op in ops for tensor in op.inputs}
-        self._folded = {op for op in ops if op.type == "Const" and op in used and op not in fetched}
+        self._folded = {op for op in ops if op.record.is_constant and op in used and op not in fetched}
         self._ops = [op for op in ops if op not in self._folded]
         self._place: dict[Operation, int] = {}
 
@@ -144,7 +144,7 @@ class _Composer:
         lines = [line for line in (name[:cut], name[cut:]) if line]
         if not re.fullmatch(rf"(.*/)?{re.escape(op.type)}(_\d+)?", op.name):
             lines.append(shorten(op.type, 40))
-        constants = [t.op for t in op.inputs if t.op in self._folded] or [op] * (op.type == "Const")
+        constants = [t.op for t in op.inputs if t.op in self._folded] or [op] * (op.record.is_constant)
         values = [show_value(c.attrs["value"], 24) for c in constants if c.attrs.get("value") is not None]
         lines += [shorten("with " + ", ".join(values), 40)] if values else []
         look = "state" if created_by(op) is not None else "op"

@@ -7,11 +7,11 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict, Unpack
 
-from ..analysis.exploration import Outcome
-from ..analysis.races import RaceReport
-from ..reporting.races import race_text, source_lines
-from ..reporting.text import show_value
+from ..check.diagnostics import race_text, source_lines
+from ..check.races import RaceReport
+from ..search.exploration import Outcome
 from ..session import MAX_SECONDS, MAX_STATES, Session
+from ..text import show_value
 from .judging import Judge
 from .trials import Trials
 

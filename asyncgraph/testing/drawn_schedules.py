@@ -8,8 +8,8 @@ import random
 import hypothesis
 from hypothesis import strategies
 
-from ..policies.occasion import Occasion
-from ..runtime.flow import Task
+from ..policies.setting import Setting
+from ..program.flow import Task
 
 _MAX_DRAWS = 300  # for one example; past that, one more draw seeds the rest, so no health check trips
 
@@ -25,8 +25,8 @@ class DrawnSchedule:
         self._source: random.Random | None = source
         self._draws = 0
 
-    def _start(self, occasion: Occasion) -> _Postponing:
-        return _Postponing(self, occasion)
+    def _start(self, setting: Setting) -> _Postponing:
+        return _Postponing(self, setting)
 
     def _puts_off(self) -> bool:
         self._draws += 1
@@ -47,9 +47,9 @@ class DrawnSchedule:
 
 
 class _Postponing:
-    def __init__(self, schedule: DrawnSchedule, occasion: Occasion) -> None:
+    def __init__(self, schedule: DrawnSchedule, setting: Setting) -> None:
         self._schedule = schedule
-        self._conflicts = occasion.conflicts
+        self._conflicts = setting.conflicts
         self._line: collections.deque[Task] = collections.deque()
         self._put_off: list[Task] = []
         self.add = self._line.append
@@ -58,7 +58,7 @@ class _Postponing:
         line, conflicts = self._line, self._conflicts
         while (
             line
-            and line[0].node in conflicts.contested
+            and line[0].node in conflicts.racing
             and len(line) + len(self._put_off) > 1
             and self._schedule._puts_off()
         ):
@@ -66,7 +66,7 @@ class _Postponing:
         if not line:
             return self._put_off.pop(0)
         task = line.popleft()
-        for overtaken in [other for other in reversed(self._put_off) if conflicts.are_rivals(task.node, other.node)]:
+        for overtaken in [other for other in reversed(self._put_off) if conflicts.conflict(task.node, other.node)]:
             self._schedule._overtaken(task, overtaken)
             self._put_off.remove(overtaken)
             line.appendleft(overtaken)

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis.equality import exact_key
-from ..analysis.exploration import Exploration, Outcome, QueueContents, Subject
 from ..graph import nest
+from ..graph.equality import exact_key
 from ..graph.ops import Tensor
-from ..reporting.text import show_error, show_value
+from ..graph.values import QueueContents
+from ..search.exploration import Exploration, Outcome, Subject
+from ..text import show_error, show_value
 
 
 class Judge:

@@ -6,28 +6,28 @@ import heapq
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..analysis.exploration import Exploration, Findings, Outcome, Partial, state_facts
+from ..engine.request import Request
+from ..engine.run import Environment, Run
+from ..engine.trace import Trace
+from ..engine.waking import Traffic
 from ..policies.adversarial import start_adversary
-from ..policies.occasion import Occasion
-from ..runtime.driver import Environment, ReadySet, Run
-from ..runtime.flow import Task
-from ..runtime.request import Request
-from ..runtime.schedule import StepName
-from ..runtime.trace import Trace
-from ..runtime.waking import Traffic
+from ..policies.setting import ReadySet, Setting
+from ..program.flow import Task
+from ..program.schedule import StepName
+from ..search.exploration import Exploration, Findings, Outcome, Partial, state_facts
 
 
 class _ByRank:
     """Runs racing steps in the order of a list, as far as the edges allow."""
 
-    def __init__(self, occasion: Occasion, order: Sequence[StepName]) -> None:
-        self._contested = occasion.conflicts.contested
+    def __init__(self, setting: Setting, order: Sequence[StepName]) -> None:
+        self._racing_nodes = setting.conflicts.racing
         self._ranks = {name: rank for rank, name in enumerate(order)}
         self._heap: list[tuple[int, int, Task]] = []
         self._added = 0
 
     def add(self, task: Task) -> None:
-        rank = self._ranks.get(StepName.of(task), len(self._ranks)) if task.node in self._contested else -1
+        rank = self._ranks.get(StepName.of(task), len(self._ranks)) if task.node in self._racing_nodes else -1
         self._added += 1
         heapq.heappush(self._heap, (rank, self._added, task))
 
@@ -40,19 +40,19 @@ class Trials:
         self._request = request
         self._environment = environment._replace(stall_timeout=0, quiet=True)
         self._reset = reset
-        self._occasion = Occasion(request.plan, environment.store.unset(request.plan.ref_variables), 0, 0)
+        self._setting = Setting(request.plan, environment.store.unset(request.plan.ref_variables), 0, 0)
 
     def sample(self, seeds: int) -> Exploration:
-        return self._explore([start_adversary(self._occasion._replace(seed=seed)) for seed in range(seeds)])
+        return self._explore([start_adversary(self._setting._replace(seed=seed)) for seed in range(seeds)])
 
     def _explore(self, orders: Sequence[ReadySet]) -> Exploration:
-        findings, conflicts = Findings(), self._occasion.conflicts
+        findings, conflicts = Findings(), self._setting.conflicts
         findings.stopped_because = f"only {len(orders)} orders were sampled"
         findings.regions.append({})
         for ready in orders:
             if self._reset is not None:
                 self._reset()
-            store, trace = self._environment.store.copy(), Trace(self._request.plan, self._occasion.unset, "sample", 0)
+            store, trace = self._environment.store.copy(), Trace(self._request.plan, self._setting.unset, "sample", 0)
             environment = self._environment._replace(store=store, traffic=Traffic(None))
             try:
                 values = Run(trace, self._request.feeds, ready, environment, None).finish()
@@ -65,7 +65,7 @@ class Trials:
         return Exploration(self._request, conflicts, findings, len(orders))
 
     def _outcome(self, order: Sequence[StepName]) -> Outcome:
-        outcome: Outcome = self._explore([_ByRank(self._occasion, order)]).outcomes[0]
+        outcome: Outcome = self._explore([_ByRank(self._setting, order)]).outcomes[0]
         return outcome
 
     def closest_pair(
@@ -107,7 +107,7 @@ class Trials:
             (earlier, later)
             for index, (later, later_place) in enumerate(placed)
             for earlier, earlier_place in placed[:index]
-            if later_place < earlier_place and self._occasion.conflicts.are_rivals(earlier.node, later.node)
+            if later_place < earlier_place and self._setting.conflicts.conflict(earlier.node, later.node)
         ]
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from helpers import GRAPHS, cli
 
-from asyncgraph.kernels.effects import EFFECTS, STAGING_OPS, Role
+from asyncgraph.graph.records import Role
+from asyncgraph.ops.define import RECORDS
 
 pytestmark = pytest.mark.tensorflow
 FOR_TENSORFLOWS_OWN_TESTS = re.compile(r"Ref(In|Out)|TwoRefsIn|_")
@@ -37,17 +38,19 @@ def test_every_op_that_takes_a_ref_and_every_listed_family_is_in_the_table(tf, r
         or (FAMILIES.match(name) and any(takes_state(tf, a) for a in op.input_arg))
     }
     assert len(needed) > 150
-    assert needed - EFFECTS.keys() == set()
-    assert STAGING_OPS.keys() == {name for name in registry if re.search("Stage|Unstage|^(Ordered)?Map[CPSI]", name)}
+    assert needed - RECORDS.keys() == set()
+    assert {name for name, record in RECORDS.items() if record.named_container} == {
+        name for name in registry if re.search("Stage|Unstage|^(Ordered)?Map[CPSI]", name)
+    }
 
 
 def test_updates_write_exactly_the_inputs_that_are_refs_or_handles(tf, registry):
-    updates = [op for op in registry.values() if op.name in EFFECTS and re.search("Assign|Apply|Scatter", op.name)]
+    updates = [op for op in registry.values() if op.name in RECORDS and re.search("Assign|Apply|Scatter", op.name)]
     assert len(updates) > 90
     assert not registry["ApplyAdam"].is_stateful
     for op in updates:
-        effect = EFFECTS[op.name]
-        written = [effect.role(place) is Role.WRITE for place in range(len(op.input_arg))]
+        effect = RECORDS[op.name]
+        written = [effect.roles[place : place + 1] == (Role.WRITE,) for place in range(len(op.input_arg))]
         if op.name != "TensorArrayScatterV2":  # its handle is a plain string
             assert written == [takes_state(tf, argument) for argument in op.input_arg], op.name
         assert effect.returns_ref == any(argument.is_ref for argument in op.output_arg), op.name
@@ -56,7 +59,7 @@ def test_updates_write_exactly_the_inputs_that_are_refs_or_handles(tf, registry)
 def test_every_op_that_makes_a_ref_is_known_to_make_state(registry):
     for op in registry.values():
         if any(a.is_ref for a in op.output_arg) and not any(a.is_ref for a in op.input_arg):
-            assert op.name in EFFECTS or any(attr.name == "shared_name" for attr in op.attr) or op.name == "FakeQueue"
+            assert op.name == "FakeQueue" or op.name in RECORDS
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 import asyncgraph as ag
-from asyncgraph.kernels.randomness import RANDOM_OPS
-from asyncgraph.kernels.table import TABLE
+from asyncgraph.ops.define import RECORDS
 
 pytestmark = pytest.mark.tensorflow
 
@@ -290,4 +289,6 @@ def test_every_kernel_is_compared():
     same_kernel = "Variable PlaceholderV2 RefExit RefNextIteration"
     no_twin = "PyFunc PyFuncStateless RandomShuffleQueueV2"
     built = {op.type for op in ag.get_default_graph().get_operations()}
-    assert TABLE.keys() - built - RANDOM_OPS == set(f"{imported} {same_kernel} {no_twin}".split())
+    assert {name for name, record in RECORDS.items() if record.kernel and not record.is_random} - built == set(
+        f"{imported} {same_kernel} {no_twin}".split()
+    )

@@ -1,1 +1,0 @@
-"""The TensorFlow-style functions that add ops to a graph."""

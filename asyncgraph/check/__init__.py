@@ -1,0 +1,1 @@
+"""Finds races by reading the graph, and works out fixes."""

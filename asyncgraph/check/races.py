@@ -1,0 +1,250 @@
+"""`find_races`: reports a run's races from its graph alone."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any
+
+from ..engine.request import feed_element, fetch_elements
+from ..graph import nest
+from ..graph.defaults import graph_of
+from ..graph.display import Displayed
+from ..graph.graph import Graph
+from ..graph.ops import Operation, Tensor
+from ..graph.records import Kind
+from ..graph.walk import reachable
+from ..program.accesses import Access, Accesses
+from ..program.collector import collector_paused
+from ..program.disjoint import DisjointSets
+from ..program.flow import READ_HALF, WRITE_HALF, Flow, Frame, Node
+from .advice import advise
+from .edges import EdgeFinder, Solution
+from .hazards import Hazards, Pair
+from .notes import Note, always_running, never_running
+from .reach import SEVERITIES, SUMMARY
+
+
+@dataclasses.dataclass(frozen=True)
+class RaceAccess:
+    """One side of a race."""
+
+    op: Operation
+    action: str  # what it does, in words
+    resource: str
+    path: tuple[Operation, ...]  # the ops that hand the variable to it, starting with the variable's own
+    assumed: bool  # its type is unknown and it takes a handle, so it is counted as a write
+
+
+@dataclasses.dataclass(frozen=True)
+class Fix:
+    edges: tuple[tuple[Operation, Operation], ...]  # (first, then)
+    serial_loops: tuple[str, ...]  # frames that need parallel_iterations=1
+    advice: tuple[str, ...]
+    verified: bool  # a second check, with all of the report's fixes made, no longer finds this race
+    _loops: tuple[Frame, ...] = dataclasses.field(default=(), repr=False)
+
+    def apply(self) -> None:
+        """Make the fix in the graph itself. It then holds for every run of these ops."""
+        for first, then in self.edges:
+            then._add_control_input(first)
+        for enter in (enter.operation for loop in self._loops for enter in loop.enters):
+            for op in enter.graph.get_operations():
+                if op.attrs.get("frame_name") == enter.attrs["frame_name"]:
+                    op.attrs = {**op.attrs, "parallel_iterations": 1}
+            enter.graph.plans.clear()
+
+    def __str__(self) -> str:
+        return "\n".join(self.advice)
+
+
+class Race:
+    """Racing accesses with one cause. `accesses` is the worst pair of them."""
+
+    def __init__(self, pairs: list[Pair], accesses: Accesses, fix: Callable[[Race], Fix], function: str | None) -> None:
+        self._pairs = sorted(pairs, key=lambda pair: (-pair.severity, pair.first.resource.kind is Kind.BUFFER))
+        self._accesses = accesses
+        self._find_fix = fix
+        worst = self._pairs[0]
+        self.severity = SEVERITIES[worst.severity]
+        self._is_summary = worst.severity == SUMMARY
+        self.kind = str(Kind.REF_VARIABLE if worst.first.resource.kind is Kind.BUFFER else worst.first.resource.kind)
+        self.resources = tuple(dict.fromkeys(pair.first.resource.name for pair in self._pairs))
+        self.ops = tuple(dict.fromkeys(access.node.operation for pair in self._pairs for access in pair[:2]))
+        self.accesses = self._describe(worst.first), self._describe(worst.second)
+        self.across_iterations = worst.loop is not None
+        self.function = function  # the library function that it lies in, if any
+
+    @functools.cached_property
+    def fix(self) -> Fix:
+        return self._find_fix(self)
+
+    def _describe(self, access: Access) -> RaceAccess:
+        path = _alias_path(self._accesses, access)
+        return RaceAccess(access.node.operation, _action(access), access.resource.name, path, access.assumed)
+
+    def _other_accesses(self) -> Iterator[RaceAccess]:
+        """One for each further line of the user's that takes part."""
+        seen = {access.op.site for access in self.accesses}
+        for access in (access for pair in self._pairs for access in pair[:2]):
+            if access.node.operation.site not in seen:
+                seen.add(access.node.operation.site)
+                yield self._describe(access)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Race ({self.severity}) on {self.resources[0]!r}: {self.accesses[0].op.name}, {self.accesses[1].op.name}>"
+        )
+
+
+class RaceReport(Displayed):
+    """`races` are worst first. Those of severity "summary" change no value, so they do not count against `clean`."""
+
+    def __init__(self, flow: Flow, function: str | None = None) -> None:
+        self._flow = flow
+        self._function = function
+        with collector_paused():
+            self._hazards = Hazards(flow)
+            groups = self._by_cause(self._hazards.pairs())
+        self.races = [Race(group, self._hazards.conflicts.accesses, self._fix, function) for group in groups]
+        if function is None:
+            self.races += [race for name, body in _bodies(flow) for race in RaceReport(body, name).races]
+        self.races.sort(key=lambda race: -race._pairs[0].severity)
+
+    @property
+    def clean(self) -> bool:
+        return all(race._is_summary for race in self.races)
+
+    def _races_outside(self) -> bool:
+        return any(race.kind == Kind.OUTSIDE and not race._is_summary for race in self.races)
+
+    @functools.cached_property
+    def notes(self) -> list[Note]:
+        return [*self._branch_notes, *never_running(self._flow.graph, self._flow.last_of)]
+
+    @functools.cached_property
+    def _branch_notes(self) -> list[Note]:
+        return list(always_running(self._hazards.conflicts))
+
+    @functools.cached_property
+    def _needed_by(self) -> dict[Node, int]:
+        """For each step, a mask of the fetches that need it."""
+        masks = dict.fromkeys(self._flow.nodes, 0)
+        for position, result in enumerate(self._flow.results):
+            if result is not None:
+                masks[result[0]] |= 1 << position
+        settled = None
+        while masks != settled:
+            settled = dict(masks) if self._flow.frames else masks
+            for node in reversed(self._flow.nodes):
+                for source in node.inputs + node.controls:
+                    masks[source] |= masks[node]
+        return masks
+
+    def _by_cause(self, pairs: list[Pair]) -> Iterable[list[Pair]]:
+        """Pairs have one cause if they share a resource, their two source lines, or their two fetches."""
+        sets = DisjointSets()
+        for place, pair in enumerate(pairs):
+            nodes = pair.first.node, pair.second.node
+            causes: list[Hashable] = [pair.first.resource.name, frozenset(_origin(node.operation) for node in nodes)]
+            if len(fetches := frozenset(self._needed_by[node] for node in nodes)) == 2:
+                causes.append(fetches)
+            for cause in causes:
+                sets.join(place, (cause, pair.severity == SUMMARY))
+        groups: dict[Hashable, list[Pair]] = {}
+        for place, pair in enumerate(pairs):
+            groups.setdefault(sets.find(place), []).append(pair)
+        return groups.values()
+
+    @functools.cached_property
+    def _solution(self) -> Solution:
+        return EdgeFinder(self._hazards).solve()
+
+    @functools.cached_property
+    def _shares(self) -> dict[Race, Solution]:
+        """The solution, dealt out to the races."""
+        own = [race for race in self.races if race.function == self._function]
+        shares = {race: Solution({}, {}, []) for race in own}
+        owners = {(name, race._is_summary): shares[race] for race in own for name in race.resources}
+
+        def owner(pair: Pair) -> Solution:
+            name, is_summary = pair.first.resource.name, pair.severity == SUMMARY
+            return owners.get((name, is_summary)) or owners.get((name, not is_summary)) or shares[own[0]]
+
+        for edge, pair in self._solution.edges.items():
+            owner(pair).edges[edge] = pair
+        for loop, pairs in self._solution.serial.items():
+            for pair in pairs:
+                owner(pair).serial[loop] = pairs
+        for pair in self._solution.unsolved:
+            owner(pair).unsolved.append(pair)
+        return shares
+
+    def _fix(self, race: Race) -> Fix:
+        share = self._shares[race]
+        edges, loops = sorted(share.edges, key=lambda edge: (edge[1].index, edge[0].index)), tuple(share.serial)
+        advice = advise(self._hazards, self._needed_by, race._pairs, edges, loops, share.unsolved)
+        return Fix(
+            tuple((first.operation, then.operation) for first, then in edges),
+            tuple(loop.name for loop in loops),
+            tuple(advice or ["The fixes for the other findings order this one too."]),
+            not share.unsolved,
+            loops,
+        )
+
+    def __repr__(self) -> str:
+        return f"<RaceReport: {len(self.races)} races>"
+
+    def __str__(self) -> str:
+        from .diagnostics import report_text
+
+        return report_text(self)
+
+
+def find_races(fetches: Any, feeds: Iterable[Any] = (), graph: Graph | None = None) -> RaceReport:
+    """The races in a run of `fetches`. Nothing is run. `feeds` lists the fed tensors; a feed_dict will do."""
+    graph = graph or graph_of(nest.flatten(fetches))
+    keys = [feeds] if isinstance(feeds, str | Tensor) else nest.flatten(list(feeds or ()))
+    fed = tuple(dict.fromkeys(feed_element(graph, key) for key in keys))
+    with collector_paused():
+        return RaceReport(Flow(graph, fetch_elements(graph, fetches), fed))
+
+
+def _bodies(flow: Flow) -> Iterator[tuple[str, Flow]]:
+    """The library functions that the run calls, directly or not."""
+    pending, seen = [flow], set()
+    while pending:
+        for op in pending.pop().last_of:
+            for call in op.attrs.get("_calls", ()):
+                if call.name not in seen and call.body:
+                    seen.add(call.name)
+                    pending.append(Flow(call.body[0].graph, call.body, ()))
+                    yield call.name, pending[-1]
+
+
+def _origin(op: Operation) -> Hashable:
+    return op.site or re.sub(r"_\d+$", "", op.name.partition("/")[0])
+
+
+def _action(access: Access) -> str:
+    node, kind = access.node, access.resource.kind
+    if kind is Kind.MERGE:
+        return "offers a value to the Merge"
+    if kind is Kind.BUFFER:
+        return "gives it a new buffer" if access.writes else "takes its buffer" if node.is_op else "is fetched"
+    if node.part == WRITE_HALF or (node.part == READ_HALF and access.position == 0):
+        return "reads it, then writes it, unlocked"
+    if access.resource.facet or kind is Kind.REORDERING_QUEUE:
+        return "changes it" if access.writes else "looks at it"
+    return "writes it" if access.writes else "reads it"
+
+
+def _alias_path(accesses: Accesses, access: Access) -> tuple[Operation, ...]:
+    def carrier(node: Node) -> list[Node]:
+        return [node.inputs[place] for place in accesses.carrying(node, access.resource.name)[:1]]
+
+    path = list(reachable([access.node.inputs[access.position]] if access.position >= 0 else [], carrier))
+    ops = dict.fromkeys(node.operation for node in reversed(path))
+    return tuple(op for op in ops if op is not access.node.operation)

@@ -1,0 +1,1 @@
+"""Runs things: the machine, the scheduler, the event loop, threads and traces."""

@@ -1,1 +1,0 @@
-"""TensorFlow's sub-namespaces: `train`, `summary`, `random` and the like."""

@@ -1,1 +1,0 @@
-"""Plans a run, steps it, and knows which steps conflict."""

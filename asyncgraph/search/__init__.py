@@ -1,0 +1,1 @@
+"""Finds outcomes by running."""

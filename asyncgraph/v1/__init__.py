@@ -1,0 +1,1 @@
+"""TensorFlow 1's higher names, and the stand-in that answers to `import tensorflow`."""
