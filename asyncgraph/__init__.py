@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from .interop.importing import import_graph_def as import_graph_def
     from .search.exploration import Exploration as Exploration
     from .search.exploration import Outcome as Outcome
+    from .search.functions import explore as explore
+    from .search.functions import run as run
 else:
 
     def __getattr__(name: str) -> Any:

@@ -27,6 +27,7 @@ from .ops.functions import *
 from .ops.loops import *
 from .ops.math import *
 from .ops.matrices import *
+from .ops.pipelines import *
 from .ops.queues import *
 from .ops.randomness import *
 from .ops.reductions import *
@@ -47,6 +48,8 @@ bool, object, double, half, newaxis = _dtypes.bool_, _dtypes.object_, _dtypes.fl
 
 # These need modules that most programs never use, so they load on demand.
 _ON_DEMAND = {
+    "run": ".search.functions",
+    "explore": ".search.functions",
     "Exploration": ".search.exploration",
     "Outcome": ".search.exploration",
     "Race": ".check.races",

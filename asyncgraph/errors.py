@@ -10,10 +10,12 @@ __all__ = [
     "CancelledError",
     "DataLossError",
     "DeadlineExceededError",
+    "DeadlockError",
     "FailedPreconditionError",
     "GraphFileError",
     "InternalError",
     "InvalidArgumentError",
+    "LimitError",
     "MissingExtraError",
     "NotFoundError",
     "OpError",
@@ -148,6 +150,14 @@ class ScheduleError(ValueError):
     """A schedule is malformed, or does not fit the run."""
 
 
+class DeadlockError(RuntimeError):
+    """In a controlled scope, everything waits and nothing is outstanding. The message says who waits for what."""
+
+
+class LimitError(RuntimeError):
+    """A program in a controlled scope met the limit on steps or time, so it may never end."""
+
+
 class TraceLimitError(RuntimeError):
     """The run was too long for its trace to be kept whole."""
 
@@ -162,3 +172,7 @@ class MissingExtraError(ImportError):
     @classmethod
     def needed(cls, feature: str, extra: str) -> MissingExtraError:
         return cls(f"{feature} needs the '{extra}' extra. In the asyncgraph checkout, run: pip install '.[{extra}]'")
+
+
+class AgentError(RuntimeError):
+    """The interpreter could not be started, lacks TensorFlow, or died."""

@@ -1,121 +1,78 @@
-"""`@pytest.mark.schedules`. pytest always loads this module, so it imports the rest only for a marked test."""
+"""`@pytest.mark.schedules`. pytest always loads this module, so it imports the rest only for a test that needs it."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
+import importlib
 import inspect
-import itertools
-import os
-import shlex
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from typing import Any
 
 import pytest
 
-_SEED = "asyncgraph_seed"
-_ACTIVE = pytest.StashKey[contextlib.ExitStack]()
+_RUNNER = "asyncgraph.testing.marked"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption(
-        "--asyncgraph-seed", type=int, metavar="N", help="run tests marked `schedules` under this seed only"
+    add = parser.getgroup("asyncgraph").addoption
+    add("--asyncgraph-seeds", type=int, metavar="N", help="run every async test under N seeds, as if it were marked")
+    add("--asyncgraph-policy", metavar="P", help="the policy for those, and for markers that name none")
+    add(
+        "--asyncgraph-fault",
+        action="append",
+        choices=["delay", "timeout", "cancel"],
+        help="likewise, a fault to inject",
     )
+    add("--asyncgraph-seed", type=int, metavar="N", help="run tests marked `schedules` under this seed only")
+    add("--asyncgraph-schedule", metavar="S", help="with --asyncgraph-seed, follow a printed schedule")
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    description = "schedules(count=20, policy='adversarial'): run the test under that many asyncgraph seeds"
+    description = "schedules(count=20, policy='adversarial', faults=()): run the test under that many asyncgraph seeds"
     config.addinivalue_line("markers", description)
+    if (seeds := config.getoption("--asyncgraph-seeds")) is not None and seeds < 1:
+        raise pytest.UsageError("--asyncgraph-seeds must be 1 or more.")
 
 
-def _settings(count: int = 20, policy: Any = "adversarial") -> tuple[int, Any]:
-    if not isinstance(count, int) or count < 1:
-        raise TypeError(f"the count must be 1 or more, not {count!r}")
-    return count, policy
-
-
-def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    marker = metafunc.definition.get_closest_marker("schedules")
-    if marker is None:
-        return
-    try:
-        count, _ = _settings(*marker.args, **marker.kwargs)
-    except TypeError as error:
-        pytest.fail(f"Write @pytest.mark.schedules(50, policy='adversarial'): {error}", pytrace=False)
-    only = metafunc.config.getoption("--asyncgraph-seed")
-    if _SEED not in metafunc.fixturenames:
-        metafunc.fixturenames.append(_SEED)
-    metafunc.parametrize(_SEED, range(count) if only is None else [only], ids="seed{}".format)
-
-
-def _seed_of(item: pytest.Item) -> int | None:
-    seed: int | None = getattr(getattr(item, "callspec", None), "params", {}).get(_SEED)
-    return seed
-
-
-def _command(item: pytest.Item) -> str:
-    path = os.path.relpath(item.path, item.config.invocation_params.dir)
-    return shlex.join(["pytest", f"{path}::{item.nodeid.partition('::')[2]}", f"--asyncgraph-seed={_seed_of(item)}"])
-
-
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
-    """The governor takes charge before the fixtures, which may build graphs and sessions too."""
-    marker, seed = item.get_closest_marker("schedules"), _seed_of(item)
-    if marker is not None and seed is not None:
-        from .governor import Governor
-        from .graph.defaults import fresh_global_graph
-
-        governor = Governor(_settings(*marker.args, **marker.kwargs)[1], seed)
-        governor.how_to_repeat = _command(item)
-        stack = item.stash[_ACTIVE] = contextlib.ExitStack()
-        stack.enter_context(governor.in_charge())
-        stack.enter_context(fresh_global_graph())
-        if hasattr(getattr(item, "obj", None), "hypothesis"):
-            stack.enter_context(_restarting_each_example(item.obj.hypothesis, governor))  # type: ignore[attr-defined]
-    yield
-
-
-@contextlib.contextmanager
-def _restarting_each_example(handle: Any, governor: Any) -> Iterator[None]:
-    """An example must meet the same order whenever Hypothesis runs it, or its failure would be flaky."""
-    from .graph.defaults import fresh_global_graph
-
-    inner = handle.inner_test
-
-    def restart() -> contextlib.AbstractContextManager[None]:
-        governor.session_indices = itertools.count()
-        return fresh_global_graph()
-
-    def example(*arguments: Any, **keywords: Any) -> Any:
-        with restart():
-            return inner(*arguments, **keywords)
-
-    async def async_example(*arguments: Any, **keywords: Any) -> Any:
-        with restart():
-            return await inner(*arguments, **keywords)
-
-    handle.inner_test = functools.wraps(inner)(async_example if inspect.iscoroutinefunction(inner) else example)
-    try:
-        yield
-    finally:
-        handle.inner_test = inner
-
-
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
-    with item.stash.get(_ACTIVE, contextlib.ExitStack()):
-        yield
+def _is_governed(item: Any) -> bool:
+    if not isinstance(item, pytest.Function) or hasattr(item, "asyncgraph_seed"):
+        return False
+    if item.get_closest_marker("schedules") is not None:
+        return True
+    if not item.config.getoption("--asyncgraph-seeds"):
+        return False
+    function = getattr(getattr(item.obj, "hypothesis", None), "inner_test", item.obj)
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(inspect.unwrap(function))
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    """Items are copied, and not parametrized, since unittest's methods and single parameters can be marked too."""
     report = yield
-    if report.failed and _seed_of(item) is not None:
-        text = f"Repeat with: {_command(item)}"
-        add_section = getattr(report.longrepr, "addsection", None)
-        if add_section is None:
-            report.sections.append(("asyncgraph", text))
-        else:
-            add_section("asyncgraph", text)
+    if any(map(_is_governed, report.result)):
+        runner = importlib.import_module(_RUNNER)
+        if not collector.config.pluginmanager.is_registered(runner):
+            collector.config.pluginmanager.register(runner)
+        report.result = [
+            each for item in report.result for each in (runner.for_each_seed(item) if _is_governed(item) else [item])
+        ]
     return report
+
+
+@pytest.fixture
+def asyncgraph_seed(request: pytest.FixtureRequest) -> int | None:
+    """The seed under which a marked test is running."""
+    return getattr(request.node, "asyncgraph_seed", None)
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    sorts = [
+        sort
+        for report in terminalreporter.stats.get("", ())
+        if (sort := getattr(report, "asyncgraph_uncontrolled", None))
+    ]
+    for sort in sorted(set(sorts)):
+        terminalreporter.write_line(
+            f"asyncgraph: {sorts.count(sort)} tests ran on {sort}, whose waits the seeds do not control.", yellow=True
+        )

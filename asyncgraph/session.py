@@ -6,29 +6,30 @@ import contextlib
 import itertools
 import operator
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from . import policies
+from .engine.call import Call
+from .engine.current import UNSEEN_RUNS, current_scope
 from .engine.request import Request, make_request
-from .engine.run import Environment, Run
+from .engine.run import Environment
+from .engine.scope import Scope
 from .engine.store import Store
 from .engine.trace import Trace
-from .engine.waking import Traffic
-from .errors import OpError, ScheduleError
-from .governor import current_governor
+from .engine.waking import SessionRuns
+from .errors import OpError, ScheduleError, TraceLimitError
 from .graph import defaults, nest
 from .graph.graph import Graph
-from .policies.replay import Replay
-from .policies.setting import Setting
-from .program.schedule import Schedule
+from .policies.setting import Setting, fresh_seed
+from .program.schedule import parse_schedule
+from .search.budget import SEARCH_SECONDS, SEARCH_STATES, Budget
 
 if TYPE_CHECKING:
     from .search.exploration import Exploration
 
 Feeds = Mapping[Any, Any] | None
-MAX_SECONDS, MAX_STATES = 30.0, 1_000_000  # a search's default limits
 
 
 class Session:
@@ -60,24 +61,35 @@ class Session:
             raise ValueError(f"max_concurrency must be 1 or more, or None; got {max_concurrency}.")
         if backend not in (None, "asyncio", "trio"):
             raise ValueError(f"backend must be 'asyncio' or 'trio', not {backend!r}.")
-        governor = self._governor = current_governor()
+        scope = current_scope()
         self.graph = graph or defaults.get_default_graph()
-        self.policy = policy if policy is not None else governor.policy if governor else policies.DEFAULT
-        self._policy_name, self._start_policy = policies.resolve(self.policy)
-        self.seed = operator.index(seed if seed is not None else governor.seed if governor else fresh_seed())
-        self.data_seed = operator.index(data_seed if data_seed is not None else governor.data_seed if governor else 0)
+        if scope is None and UNSEEN_RUNS in os.environ:
+            with contextlib.suppress(OSError):
+                open(os.environ[UNSEEN_RUNS], "w").close()
+        self._chosen = policy, seed
+        self._join(scope)
+        self.data_seed = operator.index(data_seed if data_seed is not None else scope.data_seed if scope else 0)
         self.last_trace: Trace | None = None
-        self.index = next(governor.session_indices) if governor else 0
-        # A session with its own seed runs alike inside a command and outside.
-        self._run_indices = itertools.count(self.index << 32 if seed is None else 0)
-        self._background_indices = itertools.count(1 << 31)
         self._fetch_fed = self._fetches_fed if fetch_fed is None else fetch_fed
         self._timeout = getattr(config, "operation_timeout_in_ms", 0) / 1000 or None
-        self._environment = Environment(Store(self.data_seed), Traffic(max_concurrency), stall_timeout, backend)
+        self._environment = Environment(Store(self.data_seed), SessionRuns(max_concurrency), stall_timeout, backend)
         self._blocks = contextlib.ExitStack()
+
+    def _join(self, scope: Scope | None) -> None:
+        """Take the scope's policy and seed, where the session has none of its own. It may outlive many scopes."""
+        policy, seed = self._chosen
+        self._scope = scope
+        self.policy = policy if policy is not None else scope.policy if scope else policies.DEFAULT
+        self._policy = policies.resolve(self.policy)
+        self.seed = operator.index(seed if seed is not None else scope.seed if scope else fresh_seed())
+        self.index = next(scope.session_indices) if scope else 0
+        if seed is None or not hasattr(self, "_run_indices"):  # with its own seed it runs alike in any scope
+            self._run_indices = itertools.count(self.index << 32 if seed is None else 0)
+            self._background_indices = itertools.count(1 << 31)
 
     @property
     def graph_def(self) -> Any:
+        """The graph, as a GraphDef."""
         return self.graph.as_graph_def()
 
     def run(
@@ -93,11 +105,12 @@ class Session:
         """Run the ancestors of `fetches`, and return their values in the same nesting."""
         if options is not None and timeout is None:
             timeout = options.timeout_in_ms / 1000 or None
-        call = _Call(self, self._request(fetches, feed_dict), schedule, timeout)
+        request = self._request(fetches, feed_dict)
+        call = self._begin(request, schedule, timeout, False)
         try:
-            return call.succeeded(call.run.finish())
+            return self._end(request, call, call.finish())
         except Exception as error:
-            call.failed(error)
+            self._fail(request, call, error)
             raise
 
     async def run_async(
@@ -107,75 +120,116 @@ class Session:
         import anyio.lowlevel
 
         await anyio.lowlevel.checkpoint()
-        call = _Call(self, self._request(fetches, feed_dict), schedule, timeout)
+        request = self._request(fetches, feed_dict)
+        call = self._begin(request, schedule, timeout, True)
         try:
-            return call.succeeded(await call.run.finish_async())
+            return self._end(request, call, await call.finish_async())
         except Exception as error:
-            call.failed(error)
+            self._fail(request, call, error)
             raise
+
+    def _begin(self, request: Request, schedule: str | None, timeout: float | None, is_async: bool) -> Call:
+        if (scope := current_scope()) is not self._scope:
+            self._join(scope)
+        setting = Setting(request.plan, self._unset(request.plan), self.seed, next(self._run_indices))
+        limit = self._timeout if timeout is None else timeout
+        call = Call(request, setting, self._policy, self._environment, limit, scope, is_async)
+        imposed = scope.before_run(self, request, call.trace.setting) if scope else None
+        if (followed := imposed if schedule is None else parse_schedule(schedule)) is not None:
+            call.follow(followed)
+        return call
+
+    def _end(self, request: Request, call: Call, values: list[Any]) -> Any:
+        self.last_trace = call.trace
+        if self._scope is not None:
+            self._scope.after_run(self, request, call.trace, values)
+        return nest.pack(request.structure, values)
+
+    def _fail(self, request: Request, call: Call, error: Exception) -> None:
+        trace = self.last_trace = call.trace
+        if isinstance(error, OpError):
+            error.policy, error.seed = trace.policy, trace.seed
+        if not isinstance(error, ScheduleError) and not (self._scope and self._scope.is_trial):
+            again = f"Session(policy={trace.policy!r}, seed={trace.seed})"
+            if not isinstance(self.policy, str):  # its name makes no such policy again
+                with contextlib.suppress(TraceLimitError):
+                    again = f"session.run(..., schedule={trace.schedule!r})"
+            if call.followed is not None:
+                again = f"session.run(..., schedule={str(call.followed)!r})"
+            elif self._scope is not None:
+                again = self._scope.how_to_repeat or again
+            error.add_note(f"To repeat this order: {again}")
+        if self._scope is not None:
+            self._scope.after_run(self, request, trace, error)
 
     def _run_in_background(self, op: Any) -> None:
         """For queue runners: they may wait for ever, and must not shift the seeds of the script's runs."""
-        plan = self._request(op, None).plan
-        setting = Setting(plan, self._unset(plan), self.seed, next(self._background_indices))
-        trace = Trace(plan, setting.unset, self._policy_name, self.seed)
-        Run(trace, [], self._start_policy(setting), self._environment._replace(stall_timeout=None), None).finish()
+        request = self._request(op, None)
+        setting = Setting(request.plan, self._unset(request.plan), self.seed, next(self._background_indices))
+        environment = self._environment._replace(stall_timeout=None)
+        if (scope := current_scope()) is not None:
+            scope.background_run(self, request)
+        Call(request, setting, self._policy, environment, None, scope, False).finish()
 
     def explore(
         self,
         fetches: Any,
         feed_dict: Feeds = None,
         *,
-        max_seconds: float | None = MAX_SECONDS,
-        max_states: int | None = MAX_STATES,
+        max_seconds: float | None = SEARCH_SECONDS,
+        max_states: int | None = SEARCH_STATES,
         reset: Callable[[], Any] | None = None,
         progress: Callable[[int], None] | None = None,
+        observe: Callable[[], Any] | None = None,
+        faults: str | Iterable[str] = (),
     ) -> Exploration:
         """Every outcome that this run could have now. The session's state is left as it was.
 
-        If ops change state outside the graph, it is run again for each order, and `reset` is called first.
-        `progress` is called now and then with the number of states seen.
+        If it has Python ops that await or change outside state, it is run again for each order. `reset` is called
+        before each, and what `observe` returns after each is part of the outcome; both may be async. `progress` is
+        called now and then with the number of states seen.
         """
-        from .search.budget import Budget
-        from .search.explore import explore
+        from .search.graphs import GraphSearch
 
-        budget = Budget(max_seconds, max_states, progress)
-        return explore(self._request(fetches, feed_dict), self._environment, budget, reset)
+        search = GraphSearch(self._request(fetches, feed_dict), self._environment, reset, observe, faults)
+        return search.play(search.explore(Budget(max_seconds, max_states, progress)))
 
     async def explore_async(
         self,
         fetches: Any,
         feed_dict: Feeds = None,
         *,
-        max_seconds: float | None = MAX_SECONDS,
-        max_states: int | None = MAX_STATES,
+        max_seconds: float | None = SEARCH_SECONDS,
+        max_states: int | None = SEARCH_STATES,
         reset: Callable[[], Any] | None = None,
+        observe: Callable[[], Any] | None = None,
+        faults: str | Iterable[str] = (),
     ) -> Exploration:
         """`explore`, with async ops on the caller's loop."""
-        from .search.budget import Budget
-        from .search.explore import explore_async
+        from .search.graphs import GraphSearch
 
-        budget = Budget(max_seconds, max_states, None)
-        return await explore_async(self._request(fetches, feed_dict), self._environment, budget, reset)
+        search = GraphSearch(self._request(fetches, feed_dict), self._environment, reset, observe, faults)
+        return await search.play_async(search.explore(Budget(max_seconds, max_states, None)))
 
     def _request(self, fetches: Any, feed_dict: Feeds) -> Request:
-        if self._environment.traffic.closed:
+        if self._environment.runs.closed:
             raise RuntimeError("Attempted to use a closed Session.")
         try:
             return make_request(self.graph, fetches, feed_dict, self._fetch_fed)
         except OpError as error:
-            error.policy, error.seed = self._policy_name, self.seed
+            error.policy, error.seed = self._policy[0], self.seed
             raise
 
     def _unset(self, plan: Any) -> tuple[str, ...]:
         return self._environment.store.unset(plan.ref_variables) if plan.ref_variables else ()
 
     def as_default(self) -> contextlib.AbstractContextManager[Self]:
+        """Make this the session that `eval` and `run` use, for a `with` block."""
         return defaults.default_session(self)
 
     def close(self) -> None:
         """Runs that are still going raise CancelledError."""
-        self._environment.traffic.close()
+        self._environment.runs.close()
 
     def __enter__(self) -> Self:
         self._blocks.enter_context(self.graph.as_default())
@@ -205,51 +259,3 @@ class InteractiveSession(Session):
             defaults.interactive_sessions.remove(self)
             if self._sets_graph:
                 defaults.interactive_graphs.remove(self.graph)
-
-
-class _Call:
-    """What `run` and `run_async` share: the start of a run, and its two endings."""
-
-    __slots__ = ("replay", "request", "run", "session", "trace")
-
-    def __init__(self, session: Session, request: Request, schedule: str | None, timeout: float | None) -> None:
-        self.session, self.request = session, request
-        setting = Setting(request.plan, session._unset(request.plan), session.seed, next(session._run_indices))
-        imposed = session._governor.before_run(session, request, setting) if session._governor else None
-        followed = imposed if schedule is None else Schedule.parse(schedule)
-        self.replay = None if followed is None else Replay(followed, setting)
-        name = session._policy_name if followed is None else "schedule"
-        self.trace = Trace(request.plan, setting.unset, name, session.seed)
-        ready = self.replay or session._start_policy(setting)
-        limit = session._timeout if timeout is None else timeout
-        self.run = Run(self.trace, request.feeds, ready, session._environment, limit)
-        request.feeds.clear()  # so that they, too, are freed at their last use
-
-    def succeeded(self, values: list[Any]) -> Any:
-        if self.replay is not None:
-            self.replay.check_followed()
-        self._ended(values)
-        return nest.pack(self.request.structure, values)
-
-    def failed(self, error: Exception) -> None:
-        trace = self.trace
-        if isinstance(error, OpError):
-            error.policy, error.seed = trace.policy, trace.seed
-        if not isinstance(error, ScheduleError):
-            again = f"Session(policy={trace.policy!r}, seed={trace.seed})"
-            if self.replay is not None:
-                again = f"session.run(..., schedule={str(self.replay.schedule)!r})"
-            elif self.session._governor is not None:
-                again = self.session._governor.how_to_repeat or again
-            error.add_note(f"To repeat this order: {again}")
-        self._ended(error)
-
-    def _ended(self, result: list[Any] | Exception) -> None:
-        session = self.session
-        session.last_trace = self.trace
-        if session._governor is not None:
-            session._governor.after_run(session, self.request, self.trace, result)
-
-
-def fresh_seed() -> int:
-    return int.from_bytes(os.urandom(4)) >> 1

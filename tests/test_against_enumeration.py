@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import asyncgraph as ag
 from asyncgraph.engine import overlap, plan
 from asyncgraph.engine import run as driver
-from asyncgraph.search import explore as exploring
+from asyncgraph.search import graphs as exploring
 from asyncgraph.testing import programs
 
 KINDS = {
@@ -106,9 +106,9 @@ def test_sending_every_kernel_to_a_thread_changes_nothing(kind, data, policy, se
     inline, fetches = program.start(policy=policy, seed=seed, stall_timeout=0)
     expected = ran(inline, fetches)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plan, "_may_be_large", lambda tensor: True)
+        patch.setattr(plan, "_may_be_heavy", lambda op: True)
         for module in (driver, overlap):
-            patch.setattr(module, "should_suspend", lambda task, arguments: True)
+            patch.setattr(module, "should_suspend", lambda *arguments: True)
         threaded, fetches = program.start(policy=policy, seed=seed, stall_timeout=0)
         try:
             values = anyio.run(threaded.run_async, fetches)

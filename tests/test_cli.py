@@ -126,7 +126,8 @@ def test_explore_finds_a_race_that_only_a_later_call_shows(tmp_path):
 STATUSES = {
     "x = tf.Variable(1); s = tf.Session(); s.run(x.initializer); s.run(tf.assign_add(x, 1))": (0, 0),
     "x = tf.Variable(1); s = tf.Session(); s.run(x.initializer); s.run([x.assign(2), x * 2])": (1, 1),
-    "tf.Session().run(tf.constant(1)); raise ValueError": (2, 2),
+    "tf.Session().run(tf.constant(1)); raise ValueError": (3, 3),
+    "raise ValueError": (2, 2),
     "pass": (3, 3),
     "tf.Session().run([tf.py_func(list, [], []), tf.py_func(list, [], [])])": (3, 1),
 }

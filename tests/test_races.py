@@ -125,7 +125,7 @@ def test_a_finding_shows_lines_alias_path_and_what_to_create_where():
     assert report.races[0].fix.edges == ((total.op, update.op),)
     assert "reads it, through x -> x/read -> Reshape" in str(report)
     assert "| total = ag.reduce_sum" in str(report)
-    assert "with tf.control_dependencies([total]):\n        update = ag.assign(x, [3, 4])" in str(report.races[0].fix)
+    assert "with ag.control_dependencies([total]):\n        update = ag.assign(x, [3, 4])" in str(report.races[0].fix)
     assert "alone will also run" not in str(report)
 
 

@@ -13,7 +13,7 @@ from asyncgraph.cli import recording
 from asyncgraph.cli.main import main
 from asyncgraph.cli.status import BadInput
 from asyncgraph.graph import nest
-from asyncgraph.interop.files import MAX_BINARY_BYTES, read_graph_file, write_graph_file
+from asyncgraph.interop.files import MAX_BINARY_BYTES, graph_file_bytes, read_graph_file
 
 ROWS = json.loads((GRAPHS / "expected.json").read_text())
 
@@ -49,7 +49,9 @@ def test_without_fetches_it_chooses_or_suggests():
 
 
 def test_a_saved_model_is_read_by_file_or_directory(tmp_path):
-    write_graph_file(read_graph_file(GRAPHS / "made_gan.meta"), tmp_path / "saved_model.pb")
+    (tmp_path / "saved_model.pb").write_bytes(
+        graph_file_bytes(read_graph_file(GRAPHS / "made_gan.meta"), tmp_path / "saved_model.pb")
+    )
     for path in (tmp_path, tmp_path / "saved_model.pb"):
         assert check(path, ["train_critic", "train_maker"]).exit_code == 1
     assert check(tmp_path, ["train_critic"], "--fix", tmp_path / "saved_model.pb").exit_code == 2

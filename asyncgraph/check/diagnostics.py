@@ -6,9 +6,11 @@ import itertools
 from typing import Any
 
 from ..graph.ops import Operation
+from ..graph.records import Kind
 from ..text import listing, plural, printable, shorten
 from .notes import Note
 from .races import Race, RaceAccess, RaceReport
+from .verdicts import Evidence
 
 _CONSEQUENCES = {
     "state": "the order decides what is stored, or whether the run fails",
@@ -30,12 +32,14 @@ def source_lines(op: Operation) -> list[str]:
     return [f"  --> {printable(str(op.site))}", f"   | {shorten(printable(op.site.source), 160)}"]
 
 
-def _access_lines(access: RaceAccess, name_resource: bool) -> list[str]:
+def _access_lines(access: RaceAccess, name_resource: bool, is_outside: bool) -> list[str]:
     action = access.action.replace(" it", f" {access.resource!r}", 1) if name_resource else access.action
     through = f", through {' -> '.join(_ends([op.name for op in access.path]))}" if len(access.path) > 1 else ""
     kind = "" if access.op.type in access.op.name else f" ({access.op.type})"
     lines = [*source_lines(access.op), printable(f"   = {access.op.name!r}{kind} {action}{through}")]
-    if access.assumed:
+    if access.assumed and is_outside:
+        lines.append("   = its key is known only in the run, so it is taken as possibly equal to the others")
+    elif access.assumed:
         lines.append("   = this is assumed: the op type is unknown, and it takes the resource's handle")
     return lines
 
@@ -45,19 +49,33 @@ def _ends(names: list[str]) -> list[str]:
 
 
 def race_text(race: Race) -> str:
-    lines = [f"{'note' if race._is_summary else 'race'}[{race.severity}]: {headline(race)}"]
+    lines = [f"{'note' if race._is_summary else 'race'}[{race.code}]: {headline(race)}"]
     first, second = race.accesses
-    is_self_race = race.across_iterations and first.op is second.op
+    is_self_race = first.op is second.op
     for access in (
         (first,) if is_self_race else (first, second, *itertools.islice(race._other_accesses(), _FURTHER_LINES))
     ):
-        lines += _access_lines(access, len(race.resources) > 1)
-    if race.across_iterations:
+        lines += _access_lines(access, len(race.resources) > 1, race.kind == Kind.OUTSIDE)
+    if race._calls:
+        calls = [
+            f"{site}: {shorten(site.source, 80)}" if site else "a library's thread"
+            for site in dict.fromkeys(race._calls)
+        ]
+        lines.append(
+            f"  no start, join or lock orders {'these calls' if calls[1:] else 'this call'} in different "
+            "threads or tasks:"
+        )
+        lines += [printable(f"    {call}") for call in calls]
+    elif race.code == "dataset" or (is_self_race and not race.across_iterations):
+        lines.append("  nothing orders the calls for one element and those for the next")
+    elif race.across_iterations:
         lines.append("  nothing orders one iteration of the loop before the next")
     else:
         among = f" (the first two of {len(race.ops)} ops)" if len(race.ops) > 2 else ""
         lines.append(f"  no path of edges orders these{among}")
-    maker = race._accesses.makers.get(race._pairs[0].first.resource._replace(facet=""))
+    if race.only_when:
+        lines.append(printable("  only when " + " and ".join(f"{name!r} is {value}" for name, value in race.only_when)))
+    maker = race._sides[0].conflicts.accesses.makers.get(race._pairs[0].first.resource._replace(facet=""))
     if maker is not None and maker.site is not None:
         lines.append(printable(f"  {maker.name!r} was made at {maker.site}"))
     fix = race.fix
@@ -78,6 +96,7 @@ def note_text(note: Note) -> str:
 
 def report_text(report: RaceReport) -> str:
     findings = [*map(race_text, report.races), *map(note_text, report.notes)]
+    findings += Evidence(assumptions=list(report.assumptions)).lines()
     return "\n\n".join(findings if report.races else ["No race.", *findings])
 
 
@@ -90,6 +109,9 @@ def race_json(race: Race) -> dict[str, Any]:
     fix = race.fix
     return {
         "severity": race.severity,
+        "code": race.code,
+        "only_when": dict(race.only_when),
+        "calls": [site and site._asdict() for site in race._calls],
         "kind": race.kind,
         "resources": list(race.resources),
         "ops": [op.name for op in race.ops],
@@ -105,6 +127,8 @@ def race_json(race: Race) -> dict[str, Any]:
             "serial_loops": list(fix.serial_loops),
             "advice": list(fix.advice),
             "verified": fix.verified,
+            "edits": [edit._asdict() for edit in fix.edits],
+            "other_edits": [edit._asdict() for edit in fix.other_edits],
         },
     }
 

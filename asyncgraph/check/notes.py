@@ -16,9 +16,18 @@ from .hazards import is_initializer
 
 @dataclasses.dataclass(frozen=True)
 class Note:
+    """Something that is no race, but is rarely meant."""
+
     kind: str  # "always-runs" or "never-runs"
     message: str
     ops: tuple[Operation, ...]
+
+    def detached(self) -> Note:
+        """With stand-ins for its ops, so that it does not keep their graph alive."""
+        ops = [Operation(Graph(), op.name, op.type, (), (), {}, None) for op in self.ops[:100]]
+        for op, original in zip(ops, self.ops, strict=False):
+            op.site = original.site
+        return dataclasses.replace(self, ops=tuple(ops))
 
 
 def always_running(conflicts: Conflicts) -> Iterator[Note]:

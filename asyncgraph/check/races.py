@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from ..engine.request import feed_element, fetch_elements
@@ -15,16 +16,26 @@ from ..graph.display import Displayed
 from ..graph.graph import Graph
 from ..graph.ops import Operation, Tensor
 from ..graph.records import Kind
+from ..graph.sites import Site
 from ..graph.walk import reachable
 from ..program.accesses import Access, Accesses
 from ..program.collector import collector_paused
 from ..program.disjoint import DisjointSets
 from ..program.flow import READ_HALF, WRITE_HALF, Flow, Frame, Node
-from .advice import advise
+from .advice import Adviser, optimizer_of
 from .edges import EdgeFinder, Solution
-from .hazards import Hazards, Pair
+from .hazards import NOTHING_KNOWN, Hazards, Known, Pair
 from .notes import Note, always_running, never_running
 from .reach import SEVERITIES, SUMMARY
+from .source import Edit
+from .verdicts import undeclared_ops
+
+_FLAGS = 4  # placeholders whose values are tried
+
+_IN_A_DATASET = (
+    "No control edge reaches into a dataset, which runs its functions when it likes. Make the function use no variable "
+    "that changes, or pass num_parallel_calls=None and do not prefetch."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,11 +51,18 @@ class RaceAccess:
 
 @dataclasses.dataclass(frozen=True)
 class Fix:
+    """What ends a race: `edges` and `serial_loops` in the graph, or `advice` and `edits` in the source.
+
+    `other_edits` give the opposite order, where that is possible too.
+    """
+
     edges: tuple[tuple[Operation, Operation], ...]  # (first, then)
     serial_loops: tuple[str, ...]  # frames that need parallel_iterations=1
     advice: tuple[str, ...]
     verified: bool  # a second check, with all of the report's fixes made, no longer finds this race
     _loops: tuple[Frame, ...] = dataclasses.field(default=(), repr=False)
+    edits: tuple[Edit, ...] = ()
+    other_edits: tuple[Edit, ...] = ()
 
     def apply(self) -> None:
         """Make the fix in the graph itself. It then holds for every run of these ops."""
@@ -61,15 +79,28 @@ class Fix:
 
 
 class Race:
-    """Racing accesses with one cause. `accesses` is the worst pair of them."""
+    """Racing accesses with one cause. `accesses` is the worst pair of them.
 
-    def __init__(self, pairs: list[Pair], accesses: Accesses, fix: Callable[[Race], Fix], function: str | None) -> None:
+    `severity` is "state", "fetch" or "summary". `code` is that, or "threads" or "dataset". `kind` and `resources` say
+    what is shared, and `ops` who shares it.
+    """
+
+    def __init__(
+        self,
+        pairs: list[Pair],
+        sides: Sequence[Hazards],
+        fix: Callable[[Race], Fix],
+        function: str | None = None,
+        code: str | None = None,
+    ) -> None:
         self._pairs = sorted(pairs, key=lambda pair: (-pair.severity, pair.first.resource.kind is Kind.BUFFER))
-        self._accesses = accesses
+        self._sides = sides  # one run, or those of two calls
         self._find_fix = fix
+        self._calls: Sequence[Site | None] = ()  # for a race between two
         worst = self._pairs[0]
         self.severity = SEVERITIES[worst.severity]
         self._is_summary = worst.severity == SUMMARY
+        self.code = code or self.severity
         self.kind = str(Kind.REF_VARIABLE if worst.first.resource.kind is Kind.BUFFER else worst.first.resource.kind)
         self.resources = tuple(dict.fromkeys(pair.first.resource.name for pair in self._pairs))
         self.ops = tuple(dict.fromkeys(access.node.operation for pair in self._pairs for access in pair[:2]))
@@ -79,10 +110,36 @@ class Race:
 
     @functools.cached_property
     def fix(self) -> Fix:
+        """What ends it."""
         return self._find_fix(self)
 
+    @functools.cached_property
+    def only_when(self) -> tuple[tuple[str, bool], ...]:
+        """The boolean placeholders, with their values, without which there is no such race."""
+        hazards, found = self._sides[0], []
+        switched = {guard.source.operation for n in hazards.flow.nodes for guard in hazards.conflicts.conditions.of(n)}
+        flags = [
+            op.outputs[0]
+            for op in sorted(switched, key=lambda op: op.id)
+            if op.record.is_placeholder or op.outputs[0] in hazards.flow.feeds
+        ]
+        for flag, value in itertools.product(
+            flags[:_FLAGS] if self.code == self.severity and not hazards.known.truths else (), (False, True)
+        ):
+            pairs = Hazards(hazards.flow, hazards.known._replace(truths=((flag, value),))).pairs()
+            if not any(pair.first.resource.name in self.resources for pair in pairs):
+                found.append((flag.op.name, not value))
+        return tuple(found)
+
+    def _accesses_of(self, access: Access) -> Accesses:
+        return next(
+            side.conflicts.accesses
+            for side in self._sides
+            if access.node in side.conflicts.by_node or side is self._sides[-1]
+        )
+
     def _describe(self, access: Access) -> RaceAccess:
-        path = _alias_path(self._accesses, access)
+        path = _alias_path(self._accesses_of(access), access)
         return RaceAccess(access.node.operation, _action(access), access.resource.name, path, access.assumed)
 
     def _other_accesses(self) -> Iterator[RaceAccess]:
@@ -102,19 +159,29 @@ class Race:
 class RaceReport(Displayed):
     """`races` are worst first. Those of severity "summary" change no value, so they do not count against `clean`."""
 
-    def __init__(self, flow: Flow, function: str | None = None) -> None:
+    def __init__(self, flow: Flow, function: str | None = None, known: Known = NOTHING_KNOWN) -> None:
         self._flow = flow
         self._function = function
         with collector_paused():
-            self._hazards = Hazards(flow)
+            self._hazards = Hazards(flow, known)
             groups = self._by_cause(self._hazards.pairs())
-        self.races = [Race(group, self._hazards.conflicts.accesses, self._fix, function) for group in groups]
+        self.races = [Race(group, [self._hazards], self._fix, function) for group in groups]
+        for group in self._by_cause(list(self._hazards.dataset_pairs())):
+            self.races.append(
+                Race(group, [self._hazards], lambda _: Fix((), (), (_IN_A_DATASET,), False), function, "dataset")
+            )
         if function is None:
             self.races += [race for name, body in _bodies(flow) for race in RaceReport(body, name).races]
         self.races.sort(key=lambda race: -race._pairs[0].severity)
 
     @property
+    def assumptions(self) -> tuple[str, ...]:
+        """What `clean` rests on."""
+        return tuple(filter(None, [undeclared_ops(self._flow)]))
+
+    @property
     def clean(self) -> bool:
+        """Whether no race can change a value or the state."""
         return all(race._is_summary for race in self.races)
 
     def _races_outside(self) -> bool:
@@ -122,6 +189,7 @@ class RaceReport(Displayed):
 
     @functools.cached_property
     def notes(self) -> list[Note]:
+        """Things that are no race, but are rarely meant."""
         return [*self._branch_notes, *never_running(self._flow.graph, self._flow.last_of)]
 
     @functools.cached_property
@@ -160,12 +228,18 @@ class RaceReport(Displayed):
 
     @functools.cached_property
     def _solution(self) -> Solution:
+        if len({optimizer_of(op) for op in self._flow.last_of if op.record.is_optimizer}) > 1:  # all gradients first
+            return EdgeFinder(self._hazards, lambda node: (node.operation.record.is_optimizer, node.index)).solve()
         return EdgeFinder(self._hazards).solve()
+
+    @functools.cached_property
+    def _adviser(self) -> Adviser:
+        return Adviser(self._hazards, self._needed_by)
 
     @functools.cached_property
     def _shares(self) -> dict[Race, Solution]:
         """The solution, dealt out to the races."""
-        own = [race for race in self.races if race.function == self._function]
+        own = [race for race in self.races if race.function == self._function and race.code != "dataset"]
         shares = {race: Solution({}, {}, []) for race in own}
         owners = {(name, race._is_summary): shares[race] for race in own for name in race.resources}
 
@@ -185,13 +259,17 @@ class RaceReport(Displayed):
     def _fix(self, race: Race) -> Fix:
         share = self._shares[race]
         edges, loops = sorted(share.edges, key=lambda edge: (edge[1].index, edge[0].index)), tuple(share.serial)
-        advice = advise(self._hazards, self._needed_by, race._pairs, edges, loops, share.unsolved)
+        advice = self._adviser.advise(race._pairs, edges, loops, share.unsolved)
         return Fix(
             tuple((first.operation, then.operation) for first, then in edges),
             tuple(loop.name for loop in loops),
-            tuple(advice or ["The fixes for the other findings order this one too."]),
+            tuple(each.text for each in advice) or ("The fixes for the other findings order this one too.",),
             not share.unsolved,
             loops,
+            *(
+                tuple(edit for each in advice if each.is_alternative is other for edit in each.edits)
+                for other in (False, True)
+            ),
         )
 
     def __repr__(self) -> str:
@@ -201,6 +279,14 @@ class RaceReport(Displayed):
         from .diagnostics import report_text
 
         return report_text(self)
+
+
+def report_on(flow: Flow, known: Known = NOTHING_KNOWN) -> RaceReport:
+    """Made once for each flow."""
+    if known not in flow.memo:
+        flow.memo[known] = RaceReport(flow, known=known)
+    report: RaceReport = flow.memo[known]
+    return report
 
 
 def find_races(fetches: Any, feeds: Iterable[Any] = (), graph: Graph | None = None) -> RaceReport:

@@ -2,112 +2,203 @@
 
 from __future__ import annotations
 
+import collections
+import dataclasses
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from ..check.diagnostics import note_json, note_text, race_json, race_text
+from ..agent.hosting import Ending
+from ..check.diagnostics import note_json, race_json
 from ..check.notes import Note, never_running
 from ..check.races import Race, find_races
+from ..check.verdicts import STABLE, Evidence
+from ..graph.sites import Site
 from ..text import listing, plural, printable
+from .accepting import Baseline, Finding
 from .calls import CallWatcher
-from .output import check_output_path, report, report_json, stdout_to_stderr, writing
+from .output import check_output_path, remark, report, report_json, rule, write
+from .review import as_github, as_sarif
 from .script import Script, is_script
-from .status import STABLE, UNSTABLE, VERDICTS, BadInput
+from .status import STATUSES, BadInput
 
 if TYPE_CHECKING:
     from .saved import SavedRuns
 
 
-class _Checked(NamedTuple):
+@dataclasses.dataclass
+class _Checked:
     """A call site of a script, or a set of fetches of a saved graph."""
 
     heading: str
     where: dict[str, Any]
-    races: list[Race]
-    notes: list[Note]
+    findings: list[Finding]
 
 
-class _Findings(NamedTuple):
-    runs: list[_Checked]
-    notes: list[Note]
-    scope: str  # what was looked at, in words
-    status_if_clean: int = STABLE
-    fixed: Sequence[dict[str, Any]] = ()
+@dataclasses.dataclass
+class _Check:
+    target: Path
+    strict: bool
+    form: str
+    ignored: Sequence[str]
+    baseline: Baseline | None
+    assume_nothing: bool
+
+    def conclude(
+        self,
+        runs: list[_Checked],
+        notes: list[Note],
+        evidence: Evidence,
+        scope: str,
+        fixed: Sequence[dict[str, Any]] = (),
+        is_error: bool = False,
+    ) -> int:
+        others = _Checked("", {}, [Finding(note, None) for note in notes])
+        self._leave_out_accepted([*runs, others], evidence)
+        findings = [finding for run in (*runs, others) for finding in run.findings]
+        races = [finding.found for finding in findings if isinstance(finding.found, Race)]
+        failing = [race for race in races if self.strict or not race._is_summary]
+        evidence.varies = bool(failing)
+        verdict = "error" if is_error and not failing else evidence.verdict(self.assume_nothing)
+        if self.form == "json":
+            listed: list[dict[str, Any]] = [
+                race_json(each.found) | {"run": place}
+                for place, run in enumerate(runs)
+                for each in run.findings
+                if isinstance(each.found, Race)
+            ]
+            listed.sort(key=lambda race: ["state", "fetch", "summary"].index(race["severity"]))
+            noted = [note_json(each.found) for each in findings if isinstance(each.found, Note)]
+            report_json(
+                "check",
+                verdict,
+                evidence,
+                runs=[run.where for run in runs],
+                races=listed,
+                notes=noted,
+                fixed=list(fixed),
+            )
+        elif self.form != "text":
+            report((as_sarif if self.form == "sarif" else as_github)(findings, evidence, self.target))
+        else:
+            _print_text(runs, others, fixed)
+            summaries = (
+                f", and {plural(len(races) - len(failing), 'summary race')}" if len(races) > len(failing) else ""
+            )
+            found = plural(len(failing), "race") if failing else "no race"
+            report(
+                "\n".join(
+                    [f"{'clean' if verdict == STABLE else verdict}: {found}{summaries} in {scope}", *evidence.lines()]
+                )
+            )
+        return STATUSES[verdict]
+
+    def _leave_out_accepted(self, runs: list[_Checked], evidence: Evidence) -> None:
+        counts: collections.Counter[str] = collections.Counter()
+        for run in runs:
+            for finding in list(run.findings):
+                is_ignored = finding.code in self.ignored or finding.is_ignored()
+                if is_ignored or (self.baseline is not None and self.baseline.accepts(finding)):
+                    run.findings.remove(finding)
+                    counts["ignored" if is_ignored else "in the baseline"] += isinstance(finding.found, Race)
+        evidence.assume(
+            *(
+                f"{plural(count, 'race')} {how} {'does' if count == 1 else 'do'} no harm"
+                for how, count in counts.items()
+                if count
+            )
+        )
+        if self.baseline is not None and self.baseline.is_new:
+            self.baseline.save()
+            remark("wrote the baseline. From now on, only findings that it lacks are reported")
 
 
 def check_command(
     target: Path,
-    arguments: Sequence[str],
     fetches: Sequence[str],
     feeds: Sequence[str],
     fix: Path | None,
     strict: bool,
-    seed: int,
-    data_seed: int,
-    tensorflow: bool,
-    max_runs: int | None,
     as_json: bool,
+    form: str,
+    ignored: Sequence[str],
+    baseline: Path | None,
+    update_baseline: bool,
+    assume_nothing: bool,
+    quiet: bool,
+    **options: Any,
 ) -> int:
+    if update_baseline and baseline is None:
+        raise BadInput("--update-baseline needs --baseline FILE.")
+    if baseline is not None:
+        check_output_path(baseline, target)
+    form, script = "json" if as_json else form, Script.of(target, options)
+    check = _Check(
+        target, strict, form, ignored, Baseline(baseline, update_baseline) if baseline else None, assume_nothing
+    )
     if not is_script(target, fetches, feeds):
-        if arguments or tensorflow:
+        if script.arguments or (script.tensorflow and not script.python):
             raise BadInput("Arguments and --tensorflow are for scripts. Give each fetch its own --fetch.")
-        found = _check_file(target, fetches, feeds, fix)
-    elif fix:
+        return _check_file(check, fetches, feeds, fix)
+    if fix:
         raise BadInput("--fix is for saved graphs. For a script, follow the printed advice.")
-    else:
-        with stdout_to_stderr(as_json):
-            found = _check_script(Script(target, arguments, "random", seed, data_seed, tensorflow, max_runs))
-    races = [race for run in found.runs for race in run.races]
-    failing = [race for race in races if strict or not race._is_summary]
-    status = UNSTABLE if failing else found.status_if_clean
-    if as_json:
-        _print_json(found, status)
-        return status
-    _print_text(found)
-    summaries = f", and {plural(len(races) - len(failing), 'summary race')}" if len(races) > len(failing) else ""
-    word = "clean" if status == STABLE else VERDICTS[status]
-    report(f"{word}: {plural(len(failing), 'race') if failing else 'no race'}{summaries} in {found.scope}")
-    return status
-
-
-def _check_script(script: Script) -> _Findings:
     watcher = CallWatcher(script)
-    status, ending = watcher.closing(watcher.run_script())
-    runs = [
-        _Checked(
-            f"{place.heading()}  ({plural(place.calls, 'call')} examined)",
-            {"file": place.site.file, "line": place.site.line, "calls": place.calls, "examined": place.calls},
-            list(place.races.values()),
-            list(place.notes.values()),
+    watcher.set_output(quiet, form != "text")
+
+    def conclude(ending: Ending) -> int:
+        evidence = watcher.evidence(ending)
+        if not watcher.calls:
+            hint = "; for its waits and threads, use `asyncgraph explore`" * (
+                watcher.has_engaged or bool(watcher.uncontrolled)
+            )
+            evidence.doubt("the script never called Session.run" + hint)
+        if spawning := sorted({actor.label for actor in watcher.concurrent if actor.counts.get(".")}):
+            evidence.doubt(f"the tasks that {listing(spawning)} starts can end in any order; use `asyncgraph explore`")
+        runs = [
+            _Checked(
+                f"{place.heading()}  ({plural(place.calls, 'call')} examined)",
+                {"file": place.site.file, "line": place.site.line, "calls": place.calls, "examined": place.calls},
+                _findings(place.races.values(), place.notes.values(), place.site),
+            )
+            for place in watcher.sites.values()
+        ]
+        if form == "text" and not quiet:
+            rule("check")
+        notes = [] if ending.was_stopped or ending.status else watcher.idle_updates()
+        is_error = bool(ending.status) and not (watcher.calls or ending.was_interrupted or watcher.has_engaged)
+        return check.conclude(
+            runs,
+            notes,
+            evidence,
+            f"{plural(watcher.calls, 'run call')} at {plural(len(runs), 'site')}",
+            is_error=is_error,
         )
-        for place in watcher.sites.values()
-    ]
-    scope = f"{plural(watcher.calls, 'run call')} at {plural(len(runs), 'site')}{ending}"
-    return _Findings(runs, watcher.idle_updates(), scope, status)
+
+    return watcher.run_script(conclude)
 
 
-def _check_file(path: Path, fetches: Sequence[str], feeds: Sequence[str], fix: Path | None) -> _Findings:
+def _check_file(check: _Check, fetches: Sequence[str], feeds: Sequence[str], fix: Path | None) -> int:
     from .saved import open_saved
 
     if fix:
-        check_output_path(fix, path)
-    saved = open_saved(path, fetches, feeds)
-    runs = []
+        check_output_path(fix, check.target)
+    saved, runs = open_saved(check.target, fetches, feeds), []
     for checked in saved.reports:
         names = [fetch.name for fetch in checked._flow.fetches]
         heading = f"{'fetching' if fetches else 'chosen from the file:'} {listing(names, 8)}"
-        runs.append(_Checked(heading, {"fetches": names}, checked.races, checked._branch_notes))
-    running = {op for checked in saved.reports for op in checked._flow.last_of}
-    scope = f"{plural(len(runs), 'run')} of {printable(str(path))}"
+        runs.append(_Checked(heading, {"fetches": names}, _findings(checked.races, checked._branch_notes, None)))
+    running, evidence = {op for checked in saved.reports for op in checked._flow.last_of}, Evidence()
     if not fetches and len(saved.file.train_ops()) > 1:
-        scope += "; train ops were checked apart, so if one run fetches several, name each with --fetch"
-    return _Findings(runs, list(never_running(saved.graph, running)), scope, fixed=_fix(saved, fix) if fix else ())
+        evidence.assume("train ops were checked apart, so if one run fetches several, name each with --fetch")
+    scope = f"{plural(len(runs), 'run')} of {printable(str(check.target))}"
+    return check.conclude(
+        runs, list(never_running(saved.graph, running)), evidence, scope, _fix(saved, fix) if fix else ()
+    )
 
 
 def _fix(saved: SavedRuns, output: Path) -> list[dict[str, Any]]:
-    from ..interop.files import write_graph_file
+    from ..interop.files import graph_file_bytes
     from ..interop.library import load_for_analysis
     from ..interop.ordered_copy import ordered_copy
 
@@ -118,22 +209,22 @@ def _fix(saved: SavedRuns, output: Path) -> list[dict[str, Any]]:
         feeds = [tensor.name for tensor in checked._flow.feeds]
         again = find_races(copy.fetches, feeds, load_for_analysis(graph_def, [*copy.fetches, *feeds]))
         fixed.append({"file": str(output), "fetches": copy.fetches, "feeds": feeds, "races_left": len(again.races)})
-    with writing(output):
-        write_graph_file(saved.file, output)
+    write(output, graph_file_bytes(saved.file, output))
     return fixed
 
 
-def _print_text(found: _Findings) -> None:
+def _print_text(runs: list[_Checked], others: _Checked, fixes: Sequence[dict[str, Any]]) -> None:
     seen: set[str] = set()
-    for run in found.runs:
-        texts = [*map(race_text, run.races), *map(note_text, run.notes)]
+    for run in runs:
+        texts = [finding.text for finding in run.findings]
         fresh = [text for text in texts if text not in seen]
         seen.update(texts)
-        repeated = "  the same findings as above" if len(fresh) < len(texts) else "  no race" * (not run.races)
+        has_race = any(isinstance(finding.found, Race) for finding in run.findings)
+        repeated = "  the same findings as above" if len(fresh) < len(texts) else "  no race" * (not has_race)
         report("\n".join([run.heading, *[repeated] * bool(repeated), *(f"\n{text}" for text in fresh), ""]))
-    for note in found.notes:
-        report(note_text(note) + "\n")
-    for fixed in found.fixed:
+    for finding in others.findings:
+        report(finding.text + "\n")
+    for fixed in fixes:
         options = [word for name in fixed["fetches"] for word in ("--fetch", name)]
         options += [word for name in fixed["feeds"] for word in ("--feed", name)]
         left = f"{plural(fixed['races_left'], 'race')} that no edge can order" if fixed["races_left"] else "no race"
@@ -142,11 +233,5 @@ def _print_text(found: _Findings) -> None:
         report(f"  {printable(command)}\n")
 
 
-def _print_json(found: _Findings, status: int) -> None:
-    notes = [*(note for run in found.runs for note in run.notes), *found.notes]
-    races: list[dict[str, Any]] = [
-        race_json(race) | {"run": place} for place, run in enumerate(found.runs) for race in run.races
-    ]
-    races.sort(key=lambda race: ["state", "fetch", "summary"].index(race["severity"]))
-    runs = [run.where for run in found.runs]
-    report_json("check", status, runs=runs, races=races, notes=list(map(note_json, notes)), fixed=list(found.fixed))
+def _findings(races: Iterable[Race], notes: Iterable[Note], call: Site | None) -> list[Finding]:
+    return [Finding(race, call) for race in races] + [Finding(note, call) for note in notes]

@@ -2,90 +2,186 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, cast
 
-from ..check.races import RaceReport
+from ..agent.hosting import Ending
+from ..check.diagnostics import note_text
+from ..check.hazards import Known, is_initializer
+from ..check.notes import Note, never_running
+from ..check.races import report_on
+from ..check.verdicts import Evidence
+from ..engine.clock import real_time
 from ..engine.request import Request
 from ..engine.trace import Trace
 from ..graph.sites import Site
 from ..policies.setting import Setting
+from ..program.flow import Flow
 from ..reporting import page
 from ..reporting.dot import graphviz, render, to_dot
-from ..reporting.scene import Scene, run_scene
-from ..search.exploration import Exploration
+from ..reporting.page import Drawn
+from ..search.budget import Budget
+from ..search.graphs import GraphSearch
 from ..session import Session
-from ..text import listing, printable, shorten
-from .calls import CallSite
+from ..text import listing, printable, shorten, show_value
+from .calls import NO_LINE, CallSite, known_from
 from .explore import Explorer
-from .output import check_output_path, remark, writing
+from .output import check_output_path, remark, write
+from .programs import ProgramSearch
 from .script import Script, is_script
 from .status import BadInput
+from .tally import last_words
 
-_SEARCH_SECONDS, _SEARCH_STATES = 3.0, 100_000  # for each call site on the page
+if TYPE_CHECKING:
+    from ..interop.live import LiveCall
 
-
-class _Drawn(NamedTuple):
-    title: str
-    report: RaceReport
-    scene: Scene
-    outcomes: dict[str, Any] | None = None
-    line: int | None = None
-
-    def interest(self) -> tuple[int, bool, int]:
-        worst = max((race._pairs[0].severity for race in self.report.races), default=0)
-        return worst, not self.report._hazards.initializers, len(self.report._flow.nodes)
+_SEARCH_SECONDS, _SEARCH_STATES = 3.0, 100_000  # for each distinct call, and for the whole program
+_PROGRAM_SECONDS = 10.0
+_SEARCHED_CALLS = 20  # of one kind, until one varies
+_DRAWN_CALLS, _TIMELINE_STEPS = 40, 600  # calls without a race are left out past the first
+_NOT_SEARCHED = (
+    "Its outcomes are not listed, since a search would call its Python functions again. `asyncgraph explore` does."
+)
 
 
 class _Artist(Explorer):
+    """It searches no run that has Python ops, so that drawing repeats none of their effects."""
+
     def __init__(self, script: Script, wants_outcomes: bool) -> None:
-        super().__init__(script, _SEARCH_SECONDS, _SEARCH_STATES)
-        self.outcomes: dict[Site, dict[str, Any]] = {}
-        self.traces: dict[Site, Trace] = {}
+        super().__init__(script, _PROGRAM_SECONDS, _SEARCH_STATES)
+        self.drawn: dict[Hashable, Drawn] = {}
+        self.found = Evidence()
         self._wants_outcomes = wants_outcomes
-        self._site_of: dict[int, Site] = {}
+        self._spent: dict[Hashable, tuple[int, float]] = {}
+        self._awaiting_trace: dict[int, Hashable] = {}
+
+    def _key(self, site: Site, flow: Flow, known: Known, fed: Mapping[str, str]) -> Hashable:
+        """Calls from one line are one kind if they fetch what the same lines made, and have the same races."""
+        found = report_on(flow, known)
+        if "kind" not in flow.memo:
+            flow.memo["kind"] = tuple(flow.graph.as_operation(fetch).site or fetch.name for fetch in flow.fetches)
+        races = tuple((race.resources, *(access.op.site for access in race.accesses)) for race in found.races)
+        key = site, flow.memo["kind"], races, tuple((tensor.name, value) for tensor, value in known.truths)
+        if key not in self.drawn:
+            count = sum(other[0] == site for other in cast("Iterable[Any]", self.drawn))
+            title = f"{site.brief}: {shorten(site.source, 80)}" if site.line else site.file
+            title += f" (kind {count + 1}, from call {self.calls})" * bool(count)
+            self.drawn[key] = Drawn(title, flow, found.races, found._branch_notes, fed, line=site.line)
+        return key
+
+    def live_call(self, call: LiveCall) -> None:
+        super().live_call(call)
+        self.calls = call.total
+        self._key(
+            call.site or NO_LINE,
+            call.flow,
+            call.known,
+            {tensor.name: str(value) for tensor, value in call.known.truths},
+        )
 
     def examine(self, place: CallSite, session: Session, request: Request, setting: Setting) -> None:
-        self._site_of[id(request)] = place.site
-        if self._wants_outcomes:
-            super().examine(place, session, request, setting)
-
-    def keep(self, place: CallSite, exploration: Exploration, session: Session) -> None:
-        with contextlib.redirect_stdout(io.StringIO()):
-            self.outcomes[place.site] = page.outcomes_data(exploration, session._environment)
+        count, flow = len(self.drawn), request.plan.flow
+        key = self._key(place.site, flow, known_from(request), {})
+        drawn, is_new, (tries, seconds) = self.drawn[key], len(self.drawn) > count, self._spent.get(key, (0, 0.0))
+        if not is_new and not (
+            drawn.races and tries < _SEARCHED_CALLS and seconds < _SEARCH_SECONDS and drawn.outcomes
+        ):
+            return
+        fed = {tensor.name: show_value(value, 80) for tensor, value in zip(flow.feeds, request.feeds, strict=True)}
+        if is_new:
+            self.drawn[key], self._awaiting_trace[id(request)] = drawn._replace(fed=fed), key
+        if request.plan.functions:
+            self.drawn[key] = self.drawn[key]._replace(remark=_NOT_SEARCHED)
+            self.found.doubt(
+                "the awaits inside ops were not searched; use `asyncgraph explore`" if request.plan.suspends else None
+            )
+        elif self._wants_outcomes and (drawn.races or count < _DRAWN_CALLS):
+            started, search = real_time(), GraphSearch(request, session._environment)
+            exploration = search.play(search.explore(Budget(round(_SEARCH_SECONDS - seconds, 3), _SEARCH_STATES, None)))
+            self._spent[key] = (
+                (_SEARCHED_CALLS if exploration.count > 1 else tries + 1),
+                seconds + real_time() - started,
+            )
+            if is_new or exploration.count > 1:
+                number = str(self.calls)
+                outcomes = page.outcomes_data(
+                    exploration,
+                    session._environment,
+                    lambda each: self.script.command("--schedule", each.schedule, "--call", number),
+                )
+                self.drawn[key] = self.drawn[key]._replace(
+                    fed=fed, outcomes=outcomes, remark=f"The outcomes are those of call {number}."
+                )
+                self.found.varies |= exploration.stable is False
 
     def after_run(self, session: Session, request: Request, trace: Trace, result: list[Any] | Exception) -> None:
-        """A site is drawn by its first call that races, or else its first."""
-        site = self._site_of.pop(id(request))
-        known = self.traces.setdefault(site, trace)
-        if self.report_for(trace.plan.flow).races and not self.report_for(known.plan.flow).races:
-            self.traces[site] = trace
+        key = self._awaiting_trace.pop(id(request), None)
+        if key is not None and request.plan.has_routes and not trace.truncated and not trace.ending.value:
+            ran = set(trace.order)
+            self.drawn[key] = self.drawn[key]._replace(
+                dead={op for op in trace.plan.flow.last_of if op.name not in ran}
+            )
 
-    def drawings(self) -> list[_Drawn]:
-        drawn = []
-        for site, trace in self.traces.items():
-            flow, ran = trace.plan.flow, set(trace.order)
-            is_whole = not trace.truncated and not trace.ending.value
-            dead = {op for op in flow.last_of if op.name not in ran} if is_whole else set()
-            title, report = f"{site.brief}: {shorten(site.source, 80)}", self.report_for(flow)
-            scene = run_scene(flow, report.races, title, dead)
-            drawn.append(_Drawn(title, report, scene, self.outcomes.get(site), site.line))
+    def _has_order_of_its_own(self) -> bool:
+        return self._wants_outcomes and (self.story.lanes() > 1 or (self.has_used_a_loop and not self.calls))
+
+    def drawings(self) -> list[Drawn]:
+        """A race between two calls goes with the first call from its line that takes part."""
+        drawn = list(self.drawn.values())
+        for place in self.sites.values():
+            for race in (race for race in place.races.values() if race._calls):
+                flows = [side.flow for side in race._sides]
+                index = next((index for index, each in enumerate(drawn) if each.flow in flows), None)
+                if index is None:
+                    drawn.append(Drawn(place.heading(), flows[0], [race], line=place.site.line))
+                else:
+                    drawn[index] = drawn[index]._replace(races=[*drawn[index].races, race])
         return drawn
+
+
+def _program_data(program: ProgramSearch) -> dict[str, Any]:
+    (header, *rows), shown, witness = program.rows(), program.shown(), program.witness()
+    outcomes = []
+    for cells, trial in zip(rows, shown, strict=True):
+        events = [
+            event._asdict() | {"source": Site(event.file, event.line).source}
+            for event in trial.events[:_TIMELINE_STEPS]
+        ]
+        more = f"{len(trial.events) - len(events)} later steps are left out." * (len(trial.events) > len(events))
+        ending = "\n".join([*last_words("It", trial.outcome), *trial.notes])
+        outcomes.append(
+            {
+                "cells": cells,
+                "command": program.command(trial),
+                "events": events,
+                "more": more,
+                "ending": ending,
+                "hasFailed": trial.has_failed,
+            }
+        )
+    verdict = program.headline() + f"; {len(shown)} are listed" * (len(shown) < len(program.outcomes))
+    return {
+        "verdict": verdict,
+        "header": header,
+        "outcomes": outcomes,
+        "witness": shown.index(witness) if witness else 0,
+    }
+
+
+def _interest(drawn: Drawn) -> tuple[int, bool, int]:
+    worst = max((race._pairs[0].severity for race in drawn.races), default=0)
+    return worst, not any(map(is_initializer, drawn.flow.last_of)), len(drawn.flow.nodes)
 
 
 def draw_command(
     target: Path,
-    arguments: Sequence[str],
     output: Path,
     fetches: Sequence[str],
     feeds: Sequence[str],
     line: int | None,
-    seed: int,
-    data_seed: int,
-    max_runs: int | None,
+    quiet: bool,
+    **options: Any,
 ) -> int:
     kind = output.suffix.lower().lstrip(".")
     if kind not in ("svg", "png", "dot", "html"):
@@ -93,36 +189,69 @@ def draw_command(
     check_output_path(output, target)
     if kind != "dot":
         graphviz()  # say that it is missing before the script runs
-    if is_script(target, fetches, feeds):
-        artist = _Artist(Script(target, arguments, "random", seed, data_seed, False, max_runs), kind == "html")
-        if artist.run_script():
-            remark("warning: the script failed, so later run calls are not drawn")
-        drawings = artist.drawings()
-    else:
-        drawings = _draw_saved(target, fetches, feeds)
-    candidates = [drawn for drawn in drawings if line in (None, drawn.line)]
-    if not candidates:
-        lines = listing([str(drawn.line) for drawn in drawings if drawn.line], 20)
-        raise BadInput(
-            f"There is no run call to draw{f' on line {line}; there are on lines {lines}' if lines else ''}."
+
+    def finish(
+        drawings: list[Drawn], evidence: Evidence, notes: Iterable[Note], program: ProgramSearch | None = None
+    ) -> int:
+        evidence.varies |= any(not race._is_summary for drawn in drawings for race in drawn.races)
+        candidates = [drawn for drawn in drawings if line in (None, drawn.line)]
+        if not candidates and (program is None or line):
+            lines = listing([str(drawn.line) for drawn in drawings if drawn.line], 20)
+            where = (
+                f" on line {line}; there are on lines {lines}"
+                if lines
+                else ". A program's waits are drawn to a .html file" * (kind != "html")
+            )
+            raise BadInput(f"There is no run call to draw{where}.")
+        chosen = max(candidates, key=_interest, default=None)
+        if kind == "html":
+            kept = [each for place, each in enumerate(drawings) if each.races or each is chosen or place < _DRAWN_CALLS]
+            texts = [
+                *map(note_text, notes),
+                *[f"{len(drawings) - len(kept)} more kinds of call have no race, and are not drawn."]
+                * (len(kept) < len(drawings)),
+            ]
+            first = next((place for place, each in enumerate(kept) if each is chosen), 0)
+            content = page.page(
+                target.name, evidence, kept, first, texts, _program_data(program) if program else None
+            ).encode()
+        else:
+            assert chosen is not None
+            scene = chosen.scene()
+            scene.title += [f"Not examined: {doubt}." for doubt in evidence.doubts]
+            scene.has_race = None if evidence.doubts and not scene.has_race else scene.has_race
+            content = to_dot(scene).encode() if kind == "dot" else render(scene, kind)
+        write(output, content)
+        for doubt in evidence.doubts:
+            remark(f"warning: {printable(doubt)}")
+        remark(printable(f"wrote {output}, showing {chosen.title if chosen else 'the timeline of its waits'}"))
+        return 0
+
+    if not is_script(target, fetches, feeds):
+        from .saved import open_saved
+
+        saved = open_saved(target, fetches, feeds)
+        titles = [
+            f"{target.name}, fetching {listing([fetch.name for fetch in each._flow.fetches])}" for each in saved.reports
+        ]
+        drawings = [
+            Drawn(title, each._flow, each.races, each._branch_notes)
+            for title, each in zip(titles, saved.reports, strict=True)
+        ]
+        return finish(
+            drawings, Evidence(), never_running(saved.graph, {op for each in drawings for op in each.flow.last_of})
         )
-    chosen = max(candidates, key=_Drawn.interest)
-    if kind == "html":
-        calls = [page.call_data(drawn.title, drawn.scene, drawn.report, drawn.outcomes) for drawn in drawings]
-        content = page.page(target.name, calls, drawings.index(chosen)).encode()
-    else:
-        content = to_dot(chosen.scene).encode() if kind == "dot" else render(chosen.scene, kind)
-    with writing(output):
-        output.write_bytes(content)
-    remark(printable(f"wrote {output}, showing {chosen.title}"))
-    return 0
+    artist = _Artist(Script.of(target, options), kind == "html")
+    artist.set_output(quiet)
 
+    def conclude(ending: Ending) -> int:
+        evidence = artist.conclude(ending)
+        evidence.add(artist.found if artist.program is None else Evidence(artist.found.varies))
+        return finish(
+            artist.drawings(),
+            evidence,
+            [] if ending.status or ending.was_stopped else artist.idle_updates(),
+            artist.program,
+        )
 
-def _draw_saved(path: Path, fetches: Sequence[str], feeds: Sequence[str]) -> list[_Drawn]:
-    from .saved import open_saved
-
-    drawings = []
-    for report in open_saved(path, fetches, feeds).reports:
-        title = f"{path.name}, fetching {listing([fetch.name for fetch in report._flow.fetches])}"
-        drawings.append(_Drawn(title, report, run_scene(report._flow, report.races, title)))
-    return drawings
+    return artist.run_script(conclude)

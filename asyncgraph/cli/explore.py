@@ -5,24 +5,34 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import io
-import time
+import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ..agent.hosting import Ending
+from ..agent.places import is_library
+from ..check.races import report_on
+from ..check.verdicts import STABLE, UNDECIDED, UNSTABLE, Evidence
+from ..engine.clock import real_time
 from ..engine.request import Request
+from ..errors import LimitError
 from ..graph.sites import Site
 from ..policies.setting import Setting
 from ..search.budget import Budget
-from ..search.exploration import UNSEEN_STATE, Exploration, Outcome
-from ..search.explore import explore, must_rerun
+from ..search.exploration import Exploration, Outcome
+from ..search.graphs import GraphSearch, must_rerun
 from ..search.tables import exploration_json, exploration_text
+from ..search.trials import not_controlled
 from ..session import Session
 from ..text import plural, printable
-from .calls import CallSite, CallWatcher
-from .output import progress, report, report_json, stdout_to_stderr
+from .calls import CallSite, CallWatcher, known_from
+from .output import progress, report, report_json, rule
+from .programs import ProgramSearch
 from .script import Script
-from .status import STABLE, UNDECIDED, UNSTABLE, VERDICTS
+from .seeds import Servers, cores, make_job
+from .status import STATUSES
 
 
 @dataclasses.dataclass
@@ -33,103 +43,181 @@ class Searched:
     options: tuple[str, ...] = ()  # what a replay command needs to reach that call
     examined: int = 0
     seconds: float = 0.0
-    doubt: str | None = None
+    evidence: Evidence = dataclasses.field(default_factory=Evidence)
 
-    def status(self, calls: int) -> int:
-        if self.exploration is not None and self.exploration.stable is False:
-            return UNSTABLE
-        return UNDECIDED if self.doubt or self.examined < calls else STABLE
+    def command(self, script: Script, outcome: Outcome) -> str:
+        return script.command("--schedule", outcome.schedule, *self.options)
 
 
 class Explorer(CallWatcher):
-    def __init__(self, script: Script, max_seconds: float, max_states: int) -> None:
+    """Searches each run call where it is made, and then the whole program, if it has waits or threads."""
+
+    program: ProgramSearch | None = None
+
+    def __init__(
+        self, script: Script, max_seconds: float, max_states: int, copies: Sequence[Path] = (), jobs: int | None = None
+    ) -> None:
         super().__init__(script)
         self.searched: dict[Site, Searched] = {}
-        self._max_seconds, self._max_states = max_seconds, max_states
-        self._has_raced = False
+        self._limits = max_seconds, max_states
+        self._has_raced = self._has_python_order = False
+        self._job = make_job(script, copies)
+        self._servers = Servers(jobs or cores()) if hasattr(os, "fork") and not script.tensorflow else None
 
     def examine(self, place: CallSite, session: Session, request: Request, setting: Setting) -> None:
         searched = self.searched.setdefault(place.site, Searched())
-        needs_call_number, can_race = self._has_raced, bool(setting.conflicts.racing)
+        needs_call_number, can_race, reruns = self._has_raced, bool(setting.conflicts.racing), must_rerun(request.plan)
         self._has_raced |= can_race
-        if searched.status(0) == UNSTABLE:
+        self._has_python_order |= reruns and any(each.suspends or each.is_undeclared for each in request.plan.functions)
+        if searched.evidence.varies:
             return
-        found = self.report_for(request.plan.flow)
+        found = report_on(request.plan.flow, known_from(request))
         is_harmless = not can_race or (not found.races and set(setting.unset) <= found._hazards.initializers.keys())
-        if is_harmless and (searched.exploration is not None or must_rerun(request)):
-            searched.examined += 1  # the graph alone shows that it has one outcome
-        elif searched.seconds < self._max_seconds:
+        if (is_harmless and searched.exploration is not None) or (reruns and (is_harmless or setting.is_gated)):
+            searched.examined += 1  # the graph alone shows that it has one outcome, or the program's search covers it
+        elif searched.seconds < self._limits[0]:
             exploration = self._search(searched, session, request, place)
             searched.examined += 1
             if searched.exploration is None or (not exploration.stable and (not is_harmless or exploration.count > 1)):
                 searched.exploration = exploration
-                searched.options = ("--call", str(self.calls)) * needs_call_number
-                self.keep(place, exploration, session)
-            if not exploration.complete and not is_harmless:
-                searched.doubt = exploration.reason
-            if found._races_outside():
-                searched.doubt = searched.doubt or UNSEEN_STATE
-
-    def keep(self, place: CallSite, exploration: Exploration, session: Session) -> None:
-        """Called with the search that will be shown, while the session is still as it found it."""
+                searched.options = ("--call", str(self.calls)) * (needs_call_number or reruns)
+            if not is_harmless or exploration.count > 1:
+                searched.evidence.add(exploration._evidence)
 
     def _search(self, searched: Searched, session: Session, request: Request, place: CallSite) -> Exploration:
-        started = time.monotonic()
+        started, search = real_time(), GraphSearch(request, session._environment)
         # The script's own functions run again in a search; what they print then is not the script's output.
-        with progress(f"states at {printable(str(place.site))}") as advance, contextlib.redirect_stdout(io.StringIO()):
-            budget = Budget(round(self._max_seconds - searched.seconds, 3), self._max_states, advance)
-            exploration = explore(request, session._environment, budget, None)
-        searched.seconds += time.monotonic() - started
+        hidden = contextlib.redirect_stdout(io.StringIO()) if request.plan.functions else contextlib.nullcontext()
+        with progress(f"states at {printable(str(place.site))}") as advance, hidden:
+            exploration = search.play(
+                search.explore(Budget(round(self._limits[0] - searched.seconds, 3), self._limits[1], advance))
+            )
+        searched.seconds += real_time() - started
         return exploration
+
+    def _has_order_of_its_own(self) -> bool:
+        """Threads that run none of the user's code matter only through their run calls, which have been paired."""
+        has_pairs = any(
+            race._calls and not race._is_summary for place in self.sites.values() for race in place.races.values()
+        )
+        return self._has_python_order or self.has_used_a_loop or has_pairs or self.story.lanes() > 1
+
+    def site_evidence(self, place: CallSite) -> Evidence:
+        searched, evidence = self.searched.get(place.site, Searched(examined=place.calls)), Evidence()
+        evidence.add(searched.evidence)
+        if searched.examined < place.calls and not (evidence.varies or evidence.doubts):
+            evidence.doubt(f"the time ran out before every call at {place.site} was examined")
+        return evidence
+
+    def conclude(self, ending: Ending) -> Evidence:
+        evidence = self.evidence(ending)
+        is_cut_short = ending.was_interrupted or isinstance(self.error, LimitError)
+        try:
+            if self.uncontrolled:
+                evidence.doubt(not_controlled(self.uncontrolled))
+            elif self._has_order_of_its_own() and not is_cut_short and self._servers is not None:
+                evidence = (
+                    self.evidence(Ending(0, was_stopped=ending.was_stopped)) if not self.thread_errors else evidence
+                )
+                evidence.assumptions = [each for each in evidence.assumptions if each not in self.assumed.assumptions]
+                with progress("orders of the program") as advance:
+                    job = dataclasses.replace(self._job, preloads=_libraries())
+                    self.program = ProgramSearch(
+                        self.script, self._servers, job, Budget(*self._limits, advance), ending.status
+                    )
+                    self.program.search()
+                evidence.add(self.program.evidence())
+            elif self._has_order_of_its_own():
+                evidence.doubt(
+                    None
+                    if is_cut_short
+                    else "its waits and threads were not searched, which needs a system that can fork"
+                )
+            elif not self.calls:
+                evidence.doubt("the script never called Session.run, and has no waits or threads")
+        finally:
+            if self._servers is not None:
+                self._servers.close()
+        for place in self.sites.values():
+            evidence.add(self.site_evidence(place))
+        return evidence
+
+
+def _libraries() -> list[str]:
+    files = {name: getattr(module, "__file__", None) for name, module in list(sys.modules.items())}
+    return [
+        name for name, file in files.items() if file and is_library(file) and not name.startswith(("tensorflow", "__"))
+    ]
 
 
 def explore_command(
     script: Path,
-    arguments: Sequence[str],
-    seed: int,
-    data_seed: int,
-    max_seconds: float,
+    search_seconds: float,
     max_states: int,
-    max_runs: int | None,
+    copies: Sequence[Path],
+    jobs: int | None,
+    assume_nothing: bool,
+    quiet: bool,
     as_json: bool,
+    **options: Any,
 ) -> int:
-    explorer = Explorer(Script(script, arguments, "random", seed, data_seed, False, max_runs), max_seconds, max_states)
-    with stdout_to_stderr(as_json):
-        status, ending = explorer.closing(explorer.run_script())
-    sites = [(place, explorer.searched[site]) for site, place in explorer.sites.items()]
-    statuses = [searched.status(place.calls) for place, searched in sites]
-    status = UNSTABLE if UNSTABLE in statuses else status or max(statuses)
-    if as_json:
-        report_json("explore", status, runs=[_site_json(explorer.script, *site) for site in sites])
-        return status
-    for site in sites:
-        report(_site_text(explorer.script, *site) + "\n")
-    counts = f"{statuses.count(UNSTABLE)} of {plural(len(sites), 'call site')} can vary"
-    advice = "; `asyncgraph check` says why, and how to fix it" if status == UNSTABLE else ""
-    undecided = f", {statuses.count(UNDECIDED)} undecided" if UNDECIDED in statuses else ""
-    report(f"{VERDICTS[status]}: {counts}{undecided}{ending}{advice}")
-    return status
+    settings = Script.of(script, options)
+    if settings.tensorflow:
+        from .explore_live import explore_live
+
+        return explore_live(settings, search_seconds, assume_nothing, quiet, as_json)
+    explorer = Explorer(settings, search_seconds, max_states, copies, jobs)
+    explorer.set_output(quiet, as_json)
+
+    def conclude(ending: Ending) -> int:
+        evidence, program = explorer.conclude(ending), explorer.program
+        is_error = ending.status and not (
+            explorer.calls or explorer.has_engaged or explorer.uncontrolled or ending.was_interrupted
+        )
+        verdict = "error" if is_error else evidence.verdict(assume_nothing)
+        sites = [place for place in explorer.sites.values() if place.site in explorer.searched]
+        if as_json:
+            report_json(
+                "explore",
+                verdict,
+                evidence,
+                runs=[_site_json(explorer, place) for place in sites],
+                program=program and program.as_json(),
+            )
+            return STATUSES[verdict]
+        if not quiet:
+            rule("explore")
+        for text in [*(_site_text(explorer, place) for place in sites), *([program.as_text()] if program else [])]:
+            report(text + "\n")
+        verdicts = [explorer.site_evidence(place).verdict() for place in sites]
+        parts = [f"{verdicts.count(UNSTABLE)} of {plural(len(sites), 'call site')} can vary"] * bool(
+            sites or not program
+        )
+        parts += [f"{verdicts.count(UNDECIDED)} undecided"] * (UNDECIDED in verdicts)
+        if program is not None:
+            words = {STABLE: "has one outcome", UNSTABLE: "can vary", UNDECIDED: "was not seen to vary"}
+            parts.append(f"the whole program {words[program.evidence().verdict()]}")
+        advice = "; `asyncgraph check` says why, and how to fix it" * (UNSTABLE in verdicts)
+        report("\n".join([f"{verdict}: {', '.join(parts)}{advice}", *([] if evidence.varies else evidence.lines())]))
+        return STATUSES[verdict]
+
+    return explorer.run_script(conclude)
 
 
-def _command(script: Script, searched: Searched, outcome: Outcome) -> str:
-    return script.command("--schedule", outcome.schedule, *searched.options)
-
-
-def _site_text(script: Script, place: CallSite, searched: Searched) -> str:
-    status = searched.status(place.calls)
-    lines = [f"{place.heading()}  ({searched.examined} of {plural(place.calls, 'call')} examined)"]
-    body = "1 outcome"
+def _site_text(explorer: Explorer, place: CallSite) -> str:
+    searched, body = explorer.searched[place.site], "1 outcome"
     if searched.exploration is not None:
-        body = exploration_text(searched.exploration, lambda outcome: printable(_command(script, searched, outcome)))
-    lines.append(f"{VERDICTS[status]}: {body}")
-    if status == UNDECIDED and (searched.exploration is None or searched.exploration.stable):
-        lines.append(f"  {searched.doubt or 'the time ran out before every call was examined'}")
-    return "\n".join(lines)
+        body = exploration_text(
+            searched.exploration, lambda outcome: printable(searched.command(explorer.script, outcome))
+        )
+    heading = f"{place.heading()}  ({searched.examined} of {plural(place.calls, 'call')} examined)"
+    return f"{heading}\n{explorer.site_evidence(place).verdict()}: {body}"
 
 
-def _site_json(script: Script, place: CallSite, searched: Searched) -> dict[str, Any]:
+def _site_json(explorer: Explorer, place: CallSite) -> dict[str, Any]:
+    searched, evidence = explorer.searched[place.site], explorer.site_evidence(place)
     fields = {"file": place.site.file, "line": place.site.line, "calls": place.calls, "examined": searched.examined}
-    fields |= {"verdict": VERDICTS[searched.status(place.calls)], "doubt": searched.doubt}
+    fields |= {"verdict": evidence.verdict(), "doubt": "; ".join(evidence.doubts) or None}
     if searched.exploration is None:
         return fields | {"complete": True, "count": 1, "outcomes": []}
-    return fields | exploration_json(searched.exploration, lambda outcome: _command(script, searched, outcome))
+    return fields | exploration_json(searched.exploration, lambda outcome: searched.command(explorer.script, outcome))

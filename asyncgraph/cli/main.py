@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,8 +12,10 @@ from typing import Any
 import click
 
 from .. import __version__
-from ..errors import GraphFileError, MissingExtraError, ScheduleError
-from .status import BadInput
+from ..errors import AgentError, GraphFileError, MissingExtraError, ScheduleError
+from . import hashing
+from .settings import project_settings
+from .status import CODES, BadInput
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _TARGET = click.Path(exists=True, path_type=Path)
@@ -22,14 +26,32 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 class _Commands(click.Group):
+    def main(self, args: Any = None, *rest: Any, **options: Any) -> Any:
+        hashing.is_from_the_command_line = args is None
+        return super().main(args, *rest, **options)
+
     def invoke(self, ctx: click.Context) -> None:
         try:
+            ctx.default_map = project_settings(self.commands)
             status = super().invoke(ctx)
-        except (GraphFileError, MissingExtraError, ScheduleError) as error:
+        except (AgentError, GraphFileError, MissingExtraError, ScheduleError) as error:
             raise BadInput(str(error)) from None
         except KeyboardInterrupt:
             status = 130
         sys.exit(status)
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    return lambda command: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), command)
+
+
+def _call(command: str, options: dict[str, Any]) -> int:
+    target = options.get("script") or options.get("target")
+    if "hash_seed" in options and ("script" in options or str(target).lower().endswith(".py")):
+        hashing.pin_hash_seed(options["hash_seed"])
+    module = importlib.import_module("." + command.replace("replay", "run"), __package__)
+    status: int = getattr(module, command + "_command")(**options)
+    return status
 
 
 def _policy(default: str) -> Decorator:
@@ -46,18 +68,43 @@ _data_seed = click.option(
     metavar="N",
     help="Seeds random ops, NumPy and random.  [default: 0]",
 )
-_tensorflow = click.option("--tensorflow", is_flag=True, help="Run the script on real TensorFlow.")
-_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object; the script prints to stderr.")
+_hash_seed = click.option(
+    "--hash-seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Python's hash seed.  [default: 0]"
+)
 _max_runs = click.option("--max-runs", type=_COUNT, metavar="N", help="Stop the script after N run calls.")
-_fetch = click.option("--fetch", "fetches", multiple=True, metavar="NAME", help="A saved graph's op or tensor to run.")
-_feed = click.option("--feed", "feeds", multiple=True, metavar="NAME", help="A saved graph's tensor that is fed.")
+_script_options = _together(_data_seed, _hash_seed, _max_runs)
+_python = click.option("--python", metavar="PATH", help="Run the script on this interpreter's TensorFlow.")
+_tensorflow = _together(click.option("--tensorflow", is_flag=True, help="Run the script on real TensorFlow."), _python)
+_waits = _together(
+    click.option(
+        "--fault",
+        "faults",
+        type=click.Choice(["delay", "timeout", "cancel"]),
+        multiple=True,
+        help="Let the policy inject this fault; may be repeated.",
+    ),
+    click.option("--max-steps", type=_COUNT, metavar="N", help="Limit on a program's waits.  [default: 500000]"),
+)
+_verdict = _together(
+    click.option("--assume-nothing", is_flag=True, help="Count each assumption as undecided."),
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON object; the script prints to stderr."),
+)
+_quiet = click.option("--quiet", "-q", is_flag=True, help="Hide the script's own output.")
+_saved = _together(
+    click.option("--fetch", "fetches", multiple=True, metavar="NAME", help="A saved graph's op or tensor to run."),
+    click.option("--feed", "feeds", multiple=True, metavar="NAME", help="A saved graph's tensor that is fed."),
+)
+_reruns = _together(
+    click.option("--jobs", type=_COUNT, metavar="N", help="Local processes.  [default: one for each core]"),
+    click.option("--copy", "copies", type=_TARGET, multiple=True, help="Copy this input into each run's directory."),
+)
 _trace = click.option("--trace", is_flag=True, help="Print each pick with the tasks that were ready.")
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="asyncgraph")
 def main() -> None:
-    """Vary, repeat, search and explain the order of a TensorFlow 1 graph's ops.
+    """Vary, repeat, search and explain the order of a graph's ops, and of a program's waits and threads.
 
     explore, check and sweep exit with 0 (stable), 1 (not), 2 (bad use or input) or 3 (undecided).
     """
@@ -68,66 +115,84 @@ def main() -> None:
 @_arguments
 @_policy("random")
 @click.option("--seed", type=int, help="Seeds the order.  [default: a fresh one]")
-@_data_seed
-@click.option("--record", type=_OUTPUT, metavar="FILE", help="Save every run's schedule, for replay.")
-@click.option("--schedule", metavar="STRING", help="Follow a printed schedule in the run calls that it fits.")
+@click.option("--record", type=_OUTPUT, metavar="FILE", help="Save the order, for replay.")
+@click.option("--schedule", metavar="STRING", help="Follow a printed schedule.")
 @click.option("--call", type=_COUNT, metavar="N", help="Follow --schedule in the Nth run call only.")
 @_trace
+@_script_options
 @_tensorflow
-@_max_runs
+@_waits
+@click.option("--max-seconds", type=_SECONDS, metavar="S", help="Limit on an event loop's real time.  [default: 60]")
 def run(**options: Any) -> int:
     """Run a script under a policy and a seed."""
-    from .run import run_command
-
-    return run_command(**options)
+    return _call("run", options)
 
 
 @main.command()
 @click.argument("recording", type=_FILE)
 @click.option("--script", type=_FILE, help="Run this script in place of the recorded path.")
 @_trace
+@_python
 def replay(**options: Any) -> int:
     """Run a recording's script again, in the recorded order."""
-    from .run import replay_command
-
-    return replay_command(**options)
+    return _call("replay", options)
 
 
 @main.command()
 @click.argument("script", type=_FILE)
 @_arguments
 @_seed
-@_data_seed
-@click.option("--max-seconds", type=_SECONDS, default=30, metavar="S", help="For each call site.  [default: 30]")
+@click.option(
+    "--max-seconds",
+    "search_seconds",
+    type=_SECONDS,
+    default=30,
+    metavar="S",
+    help="For each call site, and for the whole program.  [default: 30]",
+)
 @click.option("--max-states", type=_COUNT, default=1_000_000, metavar="N", help="For each search.  [default: 1000000]")
-@_max_runs
-@_json
+@_script_options
+@_tensorflow
+@_waits
+@_reruns
+@_quiet
+@_verdict
 def explore(**options: Any) -> int:
-    """List every outcome of each run call in a script."""
-    from .explore import explore_command
-
-    return explore_command(**options)
+    """List every outcome of a script's run calls, waits and threads."""
+    return _call("explore", options)
 
 
 @main.command()
 @click.argument("target", type=_TARGET, metavar="SCRIPT|GRAPH")
 @_arguments
-@_fetch
-@_feed
+@_saved
 @click.option(
     "--fix", type=_OUTPUT, metavar="OUT", help="Write the saved graph with an ordered copy of its racing ops."
 )
 @click.option("--strict", is_flag=True, help="Fail on races that reach only summaries, too.")
+@click.option(
+    "--ignore", "ignored", type=click.Choice(CODES), multiple=True, help="Accept every finding with this code."
+)
+@click.option(
+    "--baseline", type=_OUTPUT, metavar="FILE", help="Accept the findings in this file. If it is missing, write it."
+)
+@click.option("--update-baseline", is_flag=True, help="Write the baseline again, with what is found now.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "json", "sarif", "github"]),
+    default="text",
+    show_default=True,
+    help="Of the report.",
+)
 @_seed
-@_data_seed
+@_script_options
 @_tensorflow
-@_max_runs
-@_json
+@_quiet
+@_verdict
 def check(**options: Any) -> int:
     """Report the races of a script or a saved graph, with fixes."""
-    from .check import check_command
-
-    return check_command(**options)
+    return _call("check", options)
 
 
 @main.command()
@@ -135,40 +200,38 @@ def check(**options: Any) -> int:
 @_arguments
 @click.option("--seeds", type=_COUNT, default=100, metavar="N", help="Try seeds 0 to N-1.  [default: 100]")
 @_policy("adversarial")
-@_data_seed
 @click.option(
-    "--by", type=click.Choice(["values", "stdout"]), default="values", show_default=True, help="What to compare."
+    "--by",
+    type=click.Choice(["values", "stdout"]),
+    help="Compare only this.  [default: values, and stdout where it can show more]",
 )
-@click.option("--jobs", type=_COUNT, metavar="N", help="Local processes.  [default: one for each core]")
 @click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 @click.option("--timeout", type=_SECONDS, default=60, metavar="S", help="Time limit for each seed.  [default: 60]")
-@click.option("--copy", "copies", type=_TARGET, multiple=True, help="Copy this input into each seed's directory.")
 @click.option("--workdir", type=click.Path(file_okay=False, path_type=Path), help="Keep each seed's directory in here.")
+@_script_options
 @_tensorflow
-@_max_runs
-@_json
+@_waits
+@_reruns
+@_verdict
 def sweep(**options: Any) -> int:
     """Run a whole script under many seeds, and group the results.
 
     Each seed runs in a new, empty working directory.
     """
-    from .sweep import sweep_command
-
-    return sweep_command(**options)
+    return _call("sweep", options)
 
 
 @main.command()
 @click.argument("target", type=_TARGET, metavar="SCRIPT|GRAPH")
 @_arguments
 @click.option("-o", "--output", type=_OUTPUT, required=True, help="A .svg, .png, .dot or .html file.")
-@_fetch
-@_feed
+@_saved
 @click.option("--line", type=_COUNT, metavar="N", help="Draw the run call on this line.  [default: the worst]")
 @_seed
-@_data_seed
-@_max_runs
+@_script_options
+@_tensorflow
+@_waits
+@_quiet
 def draw(**options: Any) -> int:
-    """Draw a run and its races."""
-    from .draw import draw_command
-
-    return draw_command(**options)
+    """Draw a run and its races, or a program's timeline."""
+    return _call("draw", options)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from .status import VERDICTS, BadInput
+from ..check.verdicts import Evidence
+from ..engine.current import suspended
+from ..files import replacing
+from .status import BadInput
+from .streams import own_stream
 
 JSON_VERSION = 1
 _STYLES = {
@@ -23,9 +25,10 @@ _STYLES = {
 
 def report(text: str) -> None:
     """To stdout. The text is never read as markup."""
-    if not sys.stdout.isatty():
-        encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    stream = own_stream(1)
+    if not stream.isatty():
+        encoding = stream.encoding or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
         return
     from rich.console import Console
     from rich.text import Text
@@ -33,32 +36,21 @@ def report(text: str) -> None:
     styled = Text(text)
     for pattern, style in _STYLES.items():
         styled.highlight_regex(pattern, style)
-    Console(soft_wrap=True).print(styled)
+    Console(file=stream, soft_wrap=True).print(styled)
+
+
+def rule(command: str) -> None:
+    """Sets the report apart from what the script has printed."""
+    report(f"\n---- asyncgraph {command} ".ljust(80, "-"))
 
 
 def remark(text: str) -> None:
-    print(f"asyncgraph: {text}", file=sys.__stderr__, flush=True)
+    print(f"asyncgraph: {text}", file=own_stream(2), flush=True)
 
 
-def report_json(command: str, status: int, **fields: Any) -> None:
-    print(json.dumps({"version": JSON_VERSION, "command": command, "verdict": VERDICTS[status], **fields}, indent=1))
-
-
-@contextlib.contextmanager
-def stdout_to_stderr(active: bool) -> Iterator[None]:
-    """By file descriptor, so that native code and child processes follow."""
-    if not active:
-        yield
-        return
-    sys.stdout.flush()
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(saved, 1)
-        os.close(saved)
+def report_json(command: str, verdict: str, evidence: Evidence, **fields: Any) -> None:
+    whole = {"version": JSON_VERSION, "command": command, "verdict": verdict, **evidence.as_json(), **fields}
+    print(json.dumps(whole, indent=1), file=own_stream(1), flush=True)
 
 
 @contextlib.contextmanager
@@ -68,7 +60,7 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
         bars: list[Any] = []
 
         def advance(count: int) -> None:
-            if not bars and sys.stderr.isatty():
+            if not bars and own_stream(2).isatty():
                 from rich import progress as rich
                 from rich.console import Console
 
@@ -80,11 +72,13 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
                 bar = rich.Progress(
                     *columns,
                     rich.TimeElapsedColumn(),
-                    console=Console(stderr=True),
+                    console=Console(file=own_stream(2)),
                     transient=True,
                     redirect_stdout=False,
+                    redirect_stderr=False,
                 )
-                bars.extend([stack.enter_context(bar), bar.add_task(label, total=total)])
+                with suspended():  # its thread is none of the script's
+                    bars.extend([stack.enter_context(bar), bar.add_task(label, total=total)])
             if bars:
                 bars[0].update(bars[1], completed=count)
 
@@ -101,9 +95,9 @@ def check_output_path(output: Path, *inputs: Path) -> None:
             raise BadInput(f"{output} is the input, which is never changed. Name another file.")
 
 
-@contextlib.contextmanager
-def writing(output: Path) -> Iterator[None]:
+def write(output: Path, content: bytes) -> None:
     try:
-        yield
+        with replacing(output) as file:
+            file.write(content)
     except OSError as error:
         raise BadInput(f"Cannot write {output}: {error.strerror}.") from None

@@ -1,4 +1,4 @@
-"""Recordings: a script's settings, and the schedule of each of its run calls."""
+"""Recordings: a script's settings, the schedule of each of its run calls, and that of its waits and threads."""
 
 from __future__ import annotations
 
@@ -10,15 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from .. import policies
-from ..program.schedule import Schedule
+from ..engine.scope import check_faults
+from ..program.schedule import ScopeSchedule, parse_schedule
+from .output import write
+from .runner import RunKey
 from .script import Script
-from .status import BadInput
+from .stored import field, items, stored
 
-FORMAT, VERSION = "asyncgraph-recording", 1
-MAX_BYTES = 256 * 2**20
-
-# Calls are told apart by session and fetches, not by their overall order, which threads can change.
-RunKey = tuple[int, tuple[str, ...]]
+FORMAT, VERSION = "asyncgraph-recording", 2
+_SINCE_VERSION_2: dict[str, Any] = {
+    "waits": None,
+    "faults": [],
+    "hash_seed": 0,
+    "tensorflow": False,
+    "max_steps": None,
+    "max_seconds": None,
+}
 
 
 @dataclasses.dataclass
@@ -26,6 +33,8 @@ class Recording:
     script: Script
     script_sha256: str
     runs: dict[RunKey, list[str | None]]  # None for a run that was too long to keep
+    waits: str | None = None  # the scope's schedule, if it had one that could be kept
+    is_by_own_policy: bool = False  # which a replay does not import
 
 
 def digest_of(script: Path) -> str:
@@ -40,59 +49,51 @@ def save(recording: Recording, path: Path) -> None:
         "version": VERSION,
         "script": Path(os.path.relpath(script.path.resolve(), path.resolve().parent)).as_posix(),
         "script_sha256": recording.script_sha256,
-        "arguments": list(script.arguments),
-        "policy": script.policy,
-        "seed": script.seed,
-        "data_seed": script.data_seed,
-        "max_runs": script.max_runs,
+        **{name: value for name, value in dataclasses.asdict(script).items() if name not in ("path", "python")},
+        "waits": recording.waits,
         "runs": [
             {"session": session, "fetches": list(fetches), "schedules": schedules}
             for (session, fetches), schedules in recording.runs.items()
         ],
     }
-    path.write_text(json.dumps(fields, indent=1) + "\n", "utf-8")
+    write(path, json.dumps(fields, indent=1).encode() + b"\n")
 
 
 def load(path: Path) -> Recording:
-    if path.stat().st_size > MAX_BYTES:
-        raise BadInput(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MB.")
-    try:
-        fields = json.loads(path.read_bytes())
-        if not isinstance(fields, dict) or fields.get("format") != FORMAT:
-            raise ValueError("it was not written by `asyncgraph run --record`")
-        if _field(fields, "version", int) != VERSION:
-            raise BadInput(f"{path} has format version {fields['version']}; this release reads version {VERSION}.")
-        return _parse(fields, path)
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f"{path} is not a recording: {error}") from None
+    with stored(path, FORMAT, "recording", VERSION) as fields:
+        return _parse(fields | _SINCE_VERSION_2 if fields["version"] == 1 else fields, path)
 
 
 def _parse(fields: dict[str, Any], path: Path) -> Recording:
     runs: dict[RunKey, list[str | None]] = {}
-    for run in _items(fields, "runs", dict):
-        schedules = _items(run, "schedules", str | None)
+    for run in items(fields, "runs", dict):
+        schedules = items(run, "schedules", str | None)
         for schedule in set(schedules) - {None}:
-            Schedule.parse(schedule)
-        runs[_field(run, "session", int), tuple(_items(run, "fetches", str))] = schedules
-    policy, data_seed = _field(fields, "policy", str), _field(fields, "data_seed", int)
-    if not 0 <= data_seed < 2**32:
-        raise ValueError("its data seed is out of range")
-    script = Script(
-        Path(os.path.normpath(path.resolve().parent / _field(fields, "script", str))),
-        _items(fields, "arguments", str),
-        policy if policy in policies.BUILT_IN else policies.DEFAULT,  # a recording never names code to import
-        _field(fields, "seed", int),
-        data_seed,
-        max_runs=_field(fields, "max_runs", int | None),
+            parse_schedule(schedule)
+        runs[field(run, "session", int), tuple(items(run, "fetches", str))] = schedules
+    if (waits := field(fields, "waits", str | None)) is not None and not isinstance(
+        parse_schedule(waits), ScopeSchedule
+    ):
+        raise ValueError("its waits are not a schedule of version 2")
+    policy, data_seed, hash_seed = (
+        field(fields, "policy", str),
+        field(fields, "data_seed", int),
+        field(fields, "hash_seed", int),
     )
-    return Recording(script, _field(fields, "script_sha256", str), runs)
-
-
-def _field(fields: dict[str, Any], name: str, kind: Any) -> Any:
-    if name not in fields or not isinstance(fields[name], kind):
-        raise ValueError(f"its field {name!r} is missing or has the wrong type")
-    return fields[name]
-
-
-def _items(fields: dict[str, Any], name: str, kind: Any) -> list[Any]:
-    return [_field({name: item}, name, kind) for item in _field(fields, name, list)]
+    if not (0 <= data_seed < 2**32 and 0 <= hash_seed < 2**32):
+        raise ValueError("a seed is out of range")
+    script = Script(
+        Path(os.path.normpath(path.resolve().parent / field(fields, "script", str))),
+        items(fields, "arguments", str),
+        policy if policy in policies.BUILT_IN else policies.DEFAULT,  # a recording never names code to import or run
+        field(fields, "seed", int),
+        data_seed,
+        field(fields, "tensorflow", bool),
+        field(fields, "max_runs", int | None),
+        None,
+        check_faults(items(fields, "faults", str)),
+        hash_seed,
+        field(fields, "max_steps", int | None),
+        field(fields, "max_seconds", int | float | None),
+    )
+    return Recording(script, field(fields, "script_sha256", str), runs, waits, policy not in policies.BUILT_IN)

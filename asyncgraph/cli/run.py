@@ -4,160 +4,177 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import importlib.util
 import os
-import sys
-from collections.abc import Sequence
+import shlex
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..engine.request import Request
-from ..engine.trace import Trace
-from ..errors import ScheduleError, TraceLimitError
-from ..graph.sites import Site, caller_site
-from ..policies.replay import misfit
-from ..policies.setting import Setting
-from ..program.schedule import Ending, Schedule
-from ..session import Session, fresh_seed
+from ..agent.hosting import Ending
+from ..check.verdicts import UNDECIDED
+from ..engine.story import tell
+from ..errors import LimitError, ScheduleError, TraceLimitError
+from ..graph.sites import user_site
+from ..policies.replay import ScopeReplay, misfit, misfit_of_lone_run
+from ..policies.setting import Setting, fresh_seed
+from ..program import schedule as schedules
+from ..program.schedule import LONE_RUN, Schedule, ScopeSchedule, parse_schedule
+from ..search.guide import Order
+from ..search.trials import not_controlled, set_to_try
+from ..text import listing, printable
 from . import recording as recordings
-from .output import check_output_path, remark, writing
-from .script import Script, ScriptGovernor
-from .status import BadInput
+from .hashing import pin_hash_seed
+from .output import check_output_path, remark
+from .runner import RunKey, Runner
+from .script import Script
+from .status import STATUSES, BadInput
 
 if TYPE_CHECKING:
-    from ..interop.real_tensorflow import LiveRun
-
-
-class Runner(ScriptGovernor):
-    """Imposes the seed, on asyncgraph's sessions or on TensorFlow's."""
-
-    def __init__(self, script: Script, trace: bool = False) -> None:
-        super().__init__(script)
-        self._prints_trace = trace
-
-    def before_run(self, session: Session, request: Request, setting: Setting) -> Schedule | None:
-        self.count_call()
-        return None
-
-    def after_run(self, session: Session, request: Request, trace: Trace, result: list[Any] | Exception) -> None:
-        if self._prints_trace:
-            _print_trace(trace, self.calls)
-
-    def prepare_tensorflow(self, tf: Any) -> None:
-        from ..interop.imposing import Imposer
-        from ..interop.real_tensorflow import disable_rewrites
-
-        super().prepare_tensorflow(tf)
-        disable_rewrites(tf)
-        self._imposer = Imposer(tf, self.policy, self.seed, self.warn)
-
-    def warn(self, text: str) -> None:
-        remark(f"warning: {text}")
-
-    def redirect(self, run: LiveRun, site: Site) -> list[Any] | None:
-        self.count_call()
-        return self._imposer.fetches_for(run)
-
-
-def _print_trace(trace: Trace, number: int) -> None:
-    from ..text import listing, printable
-
-    lines = [f"run call {number} at {printable(str(caller_site()))}"]
-    for place, (task, ready) in enumerate(trace.walk(), 1):
-        names = [other.name for other, _ in zip(ready, range(12), strict=False)]
-        more = f" and {len(ready) - len(names)} more" if len(ready) > len(names) else ""
-        lines.append(f"  {place:>3}  {printable(task.name):<28} ready: {listing(names, 12)}{more}")
-    lines.append("  later steps were not kept" if trace.truncated else f"  schedule: {trace.schedule}")
-    sys.stdout.flush()
-    remark("\n".join(lines))
-
-
-def _key(session: Session, request: Request) -> recordings.RunKey:
-    return session.index, tuple(fetch.name for fetch in request.plan.flow.fetches)
+    from ..interop.live import LiveCall
 
 
 class _Recorder(Runner):
-    def __init__(self, script: Script, trace: bool, schedule: Schedule | None, call: int | None, records: bool) -> None:
-        super().__init__(script, trace)
-        self.runs: dict[recordings.RunKey, list[str | None]] = {}
-        self.misfit: str | None = "The script made no such run call."  # None once the schedule has fitted
+    def __init__(
+        self, script: Script, schedule: Schedule | ScopeSchedule | None, call: int | None, records: bool
+    ) -> None:
+        super().__init__(script)
+        self.recorded: dict[RunKey, list[str | None]] = {}
+        self.misfit: str | None = schedule and "The script made no such run call."  # None once the schedule has fitted
         self._schedule, self._call, self._records = schedule, call, records
 
-    def before_run(self, session: Session, request: Request, setting: Setting) -> Schedule | None:
-        if self._call not in (self.count_call(), None) or self._schedule is None:
+    def schedule_for(self, key: RunKey, number: int, setting: Setting) -> Schedule | ScopeSchedule | None:
+        schedule = self._schedule
+        if schedule is None or self._call not in (number, None):
             return None
-        problem = misfit(self._schedule, setting)
+        problem = misfit(schedule, setting) if isinstance(schedule, Schedule) else misfit_of_lone_run(schedule, setting)
         self.misfit = self.misfit and problem
-        return None if problem else self._schedule
+        return None if problem else schedule
 
-    def after_run(self, session: Session, request: Request, trace: Trace, result: list[Any] | Exception) -> None:
-        super().after_run(session, request, trace, result)
+    def live_call(self, call: LiveCall) -> None:
+        super().live_call(call)
+        call.ask_at = call.count + 1 if self._call and call.total <= self._call else 0
+
+    def ordered(self, key: RunKey, schedule: Callable[[], str]) -> None:
         if self._records:
             try:
-                schedule = trace.schedule
+                self.recorded.setdefault(key, []).append(schedule())
             except TraceLimitError:
-                schedule = None
+                self.recorded[key].append(None)
                 self.warn(f"run call {self.calls} is too long to record; replay will repeat it by seed")
-            self.runs.setdefault(_key(session, request), []).append(schedule)
+
+
+def _status(runner: Runner, ending: Ending, hint: str = "") -> int:
+    """Tell what the scheduler saw, and return the exit status."""
+    story = runner.story
+    if runner.uncontrolled:
+        remark(f"warning: {not_controlled(runner.uncontrolled)}")
+    if isinstance(runner.order, ScopeReplay) and runner.order.unused and not ending.status:
+        remark(f"warning: the schedule names {listing(sorted(runner.order.unused))}, which did not happen")
+    if isinstance(runner.error, LimitError) and not ending.was_interrupted:
+        remark("undecided: the program did not end. --max-steps and --max-seconds raise the limits")
+        return STATUSES[UNDECIDED]
+    if ending.status and len(story.events) > 1:
+        remark(
+            tell(story.events, story.notes).replace("What", "what", 1) + f"\nRepeat with: {runner.how_to_repeat}{hint}"
+        )
+    else:
+        for note in story.notes:
+            remark(f"note: {printable(note)}")
+    return ending.status
 
 
 def run_command(
-    script: Path,
-    arguments: Sequence[str],
-    policy: str,
-    seed: int | None,
-    data_seed: int,
-    record: Path | None,
-    schedule: str | None,
-    call: int | None,
-    trace: bool,
-    tensorflow: bool,
-    max_runs: int | None,
+    script: Path, record: Path | None, schedule: str | None, call: int | None, trace: bool, **options: Any
 ) -> int:
-    if tensorflow and (record or schedule or trace):
-        raise BadInput("--record, --schedule and --trace need asyncgraph's own executor; with --tensorflow use --seed.")
+    settings = Script.of(script, options | {"seed": fresh_seed() if options["seed"] is None else options["seed"]})
+    if settings.tensorflow and trace:
+        raise BadInput("--trace needs asyncgraph's own executor.")
     if call and schedule is None:
         raise BadInput("--call says where to follow --schedule, which is missing.")
     if record:
         check_output_path(record, script)
-    settings = Script(
-        script, arguments, policy, fresh_seed() if seed is None else seed, data_seed, tensorflow, max_runs
+        record = record.absolute()
+    followed = None if schedule is None else parse_schedule(schedule)
+    is_for_all = isinstance(followed, ScopeSchedule) and LONE_RUN not in followed.runs and not call
+    if isinstance(followed, ScopeSchedule) and settings.tensorflow:
+        raise BadInput("This schedule is one of waits, which are not controlled on real TensorFlow.")
+    runner = _Recorder(settings, None if is_for_all else followed, call, bool(record))
+    runner.prints_trace = trace
+    _set_waits(runner, schedule if is_for_all else None)
+    runner.how_to_repeat = settings.command(
+        *([] if schedule is None else ["--schedule", schedule, *["--call", str(call)] * bool(call)])
     )
-    runner = _Recorder(settings, trace, None if schedule is None else Schedule.parse(schedule), call, bool(record))
-    extra = [] if schedule is None else ["--schedule", schedule, *["--call", str(call)] * bool(call)]
-    runner.how_to_repeat = settings.command(*extra)
-    remark(f"policy {policy}, seed {settings.seed}. Repeat with: {runner.how_to_repeat}")
+    remark(f"policy {settings.policy}, seed {settings.seed}. Repeat with: {runner.how_to_repeat}")
     digest = recordings.digest_of(script)
-    try:
-        status = runner.run_script()
-    finally:
+
+    def conclude(ending: Ending) -> int:
         if record:
-            with writing(record):
-                recordings.save(recordings.Recording(settings, digest, runner.runs), record)
-    if schedule is not None and runner.misfit:
-        raise BadInput(f"The schedule fitted no run call. {runner.misfit}")
-    return status
+            recordings.save(recordings.Recording(settings, digest, runner.recorded, _waits_of(runner)), record)
+        if runner.misfit:
+            raise BadInput(f"The schedule fitted no run call. {runner.misfit}")
+        return _status(
+            runner, ending, "\n`asyncgraph explore` finds the shortest order that fails." * (schedule is None)
+        )
+
+    return runner.run_script(conclude)
+
+
+def _set_waits(runner: Runner, schedule: str | None) -> None:
+    script = runner.script
+    if schedule is not None:
+        set_to_try(runner, Order(schedule=schedule))
+    elif script.faults:
+        targets: Sequence[str] = ()
+        if "cancel" in script.faults:
+            from .seeds import probe_in_place
+
+            targets = probe_in_place(script)
+        runner.set_order(runner.policy, script.faults, targets)
+
+
+def _waits_of(runner: Runner) -> str | None:
+    try:
+        return str(runner.schedule()) if runner.has_engaged and not runner.uncontrolled else None
+    except TraceLimitError:
+        runner.warn("the waits are too many to record; replay will repeat them by seed")
+        return None
 
 
 class _Replayer(Runner):
-    def __init__(self, recording: recordings.Recording, trace: bool) -> None:
-        super().__init__(recording.script, trace)
-        self.left = {key: collections.deque(schedules) for key, schedules in recording.runs.items()}
+    def __init__(self, recording: recordings.Recording) -> None:
+        super().__init__(recording.script)
+        self.left = {key: collections.deque(each) for key, each in recording.runs.items()}
+        self._is_by_own_policy = recording.is_by_own_policy
 
-    def before_run(self, session: Session, request: Request, setting: Setting) -> Schedule | None:
-        number, left = self.count_call(), self.left.get(_key(session, request))
+    def schedule_for(self, key: RunKey, number: int, setting: Setting) -> Schedule | ScopeSchedule | None:
+        left = self.left.get(key)
         if not left:
-            if not setting.conflicts.racing:
+            if not setting.conflicts.racing or self.order is not self.policy:
                 return None
-            raise ScheduleError(f"Run call {number}, at {caller_site()}, can race but is not in the recording.")
-        text = left.popleft()
-        schedule = None if text is None else Schedule.parse(text)
+            raise ScheduleError(
+                f"Run call {number}{'' if self.script.tensorflow else f', at {user_site()},'} can race but is "
+                "not in the recording."
+            )
+        text = left[0] if self.script.tensorflow else left.popleft()
+        if setting.name and self.order is not self.policy:  # the schedule of the waits has this run's too
+            return None
+        if text is None and self._is_by_own_policy:
+            self.warn(
+                f"run call {number} was too long to record, and its policy is not imported, so its order may differ"
+            )
+        schedule = None if text is None else parse_schedule(text)
         # Where a timeout cut a run short is no part of its order.
-        return None if schedule is None or (schedule.ending is Ending.STOPPED and not schedule.steps) else schedule
+        is_empty = isinstance(schedule, Schedule) and schedule.ending is schedules.Ending.STOPPED and not schedule.steps
+        return None if is_empty else schedule
 
 
-def replay_command(recording: Path, script: Path | None, trace: bool) -> int:
+def replay_command(recording: Path, script: Path | None, trace: bool, python: str | None) -> int:
     loaded = recordings.load(recording)
-    loaded.script = dataclasses.replace(loaded.script, path=script or loaded.script.path)
+    pin_hash_seed(loaded.script.hash_seed)
+    loaded.script = dataclasses.replace(
+        loaded.script, path=script or loaded.script.path, python=python if loaded.script.tensorflow else None
+    )
     path = loaded.script.path
     if not os.path.isfile(path):
         raise BadInput(f"The recording's script, {path}, is not there. Name it with --script.")
@@ -166,10 +183,16 @@ def replay_command(recording: Path, script: Path | None, trace: bool) -> int:
         if script is None:
             raise BadInput(f"{path} has changed since it was recorded. To replay on it anyway, pass --script {path}")
         remark("warning: the script differs from the recorded one")
-    replayer = _Replayer(loaded, trace)
-    replayer.how_to_repeat = f"asyncgraph replay {recording}"
+    if loaded.script.tensorflow and python is None and importlib.util.find_spec("tensorflow") is None:
+        raise BadInput("This was recorded on real TensorFlow. Name an interpreter that has it with --python.")
+    replayer = _Replayer(loaded)
+    replayer.prints_trace, replayer.how_to_repeat = trace, shlex.join(["asyncgraph", "replay", str(recording)])
+    _set_waits(replayer, loaded.waits)
     remark(f"replaying {str(path)!r}, recorded with seed {loaded.script.seed}")
-    status = replayer.run_script()
-    if unused := sum(map(len, replayer.left.values())):
-        remark(f"warning: {unused} recorded run calls did not happen")
-    return status
+
+    def conclude(ending: Ending) -> int:
+        if not loaded.script.tensorflow and (unused := sum(map(len, replayer.left.values()))):
+            remark(f"warning: {unused} recorded run calls did not happen")
+        return _status(replayer, ending)
+
+    return replayer.run_script(conclude)

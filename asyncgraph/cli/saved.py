@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -31,7 +32,14 @@ def open_saved(path: Path, fetches: Sequence[str], feeds: Sequence[str]) -> Save
         chosen = [[op, *more] for op in file.train_ops() for more in ([[], extras] if extras else [[]])]
         if not fetches and not chosen:
             likely = listing(file.likely_fetches(), 10) or "none"
-            raise BadInput(f"{path} names no train op, so say what to run with --fetch. Likely fetches: {likely}")
+            guesses = [word for name in _likely_train_ops(graph)[:8] for word in ("--fetch", name)]
+            command = (
+                f". For its likely train ops, run: {shlex.join(['asyncgraph', 'check', str(path), *guesses])}"
+                * bool(guesses)
+            )
+            raise BadInput(
+                f"{path} names no train op, so say what to run with --fetch. Likely fetches: {likely}{command}"
+            )
         fed = [name if ":" in name else name + ":0" for name in feeds]
         reports = [find_races(names, fed, graph) for names in ([list(fetches)] if fetches else chosen)]
     except (OpError, ValueError) as error:
@@ -45,3 +53,14 @@ def _can_fetch(graph: Graph, name: str) -> bool:
     except (KeyError, ValueError):
         return False
     return True
+
+
+def _likely_train_ops(graph: Graph) -> list[str]:
+    """The last of the ops that have no other job than to wait for an optimizer's updates."""
+    waiting = {op for op in graph.get_operations() if op.record.is_optimizer}
+    for op in graph.get_operations():
+        sources = [*op.controls, *(tensor.op for tensor in op.inputs)]
+        if (op.record.is_constant or op.record.is_update or op.controls) and not waiting.isdisjoint(sources):
+            waiting.add(op)
+    awaited = {source for op in waiting for source in (*op.controls, *(tensor.op for tensor in op.inputs))}
+    return [op.name for op in sorted(waiting - awaited, key=lambda op: op.id)]

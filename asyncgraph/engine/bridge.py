@@ -10,12 +10,21 @@ from typing import TypeVar
 import anyio
 import anyio.lowlevel
 
+from .current import suspended
 from .waking import Signal
 
 T = TypeVar("T")
 
 
-def run_to_end(function: Callable[[], Awaitable[T]], backend: str | None) -> T:
+def run_to_end(function: Callable[[], Awaitable[T]], backend: str | None, awaits: bool = True) -> T:
+    """Without `awaits` the loop only hands kernels to threads, which is no concern of a controlled scope."""
+    if awaits and backend != "trio":
+        return _run(function, backend)
+    with suspended():
+        return _run(function, backend)
+
+
+def _run(function: Callable[[], Awaitable[T]], backend: str | None) -> T:
     try:
         token = anyio.lowlevel.current_token().native_token
     except anyio.NoEventLoopError:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from ..errors import InvalidArgumentError, OpError, ResourceExhaustedError, UnimplementedError
-from ..program.flow import Task
-from .plan import Work
+from ..program.flow import Item, Task
 
 
 class WaiterFailed(Exception):
@@ -22,8 +21,9 @@ def blame(task: Task, error: Exception) -> Exception:
     if isinstance(error, OpError) and error.op is None:
         error.op = task.op
         return error
-    if task.node.work is Work.FUNCTION:
-        error.add_note(f"raised in {task.op.describe()}")
+    if task.node.function is not None:
+        item = f"item {task.path[-1]} of " if type(task.iteration) is Item else ""
+        error.add_note(f"raised in {item}{task.op.describe()}")
         return error
     kind: type[OpError] = InvalidArgumentError
     if isinstance(error, MemoryError | NotImplementedError):

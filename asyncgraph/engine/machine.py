@@ -13,6 +13,7 @@ The rules:
 
 from __future__ import annotations
 
+import contextvars
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,13 +27,14 @@ from ..ops.cells import contents
 from ..ops.context import Context
 from ..ops.control import DEAD
 from ..ops.queue_state import Attempt, Owner, Queue
-from ..program.flow import Node, Task
+from ..program.flow import LOOP_MERGE_ROUTE, MERGE_ROUTE, Node, Task
 from .failures import WaiterFailed
 from .frames import Iteration, LoopRun
 from .plan import Plan, Work
 from .store import Store
 
-_STATE = Work.STATE
+# Python 3.11 is slow to look up an enum's members.
+_STATE, _VALUE, _QUEUE, _ENTER, _EXIT, _NEXT = Work.STATE, Work.VALUE, Work.QUEUE, Route.ENTER, Route.EXIT, Route.NEXT
 _ALL_DEAD: Any = None  # stands for a dead step's outputs, however many
 
 
@@ -48,6 +50,7 @@ class Machine:
         owner: Owner,
         log: Callable[[Task], None],
         quiet: bool = False,
+        counts: dict[Operation, int] | None = None,
     ) -> None:
         self.plan = plan
         self.store = store
@@ -58,7 +61,9 @@ class Machine:
         self._on_ready = on_ready
         self._owner = owner
         self._quiet = quiet
-        self._earlier_runs: dict[Operation, int] = store.count_run(plan.counted_ops) if plan.counted_ops else {}
+        self._earlier_runs = counts or (store.count_run(plan.counted_ops) if plan.counted_ops else {})
+        if plan.functions:
+            self.context = contextvars.copy_context()  # the caller's, which each Python function gets a copy of
         self._fresh: list[Task] = []
         self._dead: list[tuple[Node, Iteration]] = []
         if feeds:
@@ -67,13 +72,13 @@ class Machine:
                 self._send(node, self.root, (value,), None)
             self._settle()
         else:
-            self._announce(plan.starters)
+            self.announce(plan.starters)
 
     def step(self, task: Task) -> None:
         node = task.node
         if not node.direct:
             arguments = self.take(task)
-            if node.work is Work.QUEUE:
+            if node.work is _QUEUE:
                 self._attempt(task, arguments[: len(node.inputs)])
             else:
                 self.deliver(task, self.compute(task, arguments))
@@ -124,14 +129,16 @@ class Machine:
         work = node.work
         if node.controls:
             arguments = arguments[: -len(node.controls)]
-        if work is Work.VALUE:
+        if work is _VALUE:
             return (node.kernel(*arguments),)
         if work is Work.STATE:
             return (self.store.state_of(node.operation),)
         if work is Work.CONTEXT:
             occasion = (self._earlier_runs[node.operation], *task.path)
             return (node.kernel(Context(node.operation, self.store.data_seed, occasion, self._quiet), *arguments),)
-        outputs: Sequence[Any] = node.kernel(*arguments)
+        outputs: Sequence[Any] = (
+            self.context.copy().run(node.kernel, *arguments) if work is Work.FUNCTION else node.kernel(*arguments)
+        )
         return outputs
 
     def deliver(self, task: Task, outputs: Sequence[Any], token: Any = None) -> None:
@@ -148,10 +155,10 @@ class Machine:
         if fresh:
             if len(fresh) > 1:
                 fresh.sort(key=_creation_order)
-            self._announce(fresh)
+            self.announce(fresh)
             fresh.clear()
 
-    def _announce(self, tasks: Sequence[Task]) -> None:
+    def announce(self, tasks: Sequence[Task]) -> None:
         self.ready += len(tasks)
         for task in tasks:
             self.log(task)
@@ -159,13 +166,13 @@ class Machine:
 
     def _route(self, node: Node, iteration: Iteration, outputs: Sequence[Any], token: Any) -> None:
         route, loop = node.route, iteration.loop
-        if route is Route.ENTER:
+        if route is _ENTER:
             self._enter(node, iteration, outputs, token)
-        elif loop is None or (route is not Route.EXIT and route is not Route.NEXT):
+        elif loop is None or (route is not _EXIT and route is not _NEXT):
             self._send(node, iteration, outputs, token)
         elif token is DEAD:
             pass  # a dead NextIteration ends its line; a dead Exit waits for the loop's end
-        elif route is Route.EXIT:
+        elif route is _EXIT:
             if node not in loop.exited:
                 loop.exited |= {node}
                 self._send(node, loop.parent, outputs, token)
@@ -184,7 +191,7 @@ class Machine:
         for slot, consumer, port in node.edges:
             value = token if port < 0 or outputs is _ALL_DEAD else outputs[port]
             counter = consumer.counter
-            is_merge = consumer.route is Route.MERGE or consumer.route is Route.LOOP_MERGE
+            is_merge = consumer.route is MERGE_ROUTE or consumer.route is LOOP_MERGE_ROUTE
             if is_merge and port >= 0:
                 undecided = waiting[counter + 1]
                 waiting[counter + 1] = max(undecided - 1, 0) if value is DEAD else 0
@@ -198,8 +205,11 @@ class Machine:
                 continue
             if iteration.loop is not None:
                 iteration.busy += 1
-            inputs = slots[consumer.first : consumer.first + 1 if is_merge else consumer.end]
-            if consumer.may_be_dead and _any_dead(inputs) and not consumer.operation.record.runs_when_dead:
+            if (
+                consumer.may_be_dead
+                and _any_dead(slots[consumer.first : consumer.first + 1 if is_merge else consumer.end])
+                and not consumer.operation.record.runs_when_dead
+            ):
                 self._dead.append((consumer, iteration))
             else:
                 self._fresh.append(consumer if iteration.loop is None else Task(consumer, iteration))

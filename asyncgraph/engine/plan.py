@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import _thread
 import enum
+import functools
 import itertools
-import threading
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..errors import UnimplementedError
-from ..graph import dtypes, shapes
+from ..graph import dtypes
 from ..graph.graph import Graph
 from ..graph.ops import Operation, Tensor
 from ..graph.records import Kind, Role, Route, Take
 from ..graph.values import box
+from ..graph.walk import reachable
 from ..ops.aliasing import dereferencing, same_value
 from ..ops.cells import alias_of, state_name
-from ..ops.define import bind
+from ..ops.define import bind, never
+from ..ops.functions import UserFunction
 from ..ops.updates import halves
+from ..program.accesses import PYTHON, Access, Resource
 from ..program.collector import collector_paused
 from ..program.conflicts import Conflicts
 from ..program.flow import (
@@ -33,10 +38,13 @@ from ..program.flow import (
     Frame,
     Node,
 )
+from ..program.lanes import lanes_of
+from .claims import READ, WRITE, Needs
 
 CACHED_PLANS = 64  # for each graph
-HEAVY_ELEMENTS = 100_000  # a kernel with this much input is worth a worker thread
-_cache_lock = threading.Lock()
+HEAVY_WORK = 1_000_000  # a kernel that costs as much as so many elements is worth an event loop and a thread
+_SMALL_PLAN = 256
+_cache_lock = _thread.allocate_lock()
 
 
 class Work(enum.Enum):
@@ -48,6 +56,7 @@ class Work(enum.Enum):
     CONTEXT = enum.auto()  # as VALUE, with a Context first
     QUEUE = enum.auto()
     FUNCTION = enum.auto()  # as VALUES, and it is the user's code
+    MAP = enum.auto()  # the user's code, once for each item of a list
 
 
 _DIRECT_WORK = (Work.VALUE, Work.STATE)
@@ -73,27 +82,18 @@ class Plan:
         self.feed_nodes = flow.nodes[: len(flow.feeds)]
         steps = flow.nodes[len(flow.feeds) :]
         self.starters = [node for node in steps if not node.inputs and not node.controls]
-        special = [op for op in flow.last_of if op.attrs and not op.record.is_constant]
-        self.ref_variables = [state_name(op) for op in special if op.record.creates is Kind.REF_VARIABLE]
-        self.counted_ops = [op for op in special if op.record.contextual] + [
-            op for op in flow.last_of if not op.attrs and op.record.contextual
-        ]
-        self.functions = [op.attrs["_function"] for op in special if "_function" in op.attrs]
-        self._takes_elements = any(op.record.takes for op in special)
-        self._conflicts: dict[tuple[str, ...], tuple[int, Conflicts]] = {}
         self.result_slots = _lay_out(flow)
+        self.prepared: Any = None  # see `engine.straight`
+        self._conflicts: dict[tuple[str, ...], tuple[int, Conflicts]] = {}
+        self.stateful: list[Node] = []  # all the steps that may touch state, and a few more
         holding: set[Node] = set()  # steps whose outputs may be refs or aliases
-        alike: dict[tuple[Any, ...], Node] = {}
+        alike: dict[tuple[str, Any], Node] = {}
         for node in steps:
-            op = node.operation
-            if (
-                op.attrs
-                or op.record.move
-                or op.record.contextual
-                or op.record.route is not PLAIN_ROUTE
-                or not op.outputs
-                or not holding.isdisjoint(node.inputs)
-            ):
+            op, record = node.operation, node.operation.record
+            is_plain = record.fails is never and record.route is PLAIN_ROUTE and not record.contextual
+            if op.attrs or not is_plain or not op.outputs or not holding.isdisjoint(node.inputs):
+                if not record.is_constant and _is_special(node, holding):
+                    self.stateful.append(node)
                 _equip(node, holding)
             else:  # only its type, and its output's, decide how it runs
                 model = alike.setdefault((op.type, op.outputs[0].dtype.name), node)
@@ -101,16 +101,98 @@ class Plan:
                     _equip(node, holding)
                 node.work, node.kernel, node.may_suspend = model.work, model.kernel, False
                 for tensor in op.inputs:
-                    node.may_suspend |= tensor.static_shape != () and _may_be_large(tensor)
+                    if tensor.static_shape != ():
+                        node.may_suspend = _may_be_heavy(op)
+                        break
+                    elif tensor.dtype is dtypes.resource:
+                        self.stateful.append(node)
             node.direct = node.direct and not node.controls and node.work in _DIRECT_WORK
+        special = list(dict.fromkeys(node.operation for node in self.stateful))
+        self.ref_variables = [state_name(op) for op in special if op.record.creates is Kind.REF_VARIABLE]
+        self.counted_ops = [op for op in special if op.record.contextual]
+        self.functions: list[UserFunction] = [op.attrs["_function"] for op in special if "_function" in op.attrs]
+        self.suspends = any(function.suspends for function in self.functions)
+        self.excludes = any(function.excludes_others for function in self.functions)
+        self.has_open_keys = any(key.is_open for function in self.functions for key in function.keys)
+        self._takes_elements = any(op.record.takes for op in special)
+        self.writes = any(op.record.is_update for op in special)
+        has_routes = self.has_routes = any(op.record.route is not PLAIN_ROUTE or op.record.move for op in special)
+        self.may_block = self.suspends and (has_routes or any(function.mapping for function in self.functions))
+        # Which steps run is known beforehand, and none has an effect that cannot be taken back.
+        self.is_static = not (
+            has_routes or self.functions or any(op.record.prints or op.record.acts_outside for op in special)
+        )
 
     def conflicts(self, unset: tuple[str, ...]) -> Conflicts:
         # A later enqueue op can put new aliases into a queue that this plan takes from.
         version = self.flow.graph.version if self._takes_elements else 0
         known = self._conflicts.get(unset)
         if known is None or known[0] != version:
-            known = self._conflicts[unset] = version, Conflicts(self.flow, unset)
+            with collector_paused():
+                known = self._conflicts[unset] = version, Conflicts(self.flow, unset)
         return known[1]
+
+    def lanes(self, unset: tuple[str, ...]) -> dict[Node, int]:
+        conflicts = self.conflicts(unset)
+        if "lanes" not in conflicts.memo:
+            conflicts.memo["lanes"] = lanes_of(conflicts)
+        lanes: dict[Node, int] = conflicts.memo["lanes"]
+        return lanes
+
+    def shared(self, unset: tuple[str, ...]) -> dict[Node, list[Access]]:
+        """The steps whose order another run could see or change. Taking an alias is one only if buffers can change."""
+        conflicts, graph = self.conflicts(unset), self.flow.graph
+        if conflicts.memo.get("shared at") != graph.version:
+            reshapes = self.ref_variables and any(
+                op.attrs.get("validate_shape") is False for op in graph.get_operations()
+            )
+            conflicts.memo["shared at"] = graph.version
+            conflicts.memo["shared"] = {
+                node: found
+                for node, found in conflicts.accesses.by_node.items()
+                if any(reshapes or a.resource.kind is not Kind.BUFFER or a.resource.name in unset for a in found)
+            }
+        shared: dict[Node, list[Access]] = conflicts.memo["shared"]
+        return shared
+
+    def needs(self, unset: tuple[str, ...]) -> dict[Node, Needs]:
+        """The claims of each step within its run, but for the keys that a function declares."""
+        if all(node.function and not node.function.is_py_func for node in self.stateful):
+            return {}
+        conflicts = self.conflicts(unset)
+        if "needs" not in conflicts.memo:
+            conflicts.memo["needs"] = {}
+            for node, found in conflicts.accesses.by_node.items():
+                modes: dict[Resource, int] = {}
+                for access in found:
+                    if access.resource.kind is not Kind.OUTSIDE or access.resource == PYTHON:
+                        modes[access.resource] = modes.get(access.resource, 0) | (WRITE if access.writes else READ)
+                if modes:
+                    conflicts.memo["needs"][node] = list(modes.items())
+        needs: dict[Node, Needs] = conflicts.memo["needs"]
+        return needs
+
+    @functools.cached_property
+    def core(self) -> set[Node] | None:
+        """The steps that lead to state, if they are the lesser part of a large static plan that writes some."""
+        size = len(self.flow.nodes)
+        if not (self.is_static and self.writes) or size < _SMALL_PLAN or 2 * len(self.stateful) > size:
+            return None
+        core = set(itertools.islice(reachable(self.stateful, Node.sources), size // 2))
+        return core if len(core) < size // 2 else None
+
+
+def _is_special(node: Node, holding: set[Node]) -> bool:
+    op, record = node.operation, node.operation.record
+    if (
+        record.creates
+        or record.contextual
+        or record.route is not PLAIN_ROUTE
+        or record.acts_outside
+        or "_function" in op.attrs
+    ):
+        return True
+    return not holding.isdisjoint(node.inputs) or any(tensor.dtype is dtypes.resource for tensor in op.inputs)
 
 
 def _claim(frame: Frame, node: Node, slots: int, waits: int) -> None:
@@ -191,12 +273,13 @@ def _equip(node: Node, holding: set[Node]) -> None:
         if record.move is not None:
             node.work = Work.QUEUE
         elif "_function" in op.attrs:
-            node.work = Work.FUNCTION
-            node.may_suspend = op.attrs["_function"].is_async or op.attrs["_function"].in_thread
+            function = op.attrs["_function"]
+            node.work = Work.MAP if function.mapping else Work.FUNCTION
+            node.may_suspend = function.suspends or function.excludes_others or function.mapping is not None
         elif record.contextual:
             node.work = Work.CONTEXT
         elif computes:
-            node.may_suspend = any(map(_may_be_large, op.inputs))
+            node.may_suspend = _may_be_heavy(op)
         makes_objects = op.outputs and op.outputs[0].dtype.numpy.kind == "O" and not record.is_update
         if node.work is Work.VALUE and makes_objects and kernel is not same_value and not op.outputs[0].dtype.is_ref:
             kernel = _boxing(kernel)
@@ -216,11 +299,14 @@ def _dereferencing(node: Node, kernel: Callable[..., Any], holding: set[Node]) -
     return dereferencing(kernel, record, roles) if roles else kernel
 
 
-def _may_be_large(tensor: Tensor) -> bool:
-    if tensor.static_shape == () or tensor.dtype is dtypes.resource:
-        return False
-    count = shapes.element_count(tensor.static_shape)
-    return count is None or count * 4 >= HEAVY_ELEMENTS
+def work_of(op: Operation, input_shapes: Sequence[tuple[int, ...]]) -> float:
+    rule = op.record.work
+    return rule(*input_shapes) if rule else sum(map(math.prod, input_shapes))
+
+
+def _may_be_heavy(op: Operation) -> bool:
+    known: list[Any] = [tensor.static_shape for tensor in op.inputs if tensor.dtype is not dtypes.resource]
+    return any(shape is None or None in shape for shape in known) or work_of(op, known) >= HEAVY_WORK
 
 
 def _boxing(kernel: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,6 +1,7 @@
 """Drives the machine through one run: asks the policy, waits when it must, and cleans up.
 
-A run starts with no event loop and steps inline. It takes on a task group only when a step suspends.
+A run starts with no event loop and steps inline. It takes one on only when a step suspends. Where a controlled scope
+has other threads or tasks, each step that touches state first waits at a *gate*, which the scope's policy opens.
 """
 
 from __future__ import annotations
@@ -9,25 +10,34 @@ import collections
 import enum
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..errors import CancelledError, DeadlineExceededError
-from ..policies.setting import ReadySet
+from ..errors import CancelledError, DeadlineExceededError, OpError
+from ..graph.ops import Operation
+from ..policies.setting import Start
+from ..policies.waits import Actor, Wait
 from ..program.flow import Task
+from ..program.lanes import FREE
 from ..program.schedule import Ending
+from .current import current_caller
 from .failures import WaiterFailed, blame
+from .lanes import Lanes
 from .machine import Machine
-from .overlap import Overlap, resolved, should_suspend
-from .plan import Work
+from .overlap import Failure, Job, Overlap, resolved, should_suspend
 from .store import Store
 from .trace import LOOP_STEP_LIMIT, Trace
-from .waking import Signal, Traffic
+from .waking import SessionRuns, Signal
+
+if TYPE_CHECKING:
+    from .scheduler import Scheduler
+    from .workers import Workers
 
 _STEPS_PER_SLICE = 256
 _SECONDS_BETWEEN_PAUSES = 0.005
 _STALL_SAMPLES = 10
+_RENDEZVOUS_SECONDS = 5.0  # where `stall_timeout` is zero
 _forget = collections.deque[Task](maxlen=0).append
 
 
@@ -35,120 +45,216 @@ class Environment(NamedTuple):
     """What a run takes from its session."""
 
     store: Store
-    traffic: Traffic
+    runs: SessionRuns
     stall_timeout: float | None
     backend: str | None
     quiet: bool = False
 
+    def rehearsal(self) -> Environment:
+        """A copy that a run may change, in which nothing is printed and a stall is seen at once."""
+        return Environment(self.store.copy(), SessionRuns(self.runs.max_concurrency), 0, self.backend, quiet=True)
 
-class _Pause(enum.Enum):
+
+class Pause(enum.Enum):
     DONE = enum.auto()
     BREATHE = enum.auto()  # more is ready
     WAIT = enum.auto()
+    GATE = enum.auto()  # the next step needs the scheduler's leave
     SUSPEND = enum.auto()  # the next step needs the event loop
 
 
+class _Gate(Wait):
+    __slots__ = ("open", "task")
+    kind = "Op"
+    may_wake_threads = True
+
+    def __init__(self, actor: Actor, key: str, task: Task, open_it: Callable[[_Gate], None]) -> None:
+        super().__init__(actor, key)
+        self.task, self.open = task, open_it
+
+    @property
+    def op(self) -> Operation:
+        return self.task.op
+
+    @property
+    def name(self) -> str:
+        return self.task.name
+
+    @property
+    def path(self) -> tuple[int, ...]:
+        return self.task.path
+
+    def take(self) -> None:
+        self.open(self)
+
+
 class Run(Signal):
+    """`company` is the scheduler, if the run must wait at gates."""
+
     _overlap: Overlap | None = None
+    _workers: Workers | None = None
+    _lanes: Lanes | None = None
     _held: Task | None = None  # picked, but not yet stepped
-    _is_async = False
+    _is_async = _has_leave = _is_at_gate = False
+    _failure: Exception | None = None  # of a step that the scheduler took
     _stall_began = 0.0
-    _progress_seen = -1
+    _progress_seen = _rendezvous_checked = -1
+    _position = _gates_passed = 0
+    has_suspended = False
 
     def __init__(
-        self, trace: Trace, feeds: Sequence[Any], ready: ReadySet, environment: Environment, timeout: float | None
+        self,
+        trace: Trace,
+        feeds: Sequence[Any],
+        start: Start,
+        environment: Environment,
+        timeout: float | None = None,
+        company: Scheduler | None = None,
+        counts: dict[Operation, int] | None = None,
     ) -> None:
         self._trace = trace
-        self._pick = ready.pick
         self._environment = environment
         self._timeout = timeout
         self._deadline = None if timeout is None else time.monotonic() + timeout
-        self.machine = Machine(
-            trace.plan, environment.store, feeds, ready.add, self, trace.events.append, environment.quiet
-        )
+        self._company = company
+        plan, log = trace.plan, _forget
+        add: Callable[[Task], None]
+        if plan.may_block and (lane_of := plan.lanes(trace.unset)):
+            self._lanes = Lanes(lane_of, start, trace)
+            add = self._lanes.add
+        else:
+            ready = start(trace.setting)
+            add, self._pick, log = (
+                ready.add,
+                ready.pick,
+                _forget if trace.truncated else trace.logs.setdefault(0, []).append,
+            )
+        if company is not None:
+            self._actor, self._gates = company.scope.current_actor(), dict[Wait, None]()
+            self._shared = plan.shared(trace.unset)
+        self.machine = Machine(plan, environment.store, feeds, add, self, log, environment.quiet, counts)
+        if self._lanes is not None:
+            self._begin_overlap()
 
     def finish(self) -> list[Any]:
-        self._environment.traffic.running.add(self)
+        self._enter()
         try:
-            while (pause := self._advance()) is not _Pause.DONE:
-                if pause is _Pause.SUSPEND:
+            while (pause := self.advance()) is not Pause.DONE:
+                if pause is Pause.SUSPEND:
                     from .bridge import run_to_end
 
-                    run_to_end(self._overlap_the_rest, self._environment.backend)
+                    run_to_end(self._overlap_the_rest, self._environment.backend, bool(self._trace.plan.suspends))
                     break
                 patience = self._patience(pause)
-                if pause is _Pause.WAIT:
+                if pause is Pause.GATE:
+                    self._offer_gate()
+                    while self._is_at_gate and not self._scheduler_is_gone():
+                        self.wait(None)
+                elif pause is Pause.WAIT:
                     self.wait(patience)
+            if self._company is not None and not self._gates_passed:
+                self.woken = True
+                self.wait(None)  # the turn passes at every run call
+        except Exception as error:
+            self._raise_failure(error)
+            raise
         finally:
             self._leave()
         return self._results()
 
     async def finish_async(self) -> list[Any]:
         self._is_async = True
-        self._environment.traffic.running.add(self)
+        self._enter()
         try:
-            if await self._drive(lambda: None) is _Pause.SUSPEND:
+            if await self._drive() is Pause.SUSPEND:
                 await self._overlap_the_rest()
+        except Exception as error:
+            self._raise_failure(error)
+            raise
         finally:
             self._leave()
         return self._results()
 
+    def _enter(self) -> None:
+        runs = self._environment.runs
+        runs.running.add(self)
+        runs.started += 1
+
     def _leave(self) -> None:
-        traffic = self._environment.traffic
+        runs = self._environment.runs
         if self.machine.waiters:
             self.machine.withdraw()
-            traffic.stalled.discard(self)
-        traffic.running.discard(self)
+            runs.stalled.discard(self)
+        runs.running.discard(self)
+        if self._company is not None:
+            self._company.departures.extend(self._gates)
+        for job in list(self._overlap.claimants) if self._overlap is not None else ():
+            job.overlap.let_go(job)
+
+    def _raise_failure(self, hiding: Exception | None = None) -> None:
+        """An op's failure is the real cause, also if the run then met its timeout."""
+        if self._overlap is not None and (failure := self._overlap.failure) is not None:
+            self._mark_failed(failure.task)
+            if isinstance(hiding, OpError) and hiding is not failure.error:
+                failure.error.add_note(f"After that: {hiding.message}")
+            if hiding is None or isinstance(hiding, OpError):
+                raise failure.error from failure.error.__cause__
 
     def _results(self) -> list[Any]:
         machine = self.machine
-        self._trace.ending = Ending.FINISHED
         if self._overlap is not None:
+            self._raise_failure()
             machine.root.slots[:] = map(resolved, machine.root.slots)
+        self._trace.ending = Ending.FINISHED
         return [machine.result(position) for position in range(len(machine.plan.result_slots))]
 
-    async def _drive(self, launch: Callable[[], None]) -> _Pause:
+    async def _drive(self) -> Pause:
         import anyio.lowlevel
 
-        last_pause = time.monotonic()
-        while (pause := self._advance()) not in (_Pause.DONE, _Pause.SUSPEND):
-            launch()
+        # In a controlled scope the clock must not decide when other tasks get a turn.
+        last_pause, is_timed = time.monotonic(), current_caller() is None
+        while (pause := self.advance()) not in (Pause.DONE, Pause.SUSPEND):
             patience = self._patience(pause)
-            if pause is _Pause.WAIT:
+            if pause is Pause.GATE:
+                self._offer_gate()
+                while self._is_at_gate and not self._scheduler_is_gone():
+                    await self.wait_async(None)
+            elif pause is Pause.WAIT:
                 await self.wait_async(patience)
-            elif time.monotonic() - last_pause > _SECONDS_BETWEEN_PAUSES:
+            elif not is_timed or time.monotonic() - last_pause > _SECONDS_BETWEEN_PAUSES:
                 await anyio.lowlevel.checkpoint()
                 last_pause = time.monotonic()
         return pause
+
+    def _begin_overlap(self) -> Overlap:
+        me = current_caller()
+        uses_threads = me is None or not me.scheduler.is_engaged  # threads that take turns would gain nothing
+        gate = None if self._company is None else self._gate_job
+        self._overlap = Overlap(self.machine, self._trace.setting, self.wake, gate, uses_threads)
+        return self._overlap
 
     async def _overlap_the_rest(self) -> None:
         import anyio
 
         from .workers import Workers
 
-        machine, trace = self.machine, self._trace
-        overlap = self._overlap = Overlap(machine, trace.plan.conflicts(trace.unset).accesses)
-        stopped: BaseException | None = None
+        assert self._overlap is not None
+        self.has_suspended = True
+        self._workers = Workers(self._overlap, self._environment.runs, self, self._trace.setting.name or "r")
+        was_done = False
+
+        async def drive() -> None:
+            nonlocal was_done
+            try:
+                await self._drive()
+            finally:
+                was_done = not self._work_remains() and self._overlap is not None and self._overlap.failure is None
+
         try:
-            async with anyio.create_task_group() as group:
-                workers = Workers(group, machine, overlap, self._environment.traffic, self)
-                try:
-                    await self._drive(workers.launch)
-                except (Exception, KeyboardInterrupt, SystemExit) as error:
-                    stopped = error  # raised in here, the task group would wrap it
-                group.cancel_scope.cancel()
+            await self._workers.serve(drive)
         except anyio.get_cancelled_exc_class():
-            if self._work_remains() or overlap.failure is not None or stopped is not None:
+            if not was_done:  # a cancellation that comes after the last step does not discard the result
                 raise
-        finally:
-            workers.close()
-        if stopped is None and overlap.failure is not None:
-            stopped = overlap.failure.error
-            self._mark_failed(overlap.failure.task)
-        if stopped is not None:
-            raise stopped
-        if self._work_remains():
-            raise CancelledError.because("An async op was cancelled from inside itself.")
 
     def _work_remains(self) -> bool:
         machine = self.machine
@@ -158,35 +264,108 @@ class Run(Signal):
         if task is not None:
             self._trace.ending, self._trace.failed = Ending.FAILED, task
 
-    def _advance(self) -> _Pause:
-        """Take up to a slice of steps."""
-        machine, traffic = self.machine, self._environment.traffic
+    def advance(self, is_owner: bool = True) -> Pause:
+        """Take up to a slice of steps. Only the run's own caller may call its Python functions."""
+        machine, runs = self.machine, self._environment.runs
         with np.errstate(all="ignore"):
             if machine.waiters:
-                traffic.stalled.discard(self)
+                runs.stalled.discard(self)
                 self._poll()
             if self._overlap is not None:
                 return self._advance_overlapped(self._overlap)
+            if self._failure is not None:
+                raise self._failure
             if machine.ready:
-                traffic.progress += 1
-            pick, step, log = self._pick, machine.step, machine.log
+                runs.progress += 1
+            pick, step, log, is_gated = self._pick, machine.step, machine.log, self._company is not None
+            task, self._held = self._held, None
             for _ in range(_STEPS_PER_SLICE):
-                if not machine.ready:
-                    return _Pause.WAIT if machine.waiters else _Pause.DONE
-                task = pick()
-                log(task)
+                if task is None:
+                    if not machine.ready:
+                        return Pause.WAIT if machine.waiters else Pause.DONE
+                    task = pick()
+                    log(task)
+                if is_gated and (pause := self._pause_before(task, is_owner)) is not None:
+                    self._held = task
+                    return pause
                 if task.node.may_suspend and self._worth_overlapping(task):
                     self._held = task
-                    return _Pause.SUSPEND
+                    return self._advance_overlapped(self._begin_overlap())
                 try:
                     step(task)
                 except Exception as error:
                     self._mark_failed(task)
                     failure = blame(task, error)
                     break
+                task = None
             else:
-                return _Pause.BREATHE if machine.ready else _Pause.WAIT if machine.waiters else _Pause.DONE
+                return Pause.BREATHE if machine.ready else Pause.WAIT if machine.waiters else Pause.DONE
         raise failure
+
+    def _pause_before(self, task: Task, is_owner: bool) -> Pause | None:
+        is_function = task.node.function is not None
+        if task.node in self._shared and not self._has_leave and not (is_function and task.node.may_suspend):
+            return Pause.GATE
+        if is_function and not is_owner:
+            return Pause.BREATHE
+        self._has_leave = False
+        return None
+
+    def _scheduler_is_gone(self) -> bool:
+        assert self._company is not None
+        if self._company.is_closed:
+            self._has_leave, self._is_at_gate, self._shared = True, False, {}
+        return self._company.is_closed
+
+    def _new_gate(self, task: Task, open_it: Callable[[], None]) -> None:
+        scheduler = self._company
+        assert scheduler is not None
+
+        def opening(gate: _Gate) -> None:
+            del self._gates[gate]
+            scope = scheduler.scope
+            scope.story.op_runs(self._actor, task)
+            if scope.history is not None:
+                scope.history.op_runs((self._trace.setting.name, task.name), self._shared.get(task.node, ()))
+            open_it()
+
+        self._gates_passed += 1
+        gate = _Gate(self._actor, f"{self._trace.setting.name}-{self._gates_passed}", task, opening)
+        self._gates[gate] = None
+        scheduler.arrivals.append(gate)
+
+    def _offer_gate(self) -> None:
+        assert self._held is not None
+        self._is_at_gate = True
+        self._new_gate(self._held, self._pass_gate)
+
+    def _pass_gate(self) -> None:
+        """The thread that picks takes the steps itself, which saves waking this run's caller for each."""
+        self._has_leave = True
+        try:
+            if self.advance(is_owner=False) is Pause.GATE and self._gates_passed % _STEPS_PER_SLICE:
+                self._offer_gate()
+                return
+        except Exception as error:
+            self._failure = error
+        self._is_at_gate = False
+        self.wake()
+
+    def wake(self) -> None:
+        if not self._is_at_gate:
+            super().wake()
+
+    def _gate_job(self, job: Job) -> None:
+        def let_through() -> None:
+            job.overlap.let_through.append(job)
+            self.wake()
+
+        assert job.task is not None and self._overlap is not None
+        job.overlap = self._overlap
+        if self._scheduler_is_gone():
+            let_through()
+        else:
+            self._new_gate(job.task, let_through)
 
     def _poll(self) -> None:
         waiting = len(self.machine.waiters)
@@ -195,38 +374,51 @@ class Run(Signal):
         except WaiterFailed as failed:
             if self._overlap is None:
                 raise blame(failed.task, failed) from None
-            self._overlap.fail_now(None, blame(failed.task, failed))
-        self._environment.traffic.progress += len(self.machine.waiters) < waiting
+            self._overlap.fail(Failure((FREE + 1,), None, blame(failed.task, failed)))
+        self._environment.runs.progress += len(self.machine.waiters) < waiting
 
     def _worth_overlapping(self, task: Task) -> bool:
-        is_alone = self.machine.ready == 1 or self._environment.traffic.max_concurrency == 1
-        if is_alone and task.node.work is not Work.FUNCTION and not self._is_async:
+        if task.node.function is not None:
+            return True
+        is_alone = self.machine.ready == 1 or self._environment.runs.max_concurrency == 1
+        if self._company is not None or (is_alone and not self._is_async) or self._environment.quiet:
             return False
         return should_suspend(task, self.machine.peek(task))
 
-    def _advance_overlapped(self, overlap: Overlap) -> _Pause:
-        machine = self.machine
-        for _ in range(_STEPS_PER_SLICE):
-            if overlap.failure is not None:
-                machine.withdraw()
-                return _Pause.WAIT if overlap.unfinished else _Pause.DONE
-            if not machine.ready:
-                return _Pause.WAIT if self._work_remains() else _Pause.DONE
-            if self._held is None:
-                self._held = self._pick()
-                machine.log(self._held)
-            if not overlap.submit(self._held):
-                return _Pause.WAIT
-            self._held = None
-            self._environment.traffic.progress += 1
-        return _Pause.BREATHE
+    def _advance_overlapped(self, overlap: Overlap) -> Pause:
+        machine, taken = self.machine, 0
+        while overlap.let_through:
+            overlap.release([overlap.let_through.popleft()])
+        if self._lanes is not None:
+            taken = self._lanes.advance(overlap, _STEPS_PER_SLICE)
+        while self._lanes is None and taken < _STEPS_PER_SLICE and machine.ready and overlap.failure is None:
+            if (task := self._held) is None:
+                task = self._held = self._pick()
+                machine.log(task)
+            if not overlap.submit(task, (0, self._position)):
+                break
+            self._held, self._position, taken = None, self._position + 1, taken + 1
+        self._environment.runs.progress += taken
+        if overlap.failure is not None:
+            machine.withdraw()
+        if self._workers is not None:
+            self._workers.wakes_always = bool(machine.ready or machine.waiters)
+            self._workers.launch()
+        elif overlap.startable:
+            return Pause.SUSPEND
+        if taken == _STEPS_PER_SLICE or (taken and machine.ready):
+            return Pause.BREATHE
+        if overlap.failure is not None:
+            return Pause.WAIT if overlap.unfinished else Pause.DONE
+        return Pause.WAIT if self._work_remains() else Pause.DONE
 
-    def _patience(self, pause: _Pause) -> float | None:
+    def _patience(self, pause: Pause) -> float | None:
         """Raise if the run must stop here; otherwise say how long it may wait before looking again."""
         trace, machine, environment = self._trace, self.machine, self._environment
-        if len(trace.events) > 2 * (len(trace.plan.flow.nodes) + LOOP_STEP_LIMIT):
+        if sum(map(len, trace.logs.values())) > 2 * (len(trace.plan.flow.nodes) + LOOP_STEP_LIMIT):
             trace.truncated, machine.log = True, _forget
-        if environment.traffic.closed:
+        runs, overlap = environment.runs, self._overlap
+        if runs.closed:
             raise CancelledError.because("The session was closed during this run.")
         now = time.monotonic()
         limits = []
@@ -234,15 +426,29 @@ class Run(Signal):
             if now >= self._deadline:
                 raise self._timed_out()
             limits.append(self._deadline - now)
-        if pause is _Pause.WAIT and not (self._overlap and self._overlap.unfinished):
-            traffic = environment.traffic
-            traffic.stalled.add(self)
-            if traffic.progress != self._progress_seen or len(traffic.stalled) < len(traffic.running):
-                self._progress_seen, self._stall_began = traffic.progress, now
-            if environment.stall_timeout is not None:
-                if now - self._stall_began >= environment.stall_timeout:
-                    raise machine.deadlock()
-                limits.append(environment.stall_timeout / _STALL_SAMPLES)
+        if pause is not Pause.WAIT:
+            return None
+        is_working = overlap is not None and bool(overlap.unfinished)
+        if not is_working:
+            runs.stalled.add(self)
+        if runs.progress != self._progress_seen or (not is_working and len(runs.stalled) < len(runs.running)):
+            self._progress_seen, self._stall_began = runs.progress, now
+        if environment.stall_timeout is None:
+            pass
+        elif not is_working:
+            if now - self._stall_began >= environment.stall_timeout:
+                raise machine.deadlock()
+            limits.append(environment.stall_timeout / _STALL_SAMPLES)
+        elif overlap and trace.plan.excludes and self._rendezvous_checked != runs.progress:
+            seconds = environment.stall_timeout or _RENDEZVOUS_SECONDS
+            if now - self._stall_began < seconds:
+                limits.append(seconds / 2 + 0.001)
+            else:
+                from .rendezvous import find_rendezvous
+
+                self._rendezvous_checked = runs.progress
+                if (refusal := find_rendezvous(overlap)) is not None:
+                    raise refusal
         return min(limits, default=None)
 
     def _timed_out(self) -> Exception:

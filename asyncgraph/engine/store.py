@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import _thread
 import collections
-import threading
 from collections.abc import Iterable
 from typing import Any
 
@@ -19,7 +19,7 @@ class Store:
         self.queues: dict[str, Queue] = {}
         self._by_op: dict[Operation, Cell | Queue] = {}
         self._run_counts: dict[Operation, int] = {}
-        self._lock = threading.Lock()
+        self._lock = _thread.allocate_lock()
 
     def state_of(self, op: Operation) -> Cell | Queue:
         state = self._by_op.get(op)

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from .graph import Graph
+from .ops import unwrapped
 
 __all__ = [
     "add_to_collection", "add_to_collections", "control_dependencies", "device", "get_collection",
@@ -78,7 +79,7 @@ def graph_of(values: Iterable[Any]) -> Graph:
     """The graph of the first tensor, op or variable among `values`, or else the default graph."""
     for value in values:
         for item in value if isinstance(value, list | tuple) else (value,):
-            graph = getattr(item, "graph", None)
+            graph = getattr(unwrapped(item), "graph", None)
             if isinstance(graph, Graph):
                 return graph
     return get_default_graph()

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import difflib
 import re
 import threading
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .contexts import DependencyBlock, FlowContext, enclosing_loop, is_within
 from .display import Displayed
 from .dtypes import DType
-from .ops import Operand, Operation, Tensor
+from .ops import Operand, Operation, Tensor, Transient, unwrapped
 from .shapes import Shape
-from .sites import caller_site
+from .sites import creation_site
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*\Z")
 _VALID_INNER_NAME = re.compile(r"[A-Za-z0-9_.\-/>]*\Z")
@@ -64,14 +66,17 @@ class Graph(Displayed):
         self.variable_reads: dict[Tensor, Any] = {}  # the variable behind each plain read
         self.variable_scope_counts: dict[str, int] = {}
         self._ops: dict[str, Operation] = {}
+        self._transients: weakref.WeakValueDictionary[str, Operation] | None = None
+        self._made = 0
+        self.is_loaded = False  # from TensorFlow, for analysis
         self._name_counts: dict[str, int] = {}
         self._collections: dict[str, list[Any]] = {}
-        self._lock = threading.RLock()
+        self._lock = _thread.RLock()  # held for a moment only, so no concern of the scheduler's
 
     @property
     def version(self) -> int:
         """A number that grows with each new op."""
-        return len(self._ops)
+        return self._made
 
     def finalize(self) -> None:
         """Refuse any more ops."""
@@ -89,6 +94,7 @@ class Graph(Displayed):
         attrs: Mapping[str, Any],
         outputs: Iterable[tuple[DType, Shape]],
         controls: tuple[Operation, ...] = (),
+        kind: type[Operation] = Operation,
     ) -> Operation:
         """Add an op under the open blocks. `name` comes from `unique_name`."""
         blocks = self.blocks
@@ -103,7 +109,7 @@ class Graph(Displayed):
             self._check_reachable(control, name, context)
         if context is not None:
             inputs, controls = context.adopt(name, inputs, controls)
-        op = Operation(self, name, op_type, inputs, controls, attrs, caller_site())
+        op = kind(self, name, op_type, inputs, controls, attrs, creation_site())
         op.context = context
         for dtype, shape in outputs:
             op.outputs.append(Tensor(op, len(op.outputs), dtype, shape))
@@ -120,8 +126,21 @@ class Graph(Displayed):
         with self._lock:
             if op.name in self._ops:
                 raise ValueError(f"Duplicate op name in graph: {op.name!r}")
-            op.id = len(self._ops)
-            self._ops[op.name] = op
+            op.id, self._made = self._made, self._made + 1
+            if type(op) is Transient:
+                if self._transients is None:
+                    self._transients = weakref.WeakValueDictionary()
+                self._transients[op.name] = op
+            else:
+                self._ops[op.name] = op
+
+    def transient_name(self, name: str) -> str:
+        """A name under the open scope, of which only the count is remembered."""
+        full = f"{self.blocks.scope}/{name}" if self.blocks.scope else name
+        with self._lock:
+            free = self.free_name(full, mark_as_used=False)
+            self._name_counts[full.lower()] = int(free[len(full) + 1 :] or 0) + 1
+        return free
 
     def _check_reachable(self, source: Operation, name: str, context: FlowContext | None) -> None:
         if source.graph is not self:
@@ -181,7 +200,7 @@ class Graph(Displayed):
             blocks.dependencies, blocks.context = (), None
         else:
             controls = tuple(dict.fromkeys(map(self.as_operation, control_inputs)))
-            blocks.dependencies += (DependencyBlock(controls, len(self._ops)),)
+            blocks.dependencies += (DependencyBlock(controls, self._made),)
         try:
             yield
         finally:
@@ -207,11 +226,12 @@ class Graph(Displayed):
 
     def as_operation(self, item: Any) -> Operation:
         """The op that a control edge from `item` starts at."""
-        element = self.as_graph_element(getattr(item, "op", item))
+        element = self.as_graph_element(getattr(unwrapped(item), "op", item))
         return element.op if isinstance(element, Tensor) else element
 
     def as_graph_element(self, obj: Any) -> Tensor | Operation:
         """The tensor or op for a tensor, an op, a variable or a name."""
+        obj = unwrapped(obj)
         if isinstance(obj, Operand) and (element := obj.as_element()).op.graph is self:
             return element
         if isinstance(obj, str | bytes):
@@ -229,7 +249,7 @@ class Graph(Displayed):
         op_name, colon, index = name.partition(":")
         if colon and not index.isdecimal():
             raise ValueError(f"{name!r} is not a tensor name, which has the form 'op_name:0'.")
-        op = self._ops.get(op_name)
+        op = self._ops.get(op_name) or (self._transients.get(op_name) if self._transients else None)
         if op is None:
             raise KeyError(f"The graph has no op named {op_name!r}.{self._nearest(op_name)}")
         if not colon:
@@ -245,7 +265,8 @@ class Graph(Displayed):
 
     def get_operations(self) -> list[Operation]:
         """Its ops, in the order in which they were made."""
-        return list(self._ops.values())
+        ops = list(self._ops.values())
+        return sorted([*ops, *self._transients.values()], key=lambda op: op.id) if self._transients else ops
 
     def get_operation_by_name(self, name: str) -> Operation:
         """The op with this name."""

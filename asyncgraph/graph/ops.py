@@ -111,6 +111,19 @@ class Tensor(Operand):
         return f'Tensor("{self.name}"{shape}, dtype={self.dtype.name})'
 
 
+class Wrapped:
+    """Stands for a tensor in fetches, inputs and control dependencies, but has none of its members."""
+
+    __slots__ = ("_tensor",)
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+
+
+def unwrapped(value: Any) -> Any:
+    return value._tensor if isinstance(value, Wrapped) else value
+
+
 class Operation:
     """A node of a graph. It runs whole and makes all its endpoints."""
 
@@ -188,6 +201,12 @@ class Operation:
 
     def __str__(self) -> str:
         return str(self.node_def)
+
+
+class Transient(Operation):
+    """An op that its graph does not keep alive, so that a server can make some for each request."""
+
+    __slots__ = ("__weakref__",)
 
 
 def _session_for(graph: Graph, session: Any) -> Any:

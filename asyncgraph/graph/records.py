@@ -142,6 +142,7 @@ class Record:
     prints: bool = False
     logs_from: int | None = None  # the inputs from this position on end in a log
     acts: bool = False  # it checks its inputs or writes a file, so it matters even if nothing uses it
+    acts_outside: bool = False  # it reads or writes a file, so a run of it cannot be taken back
     restores: bool = False
     finds_iterator: bool = False  # from a string
     names_iterator: bool = False  # as a string

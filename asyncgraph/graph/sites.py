@@ -1,14 +1,18 @@
-"""Where in the user's code an op was made or a run was called."""
+"""Where in the user's code an op was made, a run was called, or a task waits."""
 
 from __future__ import annotations
 
-import functools
 import linecache
 import os
 import sys
-from typing import NamedTuple
+from collections.abc import Sequence
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
 
-PACKAGE_DIRECTORY = os.path.dirname(os.path.dirname(__file__)) + os.sep
+from ..agent.places import PACKAGE_DIRECTORY, is_library
+
+_OUTER_FRAMES = 8  # how far above an op's own line its callers are kept
+_CACHED_SITES = 8192
 
 
 class Site(NamedTuple):
@@ -28,12 +32,48 @@ class Site(NamedTuple):
         return f"{self.file.removeprefix(os.getcwd() + os.sep)}:{self.line}"
 
 
-_shared_site = functools.lru_cache(maxsize=4096)(Site)
+class NestedSite(Site):
+    """A site that also knows the lines that led to it. It compares as the line alone."""
+
+    callers: tuple[Site, ...] = ()  # the nearest first
 
 
-def caller_site(libraries: str | tuple[str, ...] = PACKAGE_DIRECTORY) -> Site:
-    """The innermost frame whose file is not under one of `libraries`."""
-    frame = sys._getframe(1)
-    while frame.f_code.co_filename.startswith(libraries) and (caller := frame.f_back) is not None:
-        frame = caller
-    return _shared_site(frame.f_code.co_filename, frame.f_lineno)
+def nested(chain: Sequence[Site]) -> Site:
+    site = NestedSite(*chain[0])
+    site.callers = tuple(chain[1:])
+    return site
+
+
+def chain_of(site: Site) -> tuple[Site, ...]:
+    return (site, *getattr(site, "callers", ()))
+
+
+_sites: dict[tuple[Any, ...], tuple[Site, list[CodeType]]] = {}
+
+
+def creation_site() -> Site:
+    """The innermost line outside asyncgraph, and the user's lines that called it."""
+    frame: Any = sys._getframe(2)
+    while frame.f_code.co_filename.startswith(PACKAGE_DIRECTORY) and frame.f_back is not None:
+        frame = frame.f_back
+    frames: list[FrameType] = []
+    key: tuple[int, ...] = ()
+    while frame is not None and len(frames) < _OUTER_FRAMES:
+        frames.append(frame)
+        key += (id(frame.f_code), frame.f_lasti)
+        frame = None if frame.f_code.co_name == "<module>" else frame.f_back
+    if (known := _sites.get(key)) is None:
+        if len(_sites) > _CACHED_SITES:
+            _sites.clear()
+        own = [each for each in frames if each is frames[0] or not is_library(each.f_code.co_filename)]
+        chain = [Site(each.f_code.co_filename, each.f_lineno) for each in own]
+        known = _sites[key] = nested(chain), [each.f_code for each in frames]  # an id lasts while its code lives
+    return known[0]
+
+
+def user_site(frame: FrameType | None = None) -> Site | None:
+    """The innermost line of the user's own, from `frame` or else the caller outwards."""
+    frame = frame or sys._getframe(1)
+    while frame is not None and is_library(frame.f_code.co_filename):
+        frame = frame.f_back
+    return None if frame is None else Site(frame.f_code.co_filename, frame.f_lineno)

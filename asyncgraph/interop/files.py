@@ -113,7 +113,8 @@ def read_graph_file(path: Path) -> GraphFile:
     return GraphFile(whole, meta)
 
 
-def write_graph_file(file: GraphFile, path: Path) -> None:
+def graph_file_bytes(file: GraphFile, path: Path) -> bytes:
+    """In the format that the name says."""
     kind = _message_class(path)
     if kind is GraphDef or kind is MetaGraphDef:
         whole = file.meta if kind is MetaGraphDef else file.meta.graph_def
@@ -122,4 +123,4 @@ def write_graph_file(file: GraphFile, path: Path) -> None:
             file.whole if isinstance(file.whole, kind) else kind(saved_model_schema_version=1, meta_graphs=[file.meta])
         )
     is_text = path.suffix.lower() == ".pbtxt"
-    path.write_bytes(text_format.MessageToString(whole).encode() if is_text else whole.SerializeToString())
+    return text_format.MessageToString(whole).encode() if is_text else bytes(whole.SerializeToString())

@@ -39,25 +39,44 @@ _DATASET_FUNCTIONS = "f predicate key_func init_func next_func reduce_func final
 
 
 def load_for_analysis(graph_def: Any, wanted: Iterable[str] = ()) -> Graph:
-    producer = graph_def.versions.producer
-    nodes = list(saved_nodes(graph_def.node, producer, ANALYSIS_ELEMENTS))
-    functions = {function.signature.name: function for function in graph_def.library.function}
-    bodies: dict[str, list[SavedNode]] = {}
-    pending = _callees(nodes, functions)
-    while pending:
-        if (name := pending.pop()) not in bodies:
-            bodies[name] = list(_body_nodes(functions[name], producer))
-            pending += _callees(bodies[name], functions)
-    try:
-        order = list(
-            graphlib.TopologicalSorter({n: _callees(body, functions) for n, body in bodies.items()}).static_order()
-        )
-    except graphlib.CycleError as error:
-        raise GraphFileError(f"The library function {error.args[1][0]!r} calls itself.") from None
-    summaries: dict[str, Call] = {}
-    for name in order:
-        summaries[name] = _summarize(functions[name], _with_calls(bodies[name], summaries))
-    return load_nodes(_with_calls(nodes, summaries), wanted)
+    return Library(graph_def).load(graph_def.node, wanted)
+
+
+class Library:
+    """The functions of a GraphDef. A random op whose graph seed is `unseeded` counts as having none."""
+
+    def __init__(self, graph_def: Any, unseeded: int | None = None) -> None:
+        self._producer = graph_def.versions.producer
+        self._functions = {function.signature.name: function for function in graph_def.library.function}
+        self._summaries: dict[str, Call] = {}
+        self._unseeded = unseeded
+
+    def load(self, node_defs: Iterable[Any], wanted: Iterable[str] = (), graph: Graph | None = None) -> Graph:
+        functions, summaries = self._functions, self._summaries
+        nodes = self._as_written(saved_nodes(node_defs, self._producer, ANALYSIS_ELEMENTS))
+        bodies: dict[str, list[SavedNode]] = {}
+        pending = _callees(nodes, functions)
+        while pending:
+            if (name := pending.pop()) not in bodies and name not in summaries:
+                bodies[name] = self._as_written(_body_nodes(functions[name], self._producer))
+                pending += _callees(bodies[name], functions)
+        try:
+            order = list(
+                graphlib.TopologicalSorter({n: _callees(body, functions) for n, body in bodies.items()}).static_order()
+            )
+        except graphlib.CycleError as error:
+            raise GraphFileError(f"The library function {error.args[1][0]!r} calls itself.") from None
+        for name in order:
+            if name not in summaries:
+                summaries[name] = _summarize(functions[name], _with_calls(bodies[name], summaries))
+        return load_nodes(_with_calls(nodes, summaries), wanted, graph)
+
+    def _as_written(self, nodes: Iterable[SavedNode]) -> list[SavedNode]:
+        listed = list(nodes)
+        for node in listed:
+            if "seed2" in node.attrs and node.attrs.get("seed") == self._unseeded:
+                node.attrs.update(seed=0, seed2=0)
+        return listed
 
 
 def _calls(node: SavedNode, known: Mapping[str, Any]) -> Iterator[tuple[str, str, int, int | None]]:

@@ -70,9 +70,10 @@ def saved_nodes(node_defs: Iterable[Any], producer: int, max_elements: float) ->
         yield SavedNode(node.name, node.op, list(map(split_name, node.input)), attrs, shapes)
 
 
-def load_nodes(nodes: Sequence[SavedNode], wanted: Iterable[str] = ()) -> Graph:
-    """A new graph of `nodes`. `wanted` names tensors that should exist though nothing in it uses them."""
-    graph = Graph()
+def load_nodes(nodes: Sequence[SavedNode], wanted: Iterable[str] = (), graph: Graph | None = None) -> Graph:
+    """Add `nodes` to a graph, or a new one. `wanted` names tensors that should exist though nothing uses them."""
+    graph = graph or Graph()
+    graph.is_loaded = True
     saved: dict[str, SavedNode] = {}
     for node in nodes:
         if saved.setdefault(node.name, node) is not node:
@@ -83,17 +84,19 @@ def load_nodes(nodes: Sequence[SavedNode], wanted: Iterable[str] = ()) -> Graph:
     for op in ops.values():
         if not op.record.is_known and _DATASET.fullmatch(op.type):
             op.record = DATASET
-    used: dict[str, int] = {}
+    made, used = list(ops.values()), dict[str, int]()
     for node in nodes:
         for source, port in node.inputs:
-            if source not in saved or port >= MAX_ENDPOINTS:
+            if source not in ops and source in graph._ops:
+                ops[source] = graph._ops[source]
+            if source not in ops or port >= MAX_ENDPOINTS:
                 raise GraphFileError(f"Op {node.name!r} has the input {source!r}:{max(port, 0)}, which does not exist.")
             used[source] = max(used.get(source, 0), port + 1)
     for source, port in map(split_name, wanted):
         if source in saved and ops[source].record.kernel is None and port < MAX_ENDPOINTS:
             used[source] = max(used.get(source, 0), port + 1)
     try:
-        order = list(in_dependency_order([*ops.values()], lambda op: [ops[s] for s, _ in saved[op.name].inputs]))
+        order = list(in_dependency_order(made, lambda op: [ops[s] for s, _ in saved[op.name].inputs if s in saved]))
     except OpError as error:
         raise GraphFileError(error.message) from None
     for op in order:

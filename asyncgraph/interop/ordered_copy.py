@@ -18,12 +18,16 @@ class OrderedCopy(NamedTuple):
     fetches: list[str]  # in place of the flow's
 
 
-def ordered_copy(graph_def: Any, flow: Flow, solution: Solution, also: Iterable[Node] = ()) -> OrderedCopy:
+def ordered_copy(
+    graph_def: Any, flow: Flow, solution: Solution, also: Iterable[Node] = (), taken: set[str] | None = None
+) -> OrderedCopy:
     """Copy the edges' targets, `also`, and all that follows them. Variables and queues are shared."""
     seeds = [*(target for _, target in solution.edges), *(loop.enters[0] for loop in solution.serial), *also]
     following = flow.downstream(seeds, _is_copied)
     copied = {node.operation.name for node in following if node.is_op}
-    prefix = _free_prefix({node.name.partition("/")[0] for node in graph_def.node})
+    taken = set() if taken is None else taken
+    prefix = _free_prefix(taken | {node.name.partition("/")[0] for node in graph_def.node})
+    taken.add(prefix[:-1])
     fed = {(tensor.op.name, tensor.value_index) for tensor in flow.feeds}
     serial = {loop.name for loop in solution.serial}
     added: dict[str, list[str]] = {}

@@ -12,7 +12,7 @@ from ..graph import dtypes, shapes
 from ..graph.defaults import get_default_graph, graph_of, name_scope
 from ..graph.dtypes import DType
 from ..graph.graph import Graph
-from ..graph.ops import Operand, Operation, Tensor
+from ..graph.ops import Operand, Operation, Tensor, Wrapped, unwrapped
 from ..graph.records import RECORDS, Argument, Record
 from ..graph.values import to_array
 from .define import endpoints
@@ -64,6 +64,8 @@ def convert_to_tensor(value: Any, dtype: Any = None, name: str | None = None, pr
 def _convert(graph: Graph, value: Any, dtype: DType | None, name: str) -> Tensor:
     if isinstance(value, Operand):
         return value.as_tensor()
+    if isinstance(value, Wrapped):
+        return value._tensor
     if isinstance(value, Operation):
         raise TypeError(f"{value!r} is an op, which has no value. Use one of its outputs, or a control edge.")
     if isinstance(value, list | tuple) and (first := first_operand(value)) is not None:
@@ -75,11 +77,11 @@ def _convert(graph: Graph, value: Any, dtype: DType | None, name: str) -> Tensor
 
 
 def first_operand(value: Any) -> Any:
-    if isinstance(value, Operand):
-        return value
+    if isinstance(value, Operand | Wrapped):
+        return unwrapped(value)
     if isinstance(value, list | tuple):
         for item in value:
-            if isinstance(item, Operand | list | tuple) and (found := first_operand(item)) is not None:
+            if isinstance(item, Operand | Wrapped | list | tuple) and (found := first_operand(item)) is not None:
                 return found
     return None
 

@@ -16,13 +16,24 @@ from ..graph import dtypes
 from ..graph.defaults import name_scope
 from ..graph.dtypes import DType
 from ..graph.ops import Operation, Tensor
-from ..graph.values import to_array, to_caller, to_fed_array
+from ..graph.values import box, to_array, to_caller, to_fed_array
 from . import static
 from .apply import apply_op, constant, convert_to_tensor, first_operand
 from .define import define
+from .keys import PYTHON_STATE, Key, names_in
 
-PYTHON_STATE = "Python state"
 __all__ = ["op", "py_func"]
+
+
+OBJECT = (dtypes.object_,)
+
+
+class Mapped(NamedTuple):
+    """How a function is called once for each item of a list."""
+
+    items: Callable[..., list[Any]]  # from the op's inputs
+    limit: int | None
+    return_exceptions: bool
 
 
 class UserFunction(NamedTuple):
@@ -30,14 +41,33 @@ class UserFunction(NamedTuple):
 
     call: Callable[..., Any]
     output_types: tuple[DType, ...]
-    reads: tuple[str, ...] = ()
-    writes: tuple[str, ...] = ()
+    keys: tuple[Key, ...] = ()  # the outside state that it names
     is_async: bool = False
     in_thread: bool = False
     is_py_func: bool = False  # TensorFlow's rules hold: exact dtypes, and exceptions become OpErrors
+    is_pure: bool = False
+    commutes: bool = False
+    timeout: float | None = None
+    late_keys: Callable[..., list[Key]] | None = None  # from its inputs, where they decide its keys
+    mapping: Mapped | None = None
+
+    @property
+    def suspends(self) -> bool:
+        return self.is_async or self.in_thread
+
+    @property
+    def is_undeclared(self) -> bool:
+        return not self.keys and not self.is_pure
+
+    @property
+    def excludes_others(self) -> bool:
+        """No call of another run may overlap it in a conflict. TensorFlow's py_funcs have no such rule."""
+        return bool(self.keys) and not self.is_py_func
 
     def outputs(self, result: Any) -> list[Any]:
         """Turn what the function returned into one array for each endpoint."""
+        if self.output_types is OBJECT:
+            return [box(result)]
         count = len(self.output_types)
         if not count:
             return []
@@ -73,9 +103,7 @@ _PY_FUNC_ERRORS: dict[type[Exception], type[errors.OpError]] = {
 
 def call_function(*inputs: Any, _function: UserFunction) -> list[Any]:
     try:
-        # Kernels run with NumPy's warnings off; the user's code gets NumPy's defaults back.
-        with np.errstate(all="warn", under="ignore"):
-            result = _function.call(*map(to_caller, inputs))
+        result = _function.call(*map(to_caller, inputs))
     except Exception as error:
         if not _function.is_py_func or isinstance(error, errors.OpError):
             raise
@@ -91,7 +119,7 @@ for _type, _stateful in (("PyFunc", True), ("PyFuncStateless", False)):
 
 
 def _add_call(function: UserFunction, inputs: list[Any], name: str | None) -> Operation:
-    op_type = "PyFunc" if function.writes or function.reads else "PyFuncStateless"
+    op_type = "PyFunc" if function.keys else "PyFuncStateless"
     token = getattr(function.call, "__name__", "function")
     return apply_op(op_type, [inputs], name, Tout=list(function.output_types), token=token, _function=function)
 
@@ -107,18 +135,29 @@ def py_func(
     """An op that calls `func` with NumPy values. Stateful ones conflict with each other."""
     if inspect.iscoroutinefunction(func):
         raise TypeError("py_func cannot await. Decorate an async function with @asyncgraph.op(dtype).")
-    function = UserFunction(func, _output_types(Tout), writes=(PYTHON_STATE,) * stateful, is_py_func=True)
+    keys = (Key(PYTHON_STATE, True),) * stateful
+    function = UserFunction(func, _output_types(Tout), keys, is_py_func=True, is_pure=not stateful)
     made = _add_call(function, list(inp), name)
     if not made.outputs:
         return made
     return list(made.outputs) if isinstance(Tout, list | tuple) else made.outputs[0]
 
 
-def _names(names: str | Iterable[str]) -> tuple[str, ...]:
-    listed = (names,) if isinstance(names, str) else tuple(names)
-    if not all(isinstance(name, str) for name in listed):
-        raise TypeError(f"reads and writes take names, as in writes=['cache'], not {listed!r}.")
-    return listed
+def declare(
+    call: Callable[..., Any], types: tuple[DType, ...], has_state: bool, pure: bool, thread: bool
+) -> UserFunction:
+    if not callable(call):
+        raise TypeError(f"Expected a function, got {call!r}.")
+    is_async = any(map(inspect.iscoroutinefunction, (call, type(call).__call__)))
+    if is_async and thread:
+        raise ValueError("thread=True is for blocking functions; an async function runs on the event loop.")
+    if pure and has_state:
+        raise ValueError("pure=True says that there is no state, so it cannot go with reads= or writes=.")
+    return UserFunction(call, types, (), is_async, thread, is_pure=pure)
+
+
+def op_name(call: Callable[..., Any]) -> str:
+    return re.sub(r"[^A-Za-z0-9_]", "", getattr(call, "__name__", "")).strip("_") or "op"
 
 
 def _with_keywords(call: Callable[..., Any], keywords: list[str]) -> Callable[..., Any]:
@@ -149,11 +188,13 @@ def op(
     reads: str | Iterable[str] = (),
     writes: str | Iterable[str] = (),
     thread: bool = False,
+    pure: bool = False,
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Turn a `def` or an `async def` into an op builder.
 
     Give one dtype, several, or none. `reads` and `writes` name state outside the graph; ops that
-    conflict on a name never overlap. `thread=True` runs a blocking function on a worker thread.
+    conflict on a name never overlap. `pure=True` says that there is none. `thread=True` runs a blocking function on
+    a worker thread. For plain Python values, see `delayed`.
     """
     if inspect.isroutine(dtype):
         raise TypeError("op needs the result's dtype, as in @op(int32), or @op() for no result.")
@@ -161,11 +202,9 @@ def op(
     is_list = bool(more_dtypes) or isinstance(dtype, list | tuple)
 
     def decorate(call: Callable[..., Any]) -> Callable[..., Any]:
-        is_async = any(map(inspect.iscoroutinefunction, (call, type(call).__call__)))
-        if is_async and thread:
-            raise ValueError("thread=True is for blocking functions; an async function runs on the event loop.")
-        function = UserFunction(call, output_types, _names(reads), _names(writes), is_async, thread)
-        default_name = re.sub(r"[^A-Za-z0-9_]", "", getattr(call, "__name__", "")).strip("_") or "op"
+        keys = [Key(name, is_write) for is_write, given in ((False, reads), (True, writes)) for name in names_in(given)]
+        function = declare(call, output_types, bool(keys), pure, thread)._replace(keys=tuple(keys))
+        default_name = op_name(call)
 
         @functools.wraps(call)
         def build(*arguments: Any, name: str | None = None, **keywords: Any) -> Any:

@@ -21,7 +21,7 @@ __all__ = ["matmul"]
 
 def _matmul_work(a: tuple[int, ...], b: tuple[int, ...]) -> float:
     """BLAS does some tens of multiplications in the time of one plain element."""
-    return float((math.prod(a) * math.prod(b)) ** 0.75 / 40)
+    return float((math.prod(a) * math.prod(b)) ** 0.75 / 50)
 
 
 def _matmul(a: Any, b: Any, transpose_a: bool, transpose_b: bool) -> Any:

@@ -71,7 +71,7 @@ def _write(op_type: str, ref: Any, operands: Sequence[Any], name: str | None, **
 
 
 def _equal_constants(op: Operation, constant: Any) -> Hashable:
-    return None if constant is None else exact_key(constant, signed_zeros=True)
+    return None if constant is None else exact_key(constant, is_strict=True)
 
 
 def _assign(cell: Cell, value: Any, validate_shape: bool) -> Cell:

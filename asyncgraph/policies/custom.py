@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from ..program.flow import Task
-from .setting import Setting, mix
+from .setting import Setting
 
 
 class Policy(Protocol):
@@ -20,9 +20,10 @@ class Policy(Protocol):
 class Custom:
     def __init__(self, policy: Policy, setting: Setting) -> None:
         self._policy = policy
-        self._rng = random.Random(mix(setting.seed, setting.run))
+        self._rng = random.Random(setting.chance)
         self._tasks: list[Task] = []
         self.add = self._tasks.append
+        self.discard = self._tasks.remove
 
     def pick(self) -> Task:
         picked = self._policy.pick(tuple(self._tasks), self._rng)

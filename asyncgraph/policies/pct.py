@@ -9,10 +9,11 @@ from __future__ import annotations
 import heapq
 
 from ..program.flow import Task
-from .setting import Dice, Setting, mix
+from .setting import Dice, Setting
 
 CHANGE_POINTS = 2
 PRIORITIES = 2**30
+_WAITS = 24  # a guess at a program's length, which doubles whenever it is passed
 
 
 class Pct:
@@ -22,8 +23,8 @@ class Pct:
     """
 
     def __init__(self, setting: Setting) -> None:
-        self._dice = Dice(mix(setting.seed, setting.run))
-        self._horizon = max(len(setting.plan.flow.nodes), 1)
+        self._dice = Dice(setting.chance)
+        self._horizon = _WAITS if setting.plan is None else max(len(setting.steps or setting.flow.nodes), 1)
         self._tasks: list[Task] = []  # by place; a pick frees its place for a later task
         self._free: list[int] = []
         self._recent: list[int] = []  # a heap

@@ -1,77 +1,192 @@
-"""Follows a schedule: its steps go in its order, and the others as those need them."""
+"""The policies that follow a schedule.
+
+What a schedule does not name goes in a fixed order, which does not depend on what is known to conflict. So it keeps
+its outcome in a release that finds more conflicts.
+"""
 
 from __future__ import annotations
 
 import collections
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 from ..errors import ScheduleError
+from ..graph.ops import Operation
 from ..graph.walk import reachable
-from ..program.flow import Node, Task
-from ..program.schedule import Ending, Schedule, StepName
-from .setting import Setting
+from ..program.flow import READ_HALF, WRITE_HALF, Node, Task
+from ..program.schedule import LONE_RUN, Ending, Schedule, ScopeSchedule, StepName
+from .setting import ReadySet, Setting
+from .waits import EARLY, FAULT, Wait
+
+FOR_EVER = 999_999_999  # a hold that lasts as long as anything else can go
 
 
-def misfit(schedule: Schedule, setting: Setting) -> str | None:
+def _by_name(setting: Setting, names: Mapping[Operation, str] | None) -> dict[tuple[str, str], Node]:
+    steps = setting.flow.nodes[len(setting.flow.feeds) :]
+    return {(StepName.of(node, names).op, node.part): node for node in steps}
+
+
+def misfit(schedule: Schedule, setting: Setting, names: Mapping[Operation, str] | None = None) -> str | None:
     """Why the schedule cannot be for this run, as far as can be told before it starts."""
-    nodes = _by_name(setting)
+    nodes = _by_name(setting, names)
+    named = set()
     for step in schedule.steps:
         node = nodes.get((step.op, step.part))
-        if node is None or len(step.path) != len(node.frame.loops):
+        if node is None and (step.op, WRITE_HALF) in nodes and not step.part:  # an update that had no halves then
+            continue
+        if node is None or len(step.path) - len(node.frame.loops) not in (0, node.is_mapped):
             return f"The schedule names {str(step)!r}, but this run has no such step."
-    if schedule.ending is Ending.FINISHED:
-        conflicts, named = setting.conflicts, {(step.op, step.part) for step in schedule.steps}
-        for node in conflicts.racing:
-            if (node.operation.name, node.part) not in named and not conflicts.conditions.of(node):
-                return _unplaced(node)
+        named.add(node)
+    # Every release has seen the race between two plain assigns, so a schedule that is for this run names both.
+    assigns = [node for node in named if _is_plain_assign(node)] if schedule.ending is Ending.FINISHED else []
+    for node in setting.conflicts.racing if assigns else ():
+        if node not in named and _is_plain_assign(node) and not setting.conflicts.conditions.of(node):
+            rivals = [other for other in assigns if other.inputs[0] is node.inputs[0]]
+            if any(setting.conflicts.conflict(node, other) for other in rivals):
+                return f"The schedule does not place {node.name!r}, which races in this run ({node.op.describe()})."
     return None
 
 
-def _by_name(setting: Setting) -> dict[tuple[str, str], Node]:
-    flow = setting.plan.flow
-    return {(node.operation.name, node.part): node for node in flow.nodes[len(flow.feeds) :]}
+def misfit_of_lone_run(schedule: ScopeSchedule, setting: Setting) -> str | None:
+    if schedule.runs.keys() - {LONE_RUN}:
+        return "The schedule is for a whole program. Give it to asyncgraph.run, or to `asyncgraph run`."
+    return misfit(schedule.runs[LONE_RUN], setting, setting.flow.local_names) if schedule.runs else None
 
 
-def _unplaced(task: Task) -> str:
-    return f"The schedule does not place {task.name!r}, which races in this run ({task.op.describe()})."
+def _is_plain_assign(node: Node) -> bool:
+    return node.is_op and node.operation.record.overwrites and node.inputs[0].operation.record.creates is not None
 
 
 class Replay:
-    def __init__(self, schedule: Schedule, setting: Setting) -> None:
-        if (problem := misfit(schedule, setting)) is not None:
-            raise ScheduleError(problem)
-        self.schedule = schedule
-        self._remaining = collections.deque(schedule.steps)
-        self._named = set(schedule.steps)
+    """One run's schedule: its steps go in its order, and the others as those need them."""
+
+    def __init__(self, schedule: Schedule, setting: Setting, names: Mapping[Operation, str] | None = None) -> None:
+        nodes = _by_name(setting, names)
+        steps = [
+            step._replace(part=part)
+            for step in schedule.steps
+            for part in ((step.part,) if (step.op, step.part) in nodes else (READ_HALF, WRITE_HALF))
+            if (step.op, part) in nodes and (setting.steps is None or nodes[step.op, part] in setting.steps)
+        ]
+        self.remaining = collections.deque(steps)
+        self._names = names
+        self._named = set(steps)
         self._is_whole = schedule.ending is Ending.FINISHED
-        self._racing_nodes = setting.conflicts.racing
+        self._racing = {} if self._is_whole else setting.conflicts.racing
         self._held: dict[StepName, Task] = {}
         # A step that no named one needs goes last: in a failed run it may never have run.
         self._needed: collections.deque[Task] = collections.deque()
         self._spare: collections.deque[Task] = collections.deque()
         self._unplaced: collections.deque[Task] = collections.deque()
-        nodes = _by_name(setting)
-        self._named_nodes = {nodes[step.op, step.part] for step in schedule.steps}
+        self._named_nodes = {nodes[step.op, step.part] for step in steps}
         self._ancestors = set(reachable(self._named_nodes, Node.sources))
 
     def add(self, task: Task) -> None:
-        if task.node in self._named_nodes and (name := StepName.of(task)) in self._named:
+        if task.node in self._named_nodes and (name := StepName.of(task, self._names)) in self._named:
             self._held[name] = task
-        elif task.node in self._racing_nodes:
+        elif task.node in self._racing and not task.node.is_mapped:
             self._unplaced.append(task)
         else:
             (self._needed if task.node in self._ancestors else self._spare).append(task)
 
     def pick(self) -> Task:
-        # Where nothing fails, harmless steps go first, so that two replays part exactly at a race.
-        if self._remaining and self._remaining[0] in self._held and not (self._is_whole and self._needed):
-            return self._held.pop(self._remaining.popleft())
-        if self._needed or self._spare:
-            return (self._needed or self._spare).popleft()
-        self.check_followed()
-        if self._is_whole:
-            raise ScheduleError(_unplaced(self._unplaced[0]))
-        return self._unplaced.popleft()
+        # Where nothing fails, unnamed steps go first, so that two replays part exactly at a race.
+        if self.remaining and self.remaining[0] in self._held and not (self._is_whole and self._needed):
+            return self._held.pop(self.remaining.popleft())
+        if line := self._needed or self._spare or self._unplaced:
+            return line.popleft()
+        return self._out_of_turn()
 
-    def check_followed(self) -> None:
-        if self._remaining:
-            raise ScheduleError(f"The schedule wants {str(self._remaining[0])!r} next, but it is not ready then.")
+    def _out_of_turn(self) -> Task:
+        raise self.strayed()
+
+    def strayed(self) -> ScheduleError:
+        return ScheduleError(f"The schedule wants {str(self.remaining[0])!r} next, but it is not ready then.")
+
+
+class LooseReplay(Replay):
+    """Takes the named steps as nearly in their order as the run allows."""
+
+    def _out_of_turn(self) -> Task:
+        name = next(name for name in self.remaining if name in self._held)
+        self.remaining.remove(name)
+        return self._held.pop(name)
+
+
+class ScopeReplay:
+    """A scope's schedule, as a policy for its waits and its runs."""
+
+    def __init__(self, schedule: ScopeSchedule) -> None:
+        self.schedule = schedule
+        self.unused = {*schedule.holds, *schedule.takes, *schedule.runs}
+
+    def _start(self, setting: Setting) -> ReadySet:
+        if setting.plan is None:
+            return _WaitReplay(self)
+        self.unused.discard(setting.name)
+        steps = self.schedule.runs.get(setting.name, Schedule((), Ending.FINISHED))
+        return LooseReplay(steps, setting, setting.flow.local_names)
+
+    def __repr__(self) -> str:
+        return "schedule"
+
+
+class _WaitReplay:
+    def __init__(self, replay: ScopeReplay) -> None:
+        self._replay = replay
+        self._holds = dict(replay.schedule.holds)
+        self._takes = dict(replay.schedule.takes)
+        self._ready: dict[Any, None] = {}
+        self._counted: dict[Any, None] = {}
+
+    def add(self, wait: Any) -> None:
+        self._replay.unused.discard(wait.key)
+        self._ready[wait] = None
+        if wait.rank and wait.key in self._takes:
+            self._counted[wait] = None
+
+    def discard(self, wait: Task) -> None:
+        del self._ready[wait]
+        self._counted.pop(wait, None)
+
+    def pick(self) -> Task:
+        for wait in self._counted:
+            self._takes[wait.key] -= 1
+        picked: Task = (
+            next((wait for wait in self._counted if not self._takes[wait.key]), None) or self._first_not_held()
+        )
+        self.discard(picked)
+        return picked
+
+    def _first_not_held(self) -> Any:
+        passed = []
+        for wait in self._ready:
+            if not wait.rank:
+                if not self._holds.get(wait.key):
+                    return wait
+                self._holds[wait.key] -= 1
+                passed.append(wait)
+        return fallback(self._ready, passed)
+
+
+def fallback(ready: Iterable[Any], held: Sequence[Any]) -> Any:
+    """What goes when every ordinary step is held: time moves on if it can, or else the oldest of them."""
+    later = min((wait for wait in ready if wait.rank), key=lambda wait: wait.rank, default=None)
+    return held[0] if held and (later is None or later.rank > EARLY) else later
+
+
+def departures(picks: Iterable[tuple[Wait, Collection[Wait]]]) -> tuple[dict[str, int], dict[str, int]]:
+    """The holds and takes that repeat these picks, each given with the steps that were ready, oldest first."""
+    holds: collections.Counter[str] = collections.Counter()
+    offers: collections.Counter[str] = collections.Counter()
+    takes = {}
+    for picked, ready in picks:
+        offers.update(wait.key for wait in ready if wait.rank)
+        ordinary = [wait for wait in ready if not wait.rank]
+        if not picked.rank:
+            holds.update(wait.key for wait in ordinary[: ordinary.index(picked)])
+        elif fallback(ready, ordinary) is picked and picked.rank != FAULT and all(w.key in holds for w in ordinary):
+            holds.update(wait.key for wait in ordinary)
+        else:
+            takes[picked.key] = offers[picked.key]
+    return dict(holds), takes

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Collection
 from typing import NamedTuple, Protocol
 
 from ..program.conflicts import Conflicts
-from ..program.flow import Flow, Task
+from ..program.flow import Flow, Node, Task
 
 MASK = 2**64 - 1
 # Knuth's MMIX generator. Seeding `random.Random` would cost a small run a third of its time.
@@ -43,21 +44,47 @@ class Planned(Protocol):
 
 
 class Setting(NamedTuple):
-    plan: Planned
+    """What a policy is set to work on: the steps of a run, or with no plan, the waits of a scope."""
+
+    plan: Planned | None
     unset: tuple[str, ...]
     seed: int
     run: int  # tells apart the runs under one seed: the session's index and the run's
+    lane: int = 0  # a run with blocking steps has a ready set for each; see `program.lanes`
+    steps: Collection[Node] | None = None  # those that it will be given, if not all
+    name: str = ""  # of the run, in a scope's schedule
+    is_gated: bool = False  # other tasks or threads can act between its steps
+
+    @property
+    def flow(self) -> Flow:
+        assert self.plan is not None
+        return self.plan.flow
 
     @property
     def conflicts(self) -> Conflicts:
+        assert self.plan is not None
         return self.plan.conflicts(self.unset)
+
+    @property
+    def chance(self) -> int:
+        return mix(self.seed, self.run, self.lane) if self.lane else mix(self.seed, self.run)
 
 
 class ReadySet(Protocol):
-    """A policy at work on one run. `pick` removes and returns a task that was added."""
+    """A policy at work. `pick` removes and returns a task that was added.
+
+    One that is given waits also has `discard`, for a wait that is no longer ready.
+    """
 
     @property
     def add(self) -> Callable[[Task], None]: ...
 
     @property
     def pick(self) -> Callable[[], Task]: ...
+
+
+Start = Callable[[Setting], ReadySet]
+
+
+def fresh_seed() -> int:
+    return int.from_bytes(os.urandom(4)) >> 1

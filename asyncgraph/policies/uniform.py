@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from ..program.flow import Task
-from .setting import INCREMENT, MASK, MULTIPLIER, Setting, mix
+from .setting import INCREMENT, MASK, MULTIPLIER, Setting
 
 
 class Uniform:
     def __init__(self, setting: Setting) -> None:
         self.tasks: list[Task] = []
         self.add = self.tasks.append
-        self._state = mix(setting.seed, setting.run)
+        self._state = setting.chance
 
     def pick(self) -> Task:
         tasks = self.tasks

@@ -14,7 +14,7 @@ from ..graph.ops import Operation
 from ..graph.records import Kind, Move, Role, Route, Take
 from ..graph.walk import reachable
 from ..ops.cells import state_name
-from ..ops.functions import PYTHON_STATE
+from ..ops.keys import PYTHON_STATE, KeySpace
 from .calls import Call
 from .flow import READ_HALF, WRITE_HALF, Flow, Node
 
@@ -131,6 +131,10 @@ class Accesses:
                 self.stored = Accesses(Flow(flow.graph, adding, ()), (), look_outside=False).stored
 
     @functools.cached_property
+    def _keys(self) -> KeySpace:
+        return KeySpace([key for node in self.flow.nodes if node.function for key in node.function.keys])
+
+    @functools.cached_property
     def _named_iterators(self) -> Held:
         """Those that a string handle from elsewhere may stand for."""
         makers = [op.inputs[0].op for op in self.flow.graph.get_operations() if op.record.names_iterator and op.inputs]
@@ -224,8 +228,12 @@ class Accesses:
         if record.finds_iterator and passed is NOTHING:
             return self._named_iterators
         if (function := op.attrs.get("_function")) is not None:
-            found += [Access(node, Resource(name, Kind.OUTSIDE), False) for name in function.reads]
-            found += [Access(node, Resource(name, Kind.OUTSIDE), True) for name in function.writes]
+            mark = "declared" if function.commutes else None
+            found += [
+                Access(node, Resource(name, Kind.OUTSIDE), key.writes, assumed=key.is_open, commutes=mark)
+                for key in function.keys
+                for name in self._keys.touched_by(key)
+            ]
         elif record.prints or record.calls_python:
             found.append(Access(node, PYTHON, True))
         elif record.named_container is not None:

@@ -9,7 +9,7 @@ from typing import Any
 from ..graph.ops import Tensor
 from ..graph.records import Kind, Route
 from .accesses import Access, Accesses, Resource
-from .flow import Flow, Node
+from .flow import Flow, Item, Node, Task
 from .guards import Conditions
 from .precedence import Precedence, bits
 
@@ -82,7 +82,15 @@ class Conflicts:
         racing: dict[Node, list[Access]] = {}
         for bit in sorted({*later, *bits(earlier)}):
             racing.setdefault(precedence.accesses[bit].node, []).append(precedence.accesses[bit])
+        for node, found in self.accesses.by_node.items():
+            if node.is_mapped and (own := [access for access in found if access.conflicts_with(access)]):
+                racing[node] = list(dict.fromkeys([*racing.get(node, ()), *own]))
         return racing
+
+    def is_racing(self, task: Task) -> bool:
+        if task.node not in self.racing:
+            return False
+        return task.iteration.is_racing if type(task.iteration) is Item else not task.node.is_mapped
 
     def conflict(self, first: Node, second: Node) -> bool:
         return any(a.conflicts_with(b) for a in self.racing.get(first, ()) for b in self.racing.get(second, ()))

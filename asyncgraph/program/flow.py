@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import heapq
 import operator
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import InvalidArgumentError
 from ..graph.graph import Graph
 from ..graph.ops import Operation, Tensor
 from ..graph.records import Kind, Role, Route
 from ..graph.walk import reachable
+from ..ops.functions import UserFunction
 
 # Python 3.11 is slow to look up an enum's members, which shows in loops over every op.
 PLAIN_ROUTE, MERGE_ROUTE, LOOP_MERGE_ROUTE, FEED_ROUTE = Route.PLAIN, Route.MERGE, Route.LOOP_MERGE, Route.FEED
@@ -60,6 +63,17 @@ class Task:
 
     def __repr__(self) -> str:
         return f"<Task {self.name}>"
+
+
+class Item(NamedTuple):
+    """Stands for the iteration of one of a map's tasks."""
+
+    path: tuple[int, ...]
+    is_racing: bool  # the keys that it really has may conflict with another step's
+
+
+def written_order(task: Task) -> tuple[tuple[int, ...], int]:
+    return task.path, task.node.index
 
 
 class Node(Task):
@@ -122,6 +136,19 @@ class Node(Task):
     def sources(self) -> Sequence[Node]:
         return self.inputs + self.controls
 
+    @property
+    def port_count(self) -> int:
+        return len(self.operation.record.roles) + 1 if self.part == READ_HALF else len(self.operation.outputs) or 1
+
+    @property
+    def function(self) -> UserFunction | None:
+        return self.operation.attrs.get("_function") if self.route is PLAIN_ROUTE else None
+
+    @property
+    def is_mapped(self) -> bool:
+        """Its step only opens a list; each item is then a task of the same node."""
+        return self.function is not None and self.function.mapping is not None
+
     def constant_input(self, position: int) -> Any:
         """The input's value if a constant gives it and no feed replaces that; else None."""
         source = self.inputs[position]
@@ -140,6 +167,7 @@ class Flow:
         self.frames: dict[tuple[Frame, str], Frame] = {}
         self.entered: dict[Node, Frame] = {}
         self.nodes: list[Node] = []
+        self.memo: dict[Any, Any] = {}  # what has been worked out for it, and should be freed with it
         self.last_of: dict[Operation, Node] = {}  # the step that makes the op's outputs
         self._fed = {tensor: self._add(tensor.op, "", Route.FEED, self.root) for tensor in feeds}
         self._fed_placeholders = {t.op for t in feeds if t.op.record.is_placeholder}
@@ -190,6 +218,17 @@ class Flow:
     def outer_loop(self, node: Node) -> Frame | None:
         loops = node.frame.loops or self.output_frame(node).loops
         return loops[0] if loops else None
+
+    @functools.cached_property
+    def local_names(self) -> dict[Operation, str]:
+        """Names that stay the same when a program builds these ops again in one graph, and so gets new suffixes."""
+        counts: collections.Counter[str] = collections.Counter()
+        names = {}
+        for op in self.last_of:
+            stem = re.sub(r"_\d+(?=/|$)", "", op.name)
+            names[op] = f"{stem}~{counts[stem]}" if counts[stem] else stem
+            counts[stem] += 1
+        return names
 
     def downstream(self, starts: Iterable[Node], passes: Callable[[Node], bool] = bool) -> set[Node]:
         """`starts` and the steps that follow them, as far as `passes` allows. A loop counts as a whole."""

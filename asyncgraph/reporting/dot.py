@@ -39,14 +39,15 @@ def _quote(lines: Iterable[str]) -> str:
     return '"' + "\\n".join(escaped) + '"'
 
 
-def to_dot(scene: Scene) -> str:
+def to_dot(scene: Scene, is_bare: bool = False) -> str:
+    """A bare picture has no title and no legend."""
     colour = {True: _RED, False: _GREEN, None: "black"}[scene.has_race]
     lines = [
         "digraph run {",
         "graph [fontname=Helvetica nodesep=0.35 ranksep=0.4 pad=0.2 newrank=true]",
         'node [fontname=Helvetica fontsize=11 margin="0.12,0.05" height=0.35]',
         "edge [fontname=Helvetica fontsize=11 arrowsize=0.8]",
-        f'label={_quote([*scene.title, " "])} labelloc=t fontsize=14 fontcolor="{colour}"',
+        "" if is_bare else f'label={_quote([*scene.title, " "])} labelloc=t fontsize=14 fontcolor="{colour}"',
     ]
     for place, box in enumerate(scene.boxes):
         site = box.ops[0].site
@@ -57,13 +58,15 @@ def to_dot(scene: Scene) -> str:
         )
     for source, target, kind in scene.links:
         overlay = f" constraint=false minlen=3 label={kind}" if kind in ("race", "fix") else ""
+        if kind == "fix" and {(source, target, "race"), (target, source, "race")} & scene.links.keys():
+            overlay += " tailport=s headport=s"  # or it would lie under the race's edge
         faded = f' color="{_GREY}"' if scene.boxes[target].look in ("pruned", "dead") and not overlay else ""
         lines.append(f"n{source} -> n{target} [{_LINKS[kind][1]}{overlay}{faded}]")
     # Side by side, so that neither looks as if it came first.
     racing = next(((a, b) for a, b, kind in scene.links if kind == "race" and a != b), None)
     if racing is not None and not scene.has_loop_race:
         lines.append(f"{{ rank=same n{racing[0]} n{racing[1]} }}")
-    return "\n".join([*lines, *_legend(scene), "}"]) + "\n"
+    return "\n".join([*lines, *(() if is_bare else _legend(scene)), "}"]) + "\n"
 
 
 def _legend(scene: Scene) -> list[str]:
@@ -95,11 +98,11 @@ def graphviz() -> Any:
     return pygraphviz
 
 
-def render(scene: Scene, image_format: str) -> bytes:
-    image: bytes = graphviz().AGraph(string=to_dot(scene)).draw(format=image_format, prog="dot")
+def render(scene: Scene, image_format: str, is_bare: bool = False) -> bytes:
+    image: bytes = graphviz().AGraph(string=to_dot(scene, is_bare)).draw(format=image_format, prog="dot")
     return image
 
 
-def inline_svg(scene: Scene) -> str:
-    svg = render(scene, "svg").decode()
+def inline_svg(scene: Scene, is_bare: bool = False) -> str:
+    svg = render(scene, "svg", is_bare).decode()
     return svg[svg.index("<svg") :]

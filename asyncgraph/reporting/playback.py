@@ -9,8 +9,7 @@ from typing import Any
 from ..engine.request import Request
 from ..engine.run import Environment, Run
 from ..engine.trace import Trace
-from ..engine.waking import Traffic
-from ..policies.replay import Replay
+from ..policies.replay import LooseReplay, Replay
 from ..policies.setting import Setting
 from ..program.flow import Task
 from ..program.schedule import Schedule
@@ -48,18 +47,19 @@ class _Spy:
         self._shown |= now
 
 
-def play_back(request: Request, environment: Environment, schedule: str) -> dict[str, Any]:
+def play_back(request: Request, environment: Environment, steps_taken: Schedule) -> dict[str, Any]:
     """The state at the start, then each step with what it changed. `environment` is left as it was."""
-    plan, store = request.plan, environment.store.copy()
-    unset = store.unset(plan.ref_variables)
-    environment = environment._replace(store=store, traffic=Traffic(None), stall_timeout=0, quiet=True)
-    makers = plan.conflicts(unset).accesses.makers
+    plan, environment = request.plan, environment.rehearsal()
+    setting = Setting(plan, environment.store.unset(plan.ref_variables), 0, 0)
+    makers = setting.conflicts.accesses.makers
     for op in makers.values():
-        store.state_of(op)
-    spy = _Spy(Replay(Schedule.parse(schedule), Setting(plan, unset, 0, 0)), environment, [r.name for r in makers])
-    trace = Trace(plan, unset, "schedule", 0)
+        environment.store.state_of(op)
+    spy, trace = (
+        _Spy(LooseReplay(steps_taken, setting), environment, [r.name for r in makers]),
+        Trace(setting, "schedule", 0),
+    )
     with contextlib.suppress(Exception):  # the outcome may be a failure
-        Run(trace, request.feeds, spy, environment, None).finish()
+        Run(trace, request.feeds, lambda _: spy, environment).finish()
     spy.look()
     steps = [
         {

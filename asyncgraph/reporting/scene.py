@@ -18,6 +18,7 @@ from ..text import plural, shorten, show_value
 SMALL_GRAPH = 45  # ops, after constants are folded
 _MAX_GROUPS = 14
 _MAX_RACES = 3
+_MAX_IN_SCOPE = 70
 
 
 @dataclasses.dataclass
@@ -26,6 +27,7 @@ class Box:
     ops: list[Operation]
     look: str  # "op", "state", "racing", "pruned", "dead" or "scope"
     is_fetched: bool = False
+    scope: str | None = None  # the name scope that it stands for, which the page can open
 
 
 @dataclasses.dataclass
@@ -47,18 +49,24 @@ def graph_scene(graph: Graph) -> Scene:
 
 
 def run_scene(flow: Flow, races: Sequence[Race], caption: str, dead: Collection[Operation] = ()) -> Scene:
-    shown = [race for race in races if race.function is None][:_MAX_RACES]
+    running = {*flow.last_of, *(tensor.op for tensor in flow.feeds)}
+    shown = [race for race in races if race.function is None and running.issuperset(race.ops)][:_MAX_RACES]
     verdict = "No race: no result of this run depends on the order."
     if races:
         race = races[0]
         first, second = (shorten(access.op.name.rpartition("/")[2], 40) for access in race.accesses)
-        who = f"iterations of {first}" if race.accesses[0].op is race.accesses[1].op else f"{first} and {second}"
+        who = (
+            f"{'calls' if race._calls else 'iterations'} of {first}"
+            if race.accesses[0].op is race.accesses[1].op
+            else f"{first} and {second}"
+        )
         more = f" (and {len(race.resources) - 1} more like it)" if len(race.resources) > 1 else ""
         verdict = f"Race: nothing orders {who}, which share {shorten(race.resources[0], 50)}{more}."
-    scene = Scene([caption, verdict], bool(races), any(race.across_iterations for race in shown))
-    running = {*flow.last_of, *(tensor.op for tensor in flow.feeds)}
+    scene = Scene([caption, verdict], bool(races), any(race.across_iterations or race._calls for race in shown))
+    if len(races) > len(shown):
+        scene.title.append(f"Not drawn: {plural(len(races) - len(shown), 'race')}, which `asyncgraph check` lists.")
     everything = flow.graph.get_operations()
-    setup = _setup_ops(everything, running)
+    setup = _setup_ops(everything, running) if len(everything) < 40 * SMALL_GRAPH else set()
     ops = [op for op in everything if op not in setup]
     if sum(not op.record.is_constant for op in ops) > SMALL_GRAPH:
         ops = [op for op in ops if op in running]
@@ -66,6 +74,31 @@ def run_scene(flow: Flow, races: Sequence[Race], caption: str, dead: Collection[
     fetched = set(map(flow.graph.as_operation, flow.fetches))
     _Composer(scene, ops, running, dead, shown, fetched).compose()
     return scene
+
+
+def scope_scene(ops: Sequence[Operation], scope: str, racing: Collection[Operation]) -> Scene | None:
+    """What lies directly in a name scope, with each inner scope folded to a box. None if that is too much to read."""
+    members: dict[str, list[Operation]] = {}
+    for op in ops:
+        inner, slash, _ = op.name[len(scope) :].partition("/")
+        if slash or not op.record.is_constant:
+            members.setdefault(inner + slash, []).append(op)
+    if len(members) > _MAX_IN_SCOPE:
+        return None
+    scene, place = Scene([], None), dict[Operation, int]()
+    for name, group in members.items():
+        place.update(dict.fromkeys(group, len(scene.boxes)))
+        is_racing = any(op in racing for op in group)
+        if name.endswith("/"):
+            lines = [shorten(name, 50), plural(len(group), "op") + ", some racing" * is_racing]
+            scene.boxes.append(Box(lines, group, "scope", scope=scope + name))
+        else:
+            look = "racing" if is_racing else "state" if created_by(group[0]) is not None else "op"
+            scene.boxes.append(Box([shorten(name, 50)], group, look))
+    for op, target in place.items():
+        for kind, sources in (("data", [tensor.op for tensor in op.inputs]), ("control", op.controls)):
+            scene.links |= {(place[s], target, kind): None for s in sources if place.get(s, target) != target}
+    return scene if len(scene.links) <= 3 * _MAX_IN_SCOPE else None
 
 
 def _setup_ops(ops: list[Operation], running: set[Operation]) -> set[Operation]:
@@ -131,7 +164,7 @@ class _Composer:
                 if is_small or {first, then} <= pictured:
                     self._link(first, then, "fix")
         if self._races and not any(kind == "fix" for _, _, kind in links):
-            for first, then in self._races[0].fix.edges[:1]:
+            for first, then in [edge for edge in self._races[0].fix.edges if self._roles.keys() & set(edge)][:1]:
                 self._link(first, then, "fix")
 
     def _link(self, first: Operation, second: Operation, kind: str) -> None:
@@ -179,7 +212,11 @@ class _Composer:
             if len(group) == 1:
                 self._add_op(group[0])
             else:
-                self._add(Box([shorten(name, 50), plural(len(group), "op")], group, "scope"))
+                self._add(
+                    Box(
+                        [shorten(name, 50), plural(len(group), "op")], group, "scope", scope=name[: name.rfind("/") + 1]
+                    )
+                )
         if self._races:
             self._scene.title[-1] += " Shown: the racing ops, what they share, and their paths to the fetches."
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
+
+from ..engine.clock import real_time
 
 
 class Spent(Exception):
@@ -16,10 +17,10 @@ class Budget:
         self._seconds = seconds
         self._max_states = states
         self._progress = progress
-        self._started = self._last_report = time.monotonic()
+        self._started = self._last_report = real_time()
 
     def seconds_left(self) -> float | None:
-        return None if self._seconds is None else self._started + self._seconds - time.monotonic()
+        return None if self._seconds is None else self._started + self._seconds - real_time()
 
     def spend_state(self) -> None:
         if self._max_states is not None and self.states >= self._max_states:
@@ -28,9 +29,12 @@ class Budget:
         self.check_clock()
 
     def check_clock(self) -> None:
-        now = time.monotonic()
+        now = real_time()
         if self._seconds is not None and now - self._started > self._seconds:
             raise Spent(f"it reached the limit of {self._seconds:g} s")
         if self._progress is not None and now - self._last_report > 0.2:
             self._last_report = now
             self._progress(self.states)
+
+
+SEARCH_SECONDS, SEARCH_STATES = 30.0, 1_000_000

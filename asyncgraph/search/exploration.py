@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..check.races import RaceReport
+from ..check.races import report_on
+from ..check.verdicts import Evidence
 from ..engine.request import Request
 from ..engine.store import Store
 from ..graph import nest
@@ -18,22 +18,40 @@ from ..graph.equality import exact_key
 from ..graph.ops import Operand, Operation, Tensor
 from ..graph.values import QueueContents, to_caller
 from ..ops.cells import contents, state_name
-from ..program.conflicts import Conflicts
-from ..program.flow import Task
+from ..program.flow import Flow, Task
 from ..program.schedule import Ending, Schedule
 
+if TYPE_CHECKING:
+    from .rerun import Reruns
+
 Subject = int | str  # a fetch by its position, or a variable or queue by its name
+OBSERVED, UNRETRIEVED = "observed state", "unretrieved errors"  # further subjects; no op has such a name
+ALWAYS_FAILS = "it fails in every order, so what comes after the failure never ran"
 UNSEEN_STATE = "ops race on state outside the graph, which a search cannot see"
 
 
 class Partial(NamedTuple):
-    """One way in which a region can end, and the racing steps that lead there."""
+    """One way in which a region, or the whole, can end, and the racing steps that lead there."""
 
     facts: dict[Subject, Any]
     steps: tuple[Task, ...]
+    error: Exception | None = None
+    ending: Ending = Ending.FINISHED
+    trial: Any = None  # if its schedule must name waits, the trial that found it
 
     def key(self) -> Hashable:
-        return tuple((subject, exact_key(value)) for subject, value in self.facts.items())
+        return _error_key(self.error), tuple((subject, exact_key(value)) for subject, value in self.facts.items())
+
+
+def _error_key(error: BaseException | None) -> Hashable:
+    """Its class alone: which op or task fails first is no race."""
+    if isinstance(error, BaseExceptionGroup):
+        return frozenset(map(_error_key, error.exceptions))
+    return error and type(error).__qualname__
+
+
+def uncomparable(types: Sequence[str]) -> str:
+    return f"the outcome holds a {types[0]!r}, which cannot be compared; return plain data, or use observe="
 
 
 class Variables(dict[str, Any]):
@@ -48,7 +66,10 @@ class Variables(dict[str, Any]):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Outcome:
-    """One way in which a run can end. A failed run has its error alone."""
+    """One way in which a run can end. A failed run has its `error` alone, and what was `observed` after it.
+
+    `schedule` repeats it. Where waits or threads had a part, `story` tells what happened.
+    """
 
     values: Any
     variables: Variables
@@ -57,10 +78,19 @@ class Outcome:
     schedule: str
     _facts: dict[Subject, Any] = dataclasses.field(repr=False)
     _steps: tuple[Task, ...] = dataclasses.field(repr=False)
+    _trial: Any = dataclasses.field(default=None, repr=False)
 
-    @classmethod
-    def _failure(cls, error: Exception, steps: Sequence[Task], ending: Ending) -> Outcome:
-        return cls(None, Variables(), {}, error, str(Schedule.of(steps, ending)), {}, tuple(steps))
+    @property
+    def observed(self) -> Any:
+        """What `observe=` returned."""
+        return self._facts.get(OBSERVED)
+
+    @property
+    def story(self) -> str:
+        """What happened, in the user's own lines."""
+        from ..engine.story import tell
+
+        return tell(self._trial.events, self._trial.notes) if self._trial else ""
 
 
 def state_facts(store: Store, names: Iterable[str]) -> dict[Subject, Any]:
@@ -81,12 +111,22 @@ class Findings:
     def __init__(self) -> None:
         self.fixed: dict[Subject, Any] = {}
         self.regions: list[dict[Hashable, Partial]] = []
-        self.failures: dict[type[Exception], Outcome] = {}  # which op fails first is no race
-        self.stopped_because: str | None = None
+        self.failures: dict[Hashable, Partial] = {}
+        self.evidence = Evidence()
 
     def add_failure(self, error: Exception, steps: Sequence[Task], ending: Ending) -> None:
-        if type(error) not in self.failures:
-            self.failures[type(error)] = Outcome._failure(error, steps, ending)
+        failure = Partial({}, tuple(steps), error, ending)
+        self.failures.setdefault(failure.key(), failure)
+
+    @classmethod
+    def of(cls, reruns: Reruns, needs_waits: bool = True) -> Findings:
+        findings = cls()
+        findings.evidence.add(reruns.evidence)
+        findings.regions.append({})
+        for key, trial in reruns.found.items():
+            place = findings.regions[0] if trial.outcome.error is None else findings.failures
+            place[key] = trial.outcome._replace(trial=trial) if needs_waits else trial.outcome
+        return findings
 
 
 class Outcomes:
@@ -111,64 +151,84 @@ class Outcomes:
 
 
 class Exploration(Displayed):
-    """The distinct outcomes of one run. If `complete` is false there may be more, and `reason` says why."""
+    """The distinct outcomes of a run or a function. If `complete` is false there may be more, and `reason` says why.
 
-    def __init__(self, request: Request, conflicts: Conflicts, findings: Findings, states: int) -> None:
-        self.complete = findings.stopped_because is None
-        self.reason = findings.stopped_because
+    `count` is their number, `outcomes` lists them, and `states` says how many states were seen. `assumptions` are
+    what a verdict of stable rests on.
+    """
+
+    def __init__(self, request: Request | None, findings: Findings, states: int) -> None:
+        self.complete = not findings.evidence.doubts
+        self.reason = "; ".join(findings.evidence.doubts) or None
+        self.assumptions = tuple(findings.evidence.assumptions)
         self.states = states
         self._request = request
-        self._conflicts = conflicts
+        self._searched = findings.evidence
         self._fixed = findings.fixed
         self._regions = [list(options.values()) for options in findings.regions]
-        self._failures = list(findings.failures.values())
+        self._failures = [self._outcome(each.facts, [each]) for each in findings.failures.values()]
         self._successes = math.prod(map(len, self._regions)) if self._regions else 0
+        self._region_of = {s: place for place, options in enumerate(self._regions) for o in options for s in o.facts}
         self.count = self._successes + len(self._failures)
         self.outcomes = Outcomes(self.count, self._outcome_at)
 
     @property
     def stable(self) -> bool | None:
-        """Whether the run has one result. None if it saw one, but was cut short or could not see all state."""
-        verdict = self._verdict(self._successes)
-        return None if verdict and self._races_unseen else verdict
+        """Whether there is one result. None if it saw one, but was cut short or could not see all state."""
+        return self._evidence.is_stable()
+
+    @property
+    def verdict(self) -> str:
+        """`stable` in a word: "stable", "unstable" or "undecided"."""
+        return self._evidence.verdict()
 
     @functools.cached_property
-    def _races_unseen(self) -> bool:
-        plan = self._request.plan
-        return any(function.writes for function in plan.functions) and RaceReport(plan.flow)._races_outside()
+    def _evidence(self) -> Evidence:
+        evidence = self._evidence_for(self._successes)
+        if self._request is None:
+            evidence.doubt(ALWAYS_FAILS if self._failures and not self._successes else None)
+        elif (
+            not evidence.varies
+            and OBSERVED not in self._region_of
+            and any(f.keys for f in self._request.plan.functions)
+        ):
+            evidence.doubt(UNSEEN_STATE if report_on(self._request.plan.flow)._races_outside() else None)
+        return evidence
+
+    def _evidence_for(self, distinct: int) -> Evidence:
+        """Which of a run's errors comes first is no race, but what they leave, if it is observed, is."""
+        left = {exact_key(failure._facts) for failure in self._failures}
+        evidence = Evidence(distinct + len(self._failures if self._request is None else left) > 1)
+        evidence.add(self._searched)
+        return evidence
 
     def is_stable(self, fetch: Any) -> bool | None:
         """`stable`, for one fetch or variable. A fetched variable must also end the same."""
-        return self._verdict(max(len(self._options_for(subject)) for subject in self._subjects(fetch)))
+        return self._evidence_for(max(len(self._options_for(subject)) for subject in self._subjects(fetch))).is_stable()
 
-    def values_of(self, fetch: Any) -> list[Any]:
-        """The distinct values of a fetch, or the final values of a variable that is not fetched."""
+    def values_of(self, fetch: Any = None) -> list[Any]:
+        """The distinct values of a fetch, or the final values of a variable that is not fetched.
+
+        For a function, give no fetch.
+        """
         return [value for value, _ in self._options_for(self._subjects(fetch)[0])]
 
-    def _verdict(self, distinct: int) -> bool | None:
-        if distinct + bool(self._failures) > 1:
-            return False
-        return True if self.complete else None
+    @property
+    def _structure(self) -> Any:
+        return None if self._request is None else self._request.structure
+
+    @property
+    def _fetches(self) -> Sequence[Tensor | Operation]:
+        return () if self._request is None else self._request.plan.flow.fetches
 
     def _subjects(self, fetch: Any) -> list[Subject]:
-        flow = self._request.plan.flow
-        element = flow.graph.as_graph_element(getattr(fetch, "queue_ref", fetch))
-        subjects: list[Subject] = [flow.fetches.index(element)] if element in flow.fetches else []
-        op = flow.graph.as_operation(fetch if isinstance(fetch, Operand) else element)
-        if op.record.creates is not None:
-            subjects.append(state_name(op))
-        if not subjects:
-            raise ValueError(f"{element.name!r} is neither a fetch of this run nor a variable.")
-        return subjects
-
-    def _region_of(self, subject: Subject) -> int | None:
-        return next((i for i, options in enumerate(self._regions) if any(subject in o.facts for o in options)), None)
+        return [0] if self._request is None else subjects_of(self._request.plan.flow, fetch)
 
     def _options_for(self, subject: Subject) -> list[tuple[Any, dict[int, int]]]:
         """Each distinct value, with a choice of option that gives it."""
         if not self._successes:
             return []
-        region = self._region_of(subject)
+        region = self._region_of.get(subject)
         if region is None:
             return [(self._fixed.get(subject), {})]
         distinct: dict[Hashable, tuple[Any, dict[int, int]]] = {}
@@ -178,11 +238,15 @@ class Exploration(Displayed):
         return list(distinct.values())
 
     def _all_subjects(self) -> list[Subject]:
-        varying = (subject for options in self._regions for option in options for subject in option.facts)
-        return sorted({*self._fixed, *varying}, key=lambda subject: (isinstance(subject, str), subject))
+        return sorted({*self._fixed, *self._region_of}, key=lambda subject: (isinstance(subject, str), subject))
+
+    def _has_value(self, subject: Subject) -> bool:
+        return isinstance(subject, str) or self._request is None or isinstance(self._fetches[subject], Tensor)
 
     def _label(self, subject: Subject) -> str:
-        return self._request.plan.flow.fetches[subject].name if isinstance(subject, int) else f"final {subject}"
+        if isinstance(subject, str):
+            return subject if subject in (OBSERVED, UNRETRIEVED) else f"final {subject}"
+        return "result" if self._request is None else self._fetches[subject].name
 
     def _outcome_at(self, index: int) -> Outcome:
         if index >= self._successes:
@@ -197,18 +261,25 @@ class Exploration(Displayed):
         facts = dict(self._fixed)
         for option in picked:
             facts |= option.facts
-        facts = {subject: to_caller(value) for subject, value in facts.items()}
-        steps = tuple(itertools.chain.from_iterable(option.steps for option in picked))
-        state = {name: value for name, value in facts.items() if isinstance(name, str)}
-        fetched: Sequence[Tensor | Operation] = self._request.plan.flow.fetches
+        return self._outcome({subject: to_caller(value) for subject, value in facts.items()}, picked)
+
+    def _outcome(self, facts: dict[Subject, Any], parts: Sequence[Partial]) -> Outcome:
+        steps, (*_, error, ending, trial) = tuple(step for part in parts for step in part.steps), parts[0]
+        state = {
+            name: value
+            for name, value in facts.items()
+            if isinstance(name, str) and name not in (OBSERVED, UNRETRIEVED)
+        }
+        fetched = [facts.get(position) for position in range(len(self._fetches) if self._request else 1)]
         return Outcome(
-            nest.pack(self._request.structure, [facts[position] for position in range(len(fetched))]),
+            None if error else nest.pack(self._structure, fetched),
             Variables({name: value for name, value in state.items() if not isinstance(value, QueueContents)}),
             {name: value for name, value in state.items() if isinstance(value, QueueContents)},
-            None,
-            str(Schedule.of(steps)),
+            error,
+            str(Schedule.of(steps, ending)) if trial is None else trial.schedule or "",
             facts,
             steps,
+            trial,
         )
 
     def __repr__(self) -> str:
@@ -218,3 +289,14 @@ class Exploration(Displayed):
         from .tables import exploration_text
 
         return exploration_text(self)
+
+
+def subjects_of(flow: Flow, fetch: Any) -> list[Subject]:
+    element = flow.graph.as_graph_element(getattr(fetch, "queue_ref", fetch))
+    subjects: list[Subject] = [flow.fetches.index(element)] if element in flow.fetches else []
+    op = flow.graph.as_operation(fetch if isinstance(fetch, Operand) else element)
+    if op.record.creates is not None:
+        subjects.append(state_name(op))
+    if not subjects:
+        raise ValueError(f"{element.name!r} is neither a fetch of this run nor a variable.")
+    return subjects

@@ -18,8 +18,9 @@ from ..ops.cells import Alias, Cell
 from ..ops.control import Token
 from ..ops.queue_state import Queue
 from ..program.conflicts import Conflicts
-from ..program.flow import Node, Task
+from ..program.flow import Task
 from .regions import Region
+from .symmetry import interchangeable_chains
 
 _CACHE_BYTES = 32 * 2**20
 _ENTRY_BYTES = 300
@@ -36,42 +37,75 @@ class Fingerprints:
         self._machine = machine
         self._cells = [item for item in state if isinstance(item, Cell)]
         self._queues = [item for item in state if isinstance(item, Queue)]
-        outer = [n for n in region.nodes if not n.frame.loops and n.route is not Route.FEED]
-        results = [slot for position in region.fetches if (slot := machine.plan.result_slots[position]) is not None]
-        self._slots = _picker([slot for node in outer for slot in range(node.first, node.end)] + results)
-        self._counters = _picker([n.counter for n in outer] + [n.counter + 1 for n in outer if n.route is Route.MERGE])
         accesses = [access for node in region.nodes for access in conflicts.by_node.get(node, ())]
         self._buffers_change = any(a.writes and a.resource.kind is Kind.BUFFER for a in accesses)
-        # What a variable holds cannot matter if nothing reads it and a ready step will overwrite it.
-        observed = {
-            access.resource.name
-            for access in accesses
-            if access.writes == (access.resource.kind is Kind.BUFFER)
-            or (access.writes and not access.node.operation.record.overwrites)
+        self._classes = (
+            [] if self._buffers_change or len(region.nodes) < 4 else interchangeable_chains(conflicts, region.nodes)
+        )
+        chains = [chain for chains in self._classes for chain in chains]
+        self._chain_of = {node: place for place, chain in enumerate(chains) for node in chain}
+        self._chain_slots = [
+            _picker([slot for node in chain for slot in range(node.first, node.end)]) for chain in chains
+        ]
+        self._chain_class = [place for place, chains in enumerate(self._classes) for _ in chains]
+        self._depth = {node: depth for chain in chains for depth, node in enumerate(chain)}
+        outer = [n for n in region.nodes if not n.frame.loops and n.route is not Route.FEED and n not in self._chain_of]
+        fetched = {
+            p: result[0]
+            for p in region.fetches
+            if (result := conflicts.flow.results[p]) and result[0] not in self._chain_of
         }
-        self._overwriters: dict[Node, str] = {
-            access.node: access.resource.name
-            for access in accesses
-            if access.writes and access.resource.name not in observed and len(conflicts.by_node[access.node]) == 1
-        }
+        results = [slot for position in fetched if (slot := machine.plan.result_slots[position]) is not None]
+        self._slots = _picker([slot for node in outer for slot in range(node.first, node.end)] + results)
+        self._counters = _picker([n.counter for n in outer] + [n.counter + 1 for n in outer if n.route is Route.MERGE])
+        self._starts = _picker([chain[0].counter for chain in chains])
         self._numbers: dict[Hashable, int] = {}
         self._by_identity: dict[int, int] = {}
         self._kept: list[Any] = []  # an id means something only while its object lives
         self._kept_bytes = 0
 
-    def take(self, ready: list[Task]) -> bytes:
-        root, overwriters = self._machine.root, self._overwriters
-        doomed = {overwriters.get(task.node) for task in ready} if overwriters else ()
-        values = [None if cell.buffer is None or cell.name in doomed else cell.buffer.value for cell in self._cells]
+    def take(self, ready: list[Task]) -> tuple[bytes, list[Task]]:
+        """The state's name, and the ready steps less those that are interchangeable with an earlier one."""
+        root = self._machine.root
+        values = [None if cell.buffer is None else cell.buffer.value for cell in self._cells]
         values += self._slots(root.slots)
         parts = [self._number_all(values), self._counters(root.waiting)]
+        if self._classes:
+            ready, distinct, states = self._without_chains(ready)
+            parts.append(states)
+        else:
+            distinct = ready
         if root.children or self._queues:
             parts.append(sorted((task.node.index, task.path) for task in ready))
             parts.append([self._describe(item) for item in root.descendants() if item is not root])
             parts.append([self._describe_queue(queue) for queue in self._queues])
         else:
             parts.append(sorted([task.node.index for task in ready]))
-        return hashlib.blake2b(marshal.dumps(parts, 2), digest_size=16).digest()
+        return hashlib.blake2b(marshal.dumps(parts, 2), digest_size=16).digest(), distinct
+
+    def _without_chains(self, ready: list[Task]) -> tuple[list[Task], list[Task], list[Any]]:
+        """The other steps; those and one step for each state of a chain; and the chains' states, sorted."""
+        root, others, standing_for = self._machine.root, [], dict[Any, Task]()
+        states = []
+        for task in ready:
+            place = self._chain_of.get(task.node)
+            if place is None:
+                others.append(task)
+            else:
+                state = (
+                    self._chain_class[place],
+                    self._depth[task.node],
+                    *self._number_all(self._chain_slots[place](root.slots)),
+                )
+                states.append(state)
+                standing_for.setdefault(state, task)
+        for place, waiting in enumerate(self._starts(root.waiting)):
+            if waiting:
+                states.append(
+                    (self._chain_class[place], -waiting, *self._number_all(self._chain_slots[place](root.slots)))
+                )
+        states.sort()
+        return others, others + list(standing_for.values()), states
 
     def _describe(self, item: Iteration | LoopRun) -> tuple[Any, ...]:
         if isinstance(item, Iteration):
@@ -114,4 +148,4 @@ class Fingerprints:
             return tuple(map(self._key, value))
         if value is None or isinstance(value, Cell | Queue | Token):
             return value
-        return exact_key(value, signed_zeros=True)
+        return exact_key(value, is_strict=True)

@@ -1,136 +1,234 @@
-"""The search for runs that cannot be rewound: it runs the graph from the start for each order.
+"""The search for what cannot be rewound: it runs the program from the start for each order.
 
-Sleep sets (Godefroid, 1996) keep it from trying two orders that differ only in steps that commute.
+It does no I/O. It yields the orders that it wants tried and is sent their trials, so one search serves a graph's run,
+an async function and a script in other processes. Orders with the fewest deviations go first. A state that two orders
+reach is searched once.
 """
 
 from __future__ import annotations
 
-import dataclasses
-import inspect
-from collections.abc import Callable, Hashable
-from typing import Any
+import collections
+import itertools
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
-from ..engine.request import Request
-from ..engine.run import Environment, Run
-from ..engine.trace import Trace
-from ..engine.waking import Traffic
-from ..program.conflicts import Conflicts
-from ..program.flow import Node, Task
-from ..program.schedule import Ending
+from ..check.verdicts import Evidence
+from ..engine.clock import real_time
+from ..engine.story import Event
+from ..policies.replay import FOR_EVER
+from ..program.schedule import FIRST_COME, ScopeSchedule, parse_schedule
+from ..text import plural
 from .budget import Budget, Spent
-from .exploration import Findings, Partial, state_facts
-from .regions import affected, branching_ranks
-from .rewind import written_order
+from .guide import ALL_LATE, Decision, Order
 
-Key = tuple[Node, tuple[int, ...]]
-_UNREPEATABLE = (
+T = TypeVar("T")
+
+UNREPEATABLE = (
     "one order gave two results, so the run depends on something else: time, chance, "
     "or state outside the graph that reset= does not restore"
 )
+_BEFORE_SEEDS, _SEED_SHARE = 24, 3  # after so many trials, one in so many is an adversary's, for the deep faults
+_SEEDS_FOR_UNDECLARED = 8
+_SHRINKING_TRIALS, _SHRINKING_SECONDS, _SHRUNK_OUTCOMES = 80, 5.0, 4
 
 
-@dataclasses.dataclass
-class _Choice:
-    options: list[Key]  # the first is being tried
-    asleep: list[Key]  # tried here already, or covered by an order tried before
+class Trial(NamedTuple):
+    """One run of the program."""
+
+    key: Hashable  # equal for equal outcomes; None if it never ended
+    outcome: Any
+    has_failed: bool
+    schedule: str | None = None
+    decisions: Sequence[Decision] = ()
+    undeclared: Sequence[tuple[str, int]] = ()
+    failing: Sequence[str] = ()
+    cancelled: Sequence[str] = ()
+    choices: int = 0  # picks among waits
+    doubts: Sequence[str | None] = ()
+    assumptions: Sequence[str | None] = ()
+    events: Sequence[Event] = ()
+    notes: Sequence[str] = ()
 
 
-class _Guide:
-    """A policy that follows `choices`, and adds to them where they end."""
-
-    def __init__(self, conflicts: Conflicts, ranks: dict[Node, tuple[int, int]], choices: list[_Choice]) -> None:
-        self.steps: list[Task] = []
-        self.strayed = False
-        self._conflicts = conflicts
-        self._ranks = ranks
-        self._choices = choices
-        self._asleep: list[Key] = []
-        self._harmless: list[Task] = []
-        self._racing: dict[Key, Task] = {}
-        self.made_at: dict[Task, int] = {}  # how many choices came before each pick
-
-    def add(self, task: Task) -> None:
-        if task.node in self._ranks:
-            self._racing[task.node, task.path] = task
-        else:
-            self._harmless.append(task)
-
-    def pick(self) -> Task:
-        task = self._harmless.pop() if self._harmless else self._pick_racing()
-        if task.node in self._ranks:
-            self.steps.append(task)
-        self.made_at[task] = len(self.steps)
-        return task
-
-    def _pick_racing(self) -> Task:
-        if len(self.steps) == len(self._choices):
-            lowest = min(self._ranks[node] for node, _ in self._racing)
-            ready = [key for key, task in sorted(self._racing.items(), key=lambda item: written_order(item[1]))]
-            awake = [key for key in ready if self._ranks[key[0]] == lowest and key not in self._asleep]
-            # With all asleep the order is a repeat: just finish it.
-            self._choices.append(_Choice(awake or ready[:1], self._asleep if awake else ready + self._asleep))
-        choice = self._choices[len(self.steps)]
-        key = choice.options[0]
-        if key not in self._racing:
-            self.strayed, key = True, next(iter(self._racing))
-        self._asleep = [other for other in choice.asleep if not self._conflicts.conflict(other[0], key[0])]
-        return self._racing.pop(key)
+Trying = Generator[list[Order], list[Trial], T]
 
 
-class Rerunner:
+class Reruns:
+    """`base` has what every order shares. `is_enough` may end the search early. `width` orders are tried at once."""
+
     def __init__(
-        self, request: Request, environment: Environment, unset: tuple[str, ...], budget: Budget, findings: Findings
+        self, base: Order, budget: Budget, is_enough: Callable[[Reruns], bool] | None = None, width: int = 1
     ) -> None:
-        self._request = request
-        self._environment = environment._replace(store=environment.store.copy(), stall_timeout=0, quiet=True)
-        self._unset = unset
-        self._conflicts = request.plan.conflicts(unset)
-        self._ranks = branching_ranks(self._conflicts, affected(self._conflicts))
+        self.found: dict[Hashable, Trial] = {}
+        self.evidence = Evidence()
+        self.has_branched_on_waits = False
+        self._base = base
         self._budget = budget
-        self._findings = findings
-        self._choices: list[_Choice] = []
-        findings.regions.append({})
-        for op in self._conflicts.accesses.makers.values():
-            self._environment.store.state_of(op)
+        self._is_enough = is_enough
+        self.width = width
+        self._seeds = itertools.count()
+        self._failing = base.failing
 
-    async def search(self, reset: Callable[[], Any] | None) -> None:
-        choices = self._choices
-        while True:
-            self._budget.spend_state()
-            first = await self._run(reset, record=True)
-            if first != await self._run(reset, record=False):
-                raise Spent(_UNREPEATABLE)
-            while choices and len(choices[-1].options) == 1:
-                choices.pop()
-            if not choices:
-                return
-            choices[-1].asleep = [*choices[-1].asleep, choices[-1].options.pop(0)]
-
-    async def _run(self, reset: Callable[[], Any] | None, record: bool) -> Hashable:
-        if reset is not None and inspect.isawaitable(resetting := reset()):
-            await resetting
-        shared = self._environment
-        environment = shared._replace(store=shared.store.copy(), traffic=Traffic(shared.traffic.max_concurrency))
-        guide = _Guide(self._conflicts, self._ranks, self._choices)
-        trace = Trace(self._request.plan, self._unset, "explore", 0)
+    def search(self, sample: int | None = None) -> Trying[None]:
         try:
-            values = await Run(
-                trace, self._request.feeds, guide, environment, self._budget.seconds_left()
-            ).finish_async()
-        except Exception as error:
-            self._budget.check_clock()
-            steps = guide.steps
-            if trace.failed is not None:  # the policy may have run on past it
-                del self._choices[guide.made_at[trace.failed] :]
-                steps = list(dict.fromkeys([*steps[: guide.made_at[trace.failed]], trace.failed]))
-            if record:
-                self._findings.add_failure(error, steps, trace.ending)
-            return type(error).__qualname__
-        if guide.strayed or trace.ending is not Ending.FINISHED:
-            raise Spent(_UNREPEATABLE)
-        store = environment.store
-        option = Partial(dict(enumerate(values)), tuple(guide.steps))
-        option.facts.update(state_facts(store, sorted({*store.cells, *store.queues})))
-        if record:
-            self._findings.regions[0].setdefault(option.key(), option)
-        return option.key()
+            if "cancel" in self._base.faults:
+                (probe,) = yield [self._base._replace(faults=(), targets=None)]
+                self._base = self._base._replace(targets=tuple(probe.cancelled))
+            if self._base.schedule is not None:
+                yield from self._try([self._base])
+                self.evidence.assume("only the given schedule was tried")
+            elif sample is not None:
+                for seed in range(sample):
+                    yield from self._try([self._base._replace(seed=seed)])
+                self.evidence.assume(f"a sample of {plural(sample, 'seed')} stands for every order")
+            else:
+                while not (yield from self._every_order()):
+                    self._base = self._base._replace(failing=self._failing)
+        except Spent as limit:
+            self.evidence.doubt(str(limit))
+        if len(self.found) > 1:
+            for trial in sorted(self.found.values(), key=lambda trial: not trial.has_failed)[:_SHRUNK_OUTCOMES]:
+                self.found[trial.key] = yield from shrunk(trial)
+
+    def _try(self, orders: list[Order]) -> Trying[list[Trial]]:
+        for _ in orders:
+            self._budget.spend_state()
+        trials = yield orders
+        for place, (order, trial) in enumerate(zip(orders, trials, strict=True)):
+            if not self.found and trial.key is not None and not order.deviations:
+                # Pools and caches are warm the second time, as they will be for every later order.
+                (trials[place],) = yield [order]
+                self.found[trial.key] = trial
+                if trials[place].key != trial.key:
+                    self._unrepeatable(trials[place])
+                self.found[trial.key] = trial = trials[place]
+            elif trial.key is not None and trial.key not in self.found:
+                yield from self._confirm(order, trial)
+            self.evidence.doubt(*trial.doubts)
+            self.evidence.assume(*trial.assumptions)
+            self._failing |= frozenset(trial.failing)
+            if trial.key is None and not self.found:
+                raise Spent(next(filter(None, trial.doubts)))
+        if self._is_enough is not None and self._is_enough(self):
+            raise Spent("it had found enough")
+        return trials
+
+    def _confirm(self, order: Order, trial: Trial) -> Trying[None]:
+        """An outcome counts once its schedule has repeated it."""
+        (again,) = yield [order if trial.schedule is None else Order(schedule=trial.schedule)]
+        if again.key == trial.key:
+            self.found[trial.key] = trial
+        else:
+            self._unrepeatable(again)
+
+    def _unrepeatable(self, trial: Trial) -> None:
+        self._budget.check_clock()
+        self.evidence.doubt(UNREPEATABLE)
+        if len(self.found) < 2 and not trial.choices:
+            raise Spent(UNREPEATABLE)
+
+    def _every_order(self) -> Trying[bool]:
+        """False if a step has failed for the first time, and the search must start again with that in mind."""
+        (first,) = yield from self._try([self._base])
+        if len(first.undeclared) > 1:
+            yield from self._both_ways(first)
+        seen: set[int] = set()
+        line = collections.deque([self._deviating(self._base, first, seen)])
+        for count in itertools.count():
+            if self._failing != self._base.failing:
+                return False
+            orders: list[Order] = []
+            while line and len(orders) < self.width:
+                orders += itertools.islice(line[0], self.width - len(orders))
+                if len(orders) < self.width:
+                    line.popleft()
+            if not orders:
+                break
+            trials = yield from self._try(orders)
+            line += [self._deviating(order, trial, seen) for order, trial in zip(orders, trials, strict=True)]
+            if (
+                count * self.width > _BEFORE_SEEDS
+                and not count % (_SEED_SHARE + count // 100)
+                and self.has_branched_on_waits
+            ):
+                yield from self._try_seeds(self.width)
+        return True
+
+    def _try_seeds(self, count: int) -> Trying[list[Trial]]:
+        return self._try([self._base._replace(seed=next(self._seeds)) for _ in range(count)])
+
+    def _deviating(self, order: Order, trial: Trial, seen: set[int]) -> Iterator[Order]:
+        """The orders that follow this one for a while, and then take another option."""
+        for where, state, ((_, usual), *others) in trial.decisions:
+            if state in seen:
+                return
+            seen.add(state)
+            self.has_branched_on_waits |= where[0].startswith("waits")
+            for key, after in others:
+                if after not in seen:
+                    seen.update([after] if after is not None else ())
+                    yield order._replace(deviations=(*order.deviations, (where, key)))
+            if usual in seen:
+                return
+            seen.update([usual] if usual is not None else ())
+
+    def _both_ways(self, first: Trial) -> Trying[None]:
+        """Run each unordered pair of undeclared ops in both orders."""
+        bits = {name: 1 << place for place, (name, _) in enumerate(first.undeclared)}
+        # For each op, those of its run that went before it the first time, need not, and have not yet gone after.
+        unseen, runs = {}, collections.Counter[str]()
+        for name, follows in first.undeclared:
+            run = name.partition(" ")[0]
+            unseen[name] = runs[run] & ~follows
+            runs[run] |= bits[name]
+        for late in (ALL_LATE, *bits):
+            if any(mask & bits.get(late, -1) for mask in unseen.values()):
+                (trial,) = yield from self._try([self._base._replace(late=late)])
+                before = 0
+                for name, _ in trial.undeclared:
+                    unseen[name], before = unseen.get(name, 0) & before, before | bits.get(name, 0)
+                self.has_branched_on_waits |= bool(trial.choices)
+        if self.has_branched_on_waits:
+            yield from self._try_seeds(_SEEDS_FOR_UNDECLARED)
+
+
+def shrunk(trial: Trial) -> Trying[Trial]:
+    """The same outcome with fewer reorderings: leave out many at a time, and then fewer."""
+
+    def departures_of(trial: Trial) -> tuple[Any, list[str]]:
+        schedule: Any = parse_schedule(trial.schedule or str(FIRST_COME))
+        return schedule, [*schedule.holds, *schedule.takes]
+
+    (schedule, keys), deadline = departures_of(trial), real_time() + _SHRINKING_SECONDS
+    candidates = _smaller(schedule, keys)
+    for _ in range(_SHRINKING_TRIALS):
+        if (candidate := next(candidates, None)) is None or real_time() > deadline:
+            break
+        (again,) = yield [Order(schedule=str(candidate))]
+        if again.key == trial.key and again.schedule is not None and len(departures_of(again)[1]) < len(keys):
+            trial, (schedule, keys) = again, departures_of(again)
+            candidates = _smaller(schedule, keys)
+    return trial
+
+
+def _smaller(schedule: ScopeSchedule, keys: list[str]) -> Iterator[ScopeSchedule]:
+    size = len(keys)
+    while size:
+        for start in range(0, len(keys), size):
+            gone = set(keys[start : start + size])
+            holds, takes = ({key: count for key, count in part.items() if key not in gone} for part in schedule[:2])
+            yield ScopeSchedule(holds, takes, schedule.runs)
+            if holds and size * 4 >= len(keys):  # with the others gone, a step may need to be held for longer
+                yield ScopeSchedule(dict.fromkeys(holds, FOR_EVER), takes, schedule.runs)
+        size = size // 2
+
+
+def play(trying: Trying[T], try_all: Callable[[list[Order]], list[Trial]]) -> T:
+    """Drive a search to its end."""
+    trials: Any = None
+    while True:
+        try:
+            orders = trying.send(trials)
+        except StopIteration as end:
+            return cast("T", end.value)
+        trials = try_all(orders)

@@ -8,31 +8,52 @@ from typing import Any
 
 import numpy as np
 
+from ..check.verdicts import Evidence
 from ..text import listing, plural, printable, show_error, show_value, table
-from .exploration import UNSEEN_STATE, Exploration, Outcome, Subject
+from .exploration import Exploration, Outcome, Subject
+from .gaps import Gaps, gaps_among
 
 SHOWN_OUTCOMES = 16
 LISTED_OUTCOMES = 1000  # in JSON
-_COLUMNS = 6
+_COLUMNS, _CELL, _SHOWN_SIZES = 6, 32, 12
 
 
 def split_subjects(exploration: Exploration) -> tuple[list[Subject], list[Subject]]:
     """The fetches and state that vary, and the tensors and state that were not seen to."""
-    fetches = exploration._request.plan.flow.fetches
-    subjects = [s for s in exploration._all_subjects() if isinstance(s, str) or hasattr(fetches[s], "dtype")]
-    varying = [subject for subject in subjects if len(exploration._options_for(subject)) > 1]
-    return varying, [subject for subject in subjects if subject not in set(varying)]
+    varies = {s: len(exploration._options_for(s)) > 1 for s in exploration._all_subjects() if exploration._has_value(s)}
+    return [subject for subject in varies if varies[subject]], [subject for subject in varies if not varies[subject]]
 
 
-def outcome_rows(exploration: Exploration) -> list[list[str]]:
+def gaps_of(exploration: Exploration, subject: Subject, limit: int = 1) -> Gaps | None:
+    return gaps_among([value for value, _ in exploration._options_for(subject)], limit)
+
+
+def outcome_rows(exploration: Exploration, limit: int = SHOWN_OUTCOMES) -> list[list[str]]:
+    """An array that is too long to show is shown by the element that differs most."""
     varying, steady = split_subjects(exploration)
     columns = (varying + [subject for subject in steady if isinstance(subject, int)])[:_COLUMNS]
     columns.sort(key=lambda subject: (isinstance(subject, str), subject))
-    rows = [["#", *(printable(exploration._label(subject)) for subject in columns)]]
-    for number, outcome in enumerate(shown_outcomes(exploration, SHOWN_OUTCOMES), 1):
-        cells = [show_value(outcome._facts.get(subject), 32) for subject in columns]
-        rows.append([str(number), *([show_error(outcome.error)] if outcome.error else cells or ["finishes"])])
+    places = {}
+    for subject in set(columns) & set(varying):
+        is_cut = any("..." in show_value(value, _CELL) for value, _ in exploration._options_for(subject)[:limit])
+        if is_cut and (gaps := gaps_of(exploration, subject)) is not None:
+            places[subject] = gaps.places[0]
+    rows = [["#", *(printable(exploration._label(s)) + (str(list(places[s])) if s in places else "") for s in columns)]]
+    for number, outcome in enumerate(shown_outcomes(exploration, limit), 1):
+        if outcome.error is not None:
+            left = "".join(
+                f"; {exploration._label(s)}: {show_value(value, _CELL)}" for s, value in outcome._facts.items()
+            )
+            rows.append([str(number), show_error(outcome.error) + left])
+        else:
+            values = [outcome._facts[s][places[s]] if s in places else outcome._facts.get(s) for s in columns]
+            rows.append([str(number), *([show_value(value, _CELL) for value in values] or ["finishes"])])
     return rows
+
+
+def sizes(exploration: Exploration) -> dict[str, Gaps]:
+    found = {exploration._label(subject): gaps_of(exploration, subject) for subject in split_subjects(exploration)[0]}
+    return {label: gaps for label, gaps in found.items() if gaps is not None}
 
 
 def shown_outcomes(exploration: Exploration, limit: int) -> list[Outcome]:
@@ -43,7 +64,9 @@ def shown_outcomes(exploration: Exploration, limit: int) -> list[Outcome]:
 
 def verdict_line(exploration: Exploration) -> str:
     if exploration.complete:
-        return plural(exploration.count, "outcome") + (f", but {UNSEEN_STATE}" if exploration.stable is None else "")
+        return plural(exploration.count, "outcome") + "".join(
+            f", but {doubt}" for doubt in exploration._evidence.doubts if exploration.stable is None
+        )
     return f"at least {plural(exploration.count, 'outcome')}; the search was cut short: {exploration.reason}"
 
 
@@ -60,8 +83,17 @@ def exploration_text(exploration: Exploration, command: Callable[[Outcome], str]
     for word, subjects in (("varies", varying), (steady_word, steady)):
         if subjects:
             lines.append(f"  {word}: {listing([exploration._label(subject) for subject in subjects], 8)}")
+    measured = [(label, gaps) for label, gaps in sizes(exploration).items() if gaps.places[0] or gaps.largest % 1]
+    measured.sort(key=lambda pair: -pair[1].largest)
+    lines += [printable(f"  {label} {gaps}") for label, gaps in measured[:_SHOWN_SIZES]]
+    lines += [f"  and {len(measured) - _SHOWN_SIZES} more by less"] * (len(measured) > _SHOWN_SIZES)
     for number, outcome in enumerate(shown if exploration.count > 1 else (), 1):
         lines.append(f"  replay {number}: {command(outcome) if command else outcome.schedule}")
+    if command is None:
+        lines += Evidence(assumptions=list(exploration.assumptions)).lines()
+    told = [(number, outcome) for number, outcome in enumerate(shown, 1) if outcome._trial and exploration.count > 1]
+    for number, outcome in sorted(told, key=lambda pair: (not pair[1]._trial.has_failed, pair[0] == 1))[:1]:
+        lines.append(outcome.story.replace("What happened:", f"What happened in outcome {number}:", 1))
     return "\n".join(lines)
 
 
@@ -86,6 +118,7 @@ def exploration_json(exploration: Exploration, command: Callable[[Outcome], str]
         "reason": exploration.reason,
         "count": exploration.count if exploration.count.bit_length() <= 4096 else None,
         "varies": list(map(exploration._label, varying)),
+        "sizes": {label: value_json(gaps.largest) for label, gaps in sizes(exploration).items()},
         "same": list(map(exploration._label, steady)),
         "outcomes": [
             {
@@ -94,6 +127,7 @@ def exploration_json(exploration: Exploration, command: Callable[[Outcome], str]
                 "error": outcome.error and show_error(outcome.error, 1000),
                 "schedule": outcome.schedule,
                 "command": command(outcome),
+                "story": outcome.story,
             }
             for outcome in shown_outcomes(exploration, LISTED_OUTCOMES)
         ],

@@ -7,12 +7,36 @@ import importlib.util
 from typing import TYPE_CHECKING, Any
 
 from ..errors import MissingExtraError
-from .assertions import Undecided, assert_outcomes, assert_possible, assert_stable, assert_varies
+from .assertions import (
+    assert_always,
+    assert_always_async,
+    assert_outcomes,
+    assert_outcomes_async,
+    assert_possible,
+    assert_possible_async,
+    assert_stable,
+    assert_stable_async,
+    assert_varies,
+    assert_varies_async,
+)
+from .checks import Undecided
 
 __all__ = [
-    "Program", "Undecided", "assert_outcomes", "assert_possible", "assert_stable", "assert_varies", "programs",
+    "Program",
+    "Undecided",
+    "assert_always",
+    "assert_always_async",
+    "assert_outcomes",
+    "assert_outcomes_async",
+    "assert_possible",
+    "assert_possible_async",
+    "assert_stable",
+    "assert_stable_async",
+    "assert_varies",
+    "assert_varies_async",
+    "programs",
     "schedules",
-]  # fmt: skip
+]
 
 if TYPE_CHECKING:
     from .drawn_programs import Program, programs

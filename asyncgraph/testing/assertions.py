@@ -1,138 +1,121 @@
-"""Assertions that search every order of a run. The session's state is left as it was."""
+"""Assertions that search every order of a run, or of an async function.
+
+Give each a session and its fetches, whose state is left as it was, or give a function in place of both. The `_async`
+forms run on the test's own loop, so that its fixtures' connections work.
+"""
 
 from __future__ import annotations
 
-import itertools
-import warnings
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypedDict, Unpack
+from collections.abc import Callable, Iterable
+from typing import Any, Unpack
 
-from ..check.diagnostics import race_text, source_lines
-from ..check.races import RaceReport
 from ..search.exploration import Outcome
-from ..session import MAX_SECONDS, MAX_STATES, Session
-from ..text import show_value
-from .judging import Judge
-from .trials import Trials
+from ..session import Session
+from .checks import Check, Feeds, Options
 
 __tracebackhide__ = True
-Feeds = Mapping[Any, Any] | None
-_NOTHING_JUDGED = (
-    "assert_stable judges fetched values, and these fetches are ops, which have none. "
-    "The state that they leave may vary: name a variable in only=, or fetch a value that shows it."
-)
+
+Searched = Session | Callable[..., Any]
+
+_ABSENT: Any = object()
 
 
-class Undecided(AssertionError):
-    """The search was cut short before it could tell."""
+def _check(session: Searched, fetches: Any, wanted: Any, feed_dict: Feeds, options: Options) -> tuple[Check, Any]:
+    """After a function there are no fetches, so what is wanted comes second."""
+    if wanted is _ABSENT and isinstance(session, Session):
+        raise TypeError("With a session, give the fetches and then what is expected of them.")
+    if wanted is _ABSENT:
+        fetches, wanted = None, fetches
+    return Check(session, fetches, feed_dict, options), wanted
 
 
-class Options(TypedDict, total=False):
-    only: Any  # the fetches or variables to judge, in place of all the fetches
-    rtol: float
-    atol: float
-    sample: int  # try this many adversarial seeds in place of a full search
-    max_seconds: float | None
-    max_states: int | None
-    reset: Callable[[], Any] | None
+def assert_stable(session: Searched, fetches: Any = None, feed_dict: Feeds = None, **options: Unpack[Options]) -> None:
+    """Every order gives the same fetched or returned values, and the same observed state."""
+    check = Check(session, fetches, feed_dict, options)
+    check.search.play(check.stable())
 
 
-class _Search:
-    def __init__(self, session: Session, fetches: Any, feed_dict: Feeds, options: Options) -> None:
-        if unknown := options.keys() - Options.__annotations__.keys():
-            raise TypeError(f"Unknown option {min(unknown)!r}. Choose from {', '.join(Options.__annotations__)}.")
-        reset, self._sampled = options.get("reset"), "sample" in options
-        self.trials = Trials(session._request(fetches, feed_dict), session._environment, reset)
-        if self._sampled:
-            if options["sample"] < 1:
-                raise ValueError("sample must be 1 or more.")
-            self.exploration = self.trials.sample(options["sample"])
-        else:
-            seconds, states = options.get("max_seconds", MAX_SECONDS), options.get("max_states", MAX_STATES)
-            self.exploration = session.explore(fetches, feed_dict, max_seconds=seconds, max_states=states, reset=reset)
-        self.judge = Judge(self.exploration, options.get("only"), options.get("rtol", 0), options.get("atol", 0))
-
-    def require_complete(self) -> None:
-        if not self.exploration.complete and not self._sampled:
-            raise Undecided(
-                f"Undecided: the search was cut short, since {self.exploration.reason}. "
-                "Raise max_seconds= or max_states=, or settle for sample=100."
-            )
-
-    def require_success(self) -> None:
-        """A run that always fails is no evidence about its values: the test should see its error."""
-        failures = self.exploration._failures
-        if failures and not self.exploration._successes and failures[0].error is not None:
-            raise failures[0].error
-
-    def describe(self, label: str, outcome: Outcome) -> str:
-        return f"  {label}: {self.judge.show(outcome)}\n    replay: session.run(..., schedule={outcome.schedule!r})"
-
-    def found(self) -> str:
-        shown = list(itertools.islice(self.judge.distinct(), 9))
-        return "\n".join(
-            [*(self.describe("found", outcome) for outcome in shown[:8]), *["  and more"] * (len(shown) > 8)]
-        )
+async def assert_stable_async(
+    session: Searched, fetches: Any = None, feed_dict: Feeds = None, **options: Unpack[Options]
+) -> None:
+    """`assert_stable`, on the caller's loop."""
+    check = Check(session, fetches, feed_dict, options)
+    await check.search.play_async(check.stable())
 
 
-def assert_stable(session: Session, fetches: Any, feed_dict: Feeds = None, **options: Unpack[Options]) -> None:
-    """Every order gives the same fetched values."""
-    search = _Search(session, fetches, feed_dict, options)
-    pair = search.judge.differing_pair()
-    if pair is None:
-        search.require_complete()
-        search.require_success()
-        if not search.judge.sees_a_value() and search.exploration.stable is not True:
-            warnings.warn(_NOTHING_JUDGED, stacklevel=2)
-        return
-    first, second = search.trials.closest_pair(*pair, search.judge.alike)
-    lines = [
-        "The result depends on the order.",
-        search.describe("one order", first),
-        search.describe("another", second),
-    ]
-    swaps = search.trials.reorderings(first, second)
-    for earlier, later in swaps[:3]:
-        lines.append(
-            f"Reordering: {earlier.name!r} runs before {later.name!r} in the first, and after it in the second."
-        )
-        lines += [*source_lines(earlier.op), *source_lines(later.op)]
-    races = RaceReport(search.exploration._request.plan.flow).races
-    involved = {task.op for swap in swaps for task in swap}
-    lines += [race_text(race) for race in [race for race in races if involved & set(race.ops)][:2] or races[:1]]
-    raise AssertionError("\n".join(lines))
+def assert_varies(session: Searched, fetches: Any = None, feed_dict: Feeds = None, **options: Unpack[Options]) -> None:
+    """Two orders give different values, or one fails and another does not."""
+    check = Check(session, fetches, feed_dict, options)
+    check.search.play(check.varies())
 
 
-def assert_varies(session: Session, fetches: Any, feed_dict: Feeds = None, **options: Unpack[Options]) -> None:
-    """Two orders give different fetched values, or one fails and another does not."""
-    search = _Search(session, fetches, feed_dict, options)
-    if search.judge.differing_pair() is None:
-        search.require_complete()
-        search.require_success()
-        raise AssertionError(f"No order changes the result.\n{search.found()}")
+async def assert_varies_async(
+    session: Searched, fetches: Any = None, feed_dict: Feeds = None, **options: Unpack[Options]
+) -> None:
+    """`assert_varies`, on the caller's loop."""
+    check = Check(session, fetches, feed_dict, options)
+    await check.search.play_async(check.varies())
 
 
 def assert_outcomes(
-    session: Session, fetches: Any, expected: Iterable[Any], feed_dict: Feeds = None, **options: Unpack[Options]
+    session: Searched,
+    fetches: Any = None,
+    expected: Iterable[Any] = _ABSENT,
+    feed_dict: Feeds = None,
+    **options: Unpack[Options],
 ) -> None:
-    """The run can give exactly these results. Each is nested like the fetches, or is an error class."""
-    search, wanted = _Search(session, fetches, feed_dict, options), list(expected)
-    for outcome in search.judge.distinct():
-        if not any(search.judge.matches(outcome, each) for each in wanted):
-            raise AssertionError(f"The run can give a result that is not listed.\n{search.describe('result', outcome)}")
-    search.require_complete()
-    for each in wanted:
-        _require_possible(search, each)
+    """It can give exactly these results. Each is nested like the fetches, or is an error class."""
+    check, expected = _check(session, fetches, expected, feed_dict, options)
+    check.search.play(check.outcomes(expected))
+
+
+async def assert_outcomes_async(
+    session: Searched,
+    fetches: Any = None,
+    expected: Iterable[Any] = _ABSENT,
+    feed_dict: Feeds = None,
+    **options: Unpack[Options],
+) -> None:
+    """`assert_outcomes`, on the caller's loop."""
+    check, expected = _check(session, fetches, expected, feed_dict, options)
+    await check.search.play_async(check.outcomes(expected))
 
 
 def assert_possible(
-    session: Session, fetches: Any, expected: Any, feed_dict: Feeds = None, **options: Unpack[Options]
+    session: Searched, fetches: Any = None, expected: Any = _ABSENT, feed_dict: Feeds = None, **options: Unpack[Options]
 ) -> None:
     """Some order gives this result, or raises this error class."""
-    _require_possible(_Search(session, fetches, feed_dict, options), expected)
+    check, expected = _check(session, fetches, expected, feed_dict, options)
+    check.search.play(check.possible(expected))
 
 
-def _require_possible(search: _Search, expected: Any) -> None:
-    if not search.judge.is_possible(expected):
-        search.require_complete()
-        raise AssertionError(f"No order gives {show_value(expected, 200)}.\n{search.found()}")
+async def assert_possible_async(
+    session: Searched, fetches: Any = None, expected: Any = _ABSENT, feed_dict: Feeds = None, **options: Unpack[Options]
+) -> None:
+    """`assert_possible`, on the caller's loop."""
+    check, expected = _check(session, fetches, expected, feed_dict, options)
+    await check.search.play_async(check.possible(expected))
+
+
+def assert_always(
+    session: Searched,
+    fetches: Any = None,
+    invariant: Callable[[Outcome], Any] = _ABSENT,
+    feed_dict: Feeds = None,
+    **options: Unpack[Options],
+) -> None:
+    """`invariant` holds for every Outcome, failed ones too. It returns a truth value, or uses `assert`."""
+    check, invariant = _check(session, fetches, invariant, feed_dict, options)
+    check.search.play(check.always(invariant))
+
+
+async def assert_always_async(
+    session: Searched,
+    fetches: Any = None,
+    invariant: Callable[[Outcome], Any] = _ABSENT,
+    feed_dict: Feeds = None,
+    **options: Unpack[Options],
+) -> None:
+    """`assert_always`, on the caller's loop."""
+    check, invariant = _check(session, fetches, invariant, feed_dict, options)
+    await check.search.play_async(check.always(invariant))

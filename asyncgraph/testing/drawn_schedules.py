@@ -9,13 +9,15 @@ import hypothesis
 from hypothesis import strategies
 
 from ..policies.setting import Setting
+from ..policies.waits import Wait, in_turn
 from ..program.flow import Task
 
 _MAX_DRAWS = 300  # for one example; past that, one more draw seeds the rest, so no health check trips
 
 
 class DrawnSchedule:
-    """FIFO, except that a racing step may be put off until a step that it conflicts with has run.
+    """First come, first served, except that a step may be put off: a wait, or a racing op until one that it
+    conflicts with has run.
 
     Each such choice is one draw that shrinks to "no", so a failure shrinks to the fewest reorderings.
     """
@@ -25,8 +27,8 @@ class DrawnSchedule:
         self._source: random.Random | None = source
         self._draws = 0
 
-    def _start(self, setting: Setting) -> _Postponing:
-        return _Postponing(self, setting)
+    def _start(self, setting: Setting) -> _Postponing | _PostponingWaits:
+        return _PostponingWaits(self) if setting.plan is None else _Postponing(self, setting)
 
     def _puts_off(self) -> bool:
         self._draws += 1
@@ -73,6 +75,28 @@ class _Postponing:
         return task
 
 
+class _PostponingWaits:
+    def __init__(self, schedule: DrawnSchedule) -> None:
+        self._schedule = schedule
+        self._ready: dict[Wait, bool] = {}  # with whether it has been put off
+
+    def add(self, wait: Wait) -> None:
+        self._ready[wait] = False
+
+    def discard(self, wait: Wait) -> None:
+        del self._ready[wait]
+
+    def pick(self) -> Wait:
+        *options, picked = in_turn(self._ready)
+        for wait in options:
+            if not self._schedule._puts_off():
+                picked = wait
+                break
+            self._ready[wait] = not wait.rank
+        del self._ready[picked]
+        return picked
+
+
 def schedules() -> strategies.SearchStrategy[DrawnSchedule]:
-    """Values for `Session(policy=...)`. One serves any number of runs and sessions within its example."""
+    """Values for `Session(policy=...)` and `run(main, policy=...)`. One serves any number of runs in its example."""
     return strategies.randoms(use_true_random=False).map(DrawnSchedule)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -10,9 +12,8 @@ import numpy as np
 
 from ..graph import nest
 from ..graph.equality import exact_key
-from ..graph.ops import Tensor
 from ..graph.values import QueueContents
-from ..search.exploration import Exploration, Outcome, Subject
+from ..search.exploration import OBSERVED, UNRETRIEVED, Exploration, Outcome, Subject
 from ..text import show_error, show_value
 
 
@@ -20,19 +21,19 @@ class Judge:
     def __init__(self, exploration: Exploration, only: Any, rtol: float, atol: float) -> None:
         self.exploration = exploration
         self._rtol, self._atol = rtol, atol
-        self._structure = exploration._request.structure if only is None else only
+        self._structure = exploration._structure if only is None else only
         found = [exploration._subjects(leaf) for leaf in nest.flatten(self._structure)]
         self._shown = [subjects[0] for subjects in found]
         # Under `only=`, a fetched variable is judged by how it ends as well.
         self._judged = self._shown if only is None else [subject for subjects in found for subject in subjects]
+        self._judged = self._judged + [each for each in (OBSERVED, UNRETRIEVED) if each in exploration._region_of]
 
     def sees_a_value(self) -> bool:
-        fetches = self.exploration._request.plan.flow.fetches
-        return any(isinstance(subject, str) or isinstance(fetches[subject], Tensor) for subject in self._judged)
+        return any(map(self.exploration._has_value, self._judged))
 
     def close(self, actual: Any, wanted: Any) -> bool:
         if isinstance(actual, QueueContents) or not isinstance(actual, np.ndarray | np.generic | bytes):
-            return exact_key(actual) == exact_key(wanted) or (not isinstance(actual, tuple) and bool(actual == wanted))
+            return exact_key(actual) == exact_key(wanted) or self._close_in_parts(actual, wanted)
         actual = np.asarray(actual, object if isinstance(actual, bytes) else None)
         wanted = np.asarray(wanted, object if actual.dtype == object else None)
         if actual.shape != wanted.shape:
@@ -46,10 +47,24 @@ class Judge:
             return bool(np.array_equal(actual, wanted))
         return bool(np.allclose(actual, wanted, self._rtol, self._atol, equal_nan=True))
 
+    def _close_in_parts(self, actual: Any, wanted: Any) -> bool:
+        if isinstance(actual, dict) and isinstance(wanted, dict) and not isinstance(actual, collections.OrderedDict):
+            return actual.keys() == wanted.keys() and all(self.close(actual[key], wanted[key]) for key in actual)
+        if isinstance(actual, list | tuple) and isinstance(wanted, list | tuple):
+            return len(actual) == len(wanted) and all(map(self.close, actual, wanted))
+        if isinstance(actual, float) and isinstance(wanted, int | float):
+            return self.close(np.float64(actual), wanted)
+        with contextlib.suppress(ValueError):  # it holds arrays
+            return bool(actual == wanted)
+        return False
+
     def alike(self, first: Outcome, second: Outcome) -> bool:
-        if first.error is not None or second.error is not None:
-            return first.error is not None and second.error is not None
-        return all(self.close(first._facts.get(subject), second._facts.get(subject)) for subject in self._judged)
+        if first.error is None or second.error is None:
+            subjects, is_same_ending = self._judged, first.error is second.error
+        else:  # which of a run's errors comes first is no race
+            subjects = list({*first._facts, *second._facts})
+            is_same_ending = self.exploration._request is not None or type(first.error) is type(second.error)
+        return is_same_ending and all(self.close(first._facts.get(each), second._facts.get(each)) for each in subjects)
 
     def differing_pair(self) -> tuple[Outcome, Outcome] | None:
         exploration = self.exploration
@@ -59,7 +74,7 @@ class Judge:
             for (value, choice), (other, other_choice) in itertools.combinations(exploration._options_for(subject), 2):
                 if not self.close(value, other):
                     return exploration._outcome_of(choice), exploration._outcome_of(other_choice)
-        return None
+        return next((pair for pair in itertools.pairwise(exploration._failures) if not self.alike(*pair)), None)
 
     def distinct(self) -> Iterator[Outcome]:
         """One outcome for each combination of the shown values, lazily."""
@@ -98,11 +113,16 @@ class Judge:
         return list(zip(self._shown, _leaves(self._structure, expected), strict=True))
 
     def show(self, outcome: Outcome) -> str:
+        facts, label = outcome._facts, self.exploration._label
         if outcome.error is not None:
-            return show_error(outcome.error, 200)
-        text = show_value(nest.pack(self._structure, [outcome._facts.get(subject) for subject in self._shown]), 200)
-        ends = [f"{s} ends as {show_value(outcome._facts.get(s))}" for s in self._judged if s not in self._shown]
-        return "; ".join([text, *ends])
+            text, others = show_error(outcome.error, 200), list(facts)
+        else:
+            text = show_value(nest.pack(self._structure, [facts.get(subject) for subject in self._shown]), 200)
+            others = [subject for subject in self._judged if subject not in self._shown]
+        ends = [f"{s} ends as" if s not in (OBSERVED, UNRETRIEVED) else f"{label(s)}:" for s in others]
+        return "; ".join(
+            [text, *(f"{end} {show_value(facts.get(s), 200)}" for end, s in zip(ends, others, strict=True))]
+        )
 
 
 def _is_error_class(expected: Any) -> bool:

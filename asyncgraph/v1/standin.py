@@ -65,5 +65,3 @@ def install() -> None:
         )
     sys.modules["tensorflow.compat"] = compat
     sys.meta_path.insert(0, _Missing())
-    # tensorboard uses its own stub of TensorFlow when this module exists.
-    sys.modules["tensorboard.compat.notf"] = ModuleType("tensorboard.compat.notf")

@@ -74,8 +74,9 @@ class Coordinator:
         ignore_live_threads: bool = False,
     ) -> None:
         waited_for = [*self._threads, *(threads or ())]
-        while any(thread.is_alive() for thread in waited_for) and not self._stop.wait(0.02):
-            pass
+        for thread in waited_for:
+            while thread.is_alive() and not self._stop.is_set():
+                thread.join(1.0)
         deadline = time.monotonic() + stop_grace_period_secs
         for thread in waited_for:
             if thread.is_alive():
@@ -138,7 +139,7 @@ class QueueRunner:
         except Exception as error:
             if coordinator is not None:
                 coordinator.request_stop(error)
-            elif not session._environment.traffic.closed:
+            elif not session._environment.runs.closed:
                 self.exceptions_raised.append(error)
                 print(f"QueueRunner for {self.name!r} stopped: {error}", file=sys.stderr)
         with self._lock:
@@ -148,7 +149,7 @@ class QueueRunner:
             _close(session, self.close_op)
 
     def _cancel_on_stop(self, session: Session, coordinator: Coordinator) -> None:
-        while not coordinator.wait_for_stop(0.1) and not session._environment.traffic.closed:
+        while not coordinator.wait_for_stop(1.0) and not session._environment.runs.closed:
             pass
         _close(session, self.cancel_op)
 
