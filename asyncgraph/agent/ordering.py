@@ -43,7 +43,14 @@ class Ordering:
 
     def me(self) -> Party:
         party: Optional[Party] = getattr(self._local, "party", None)
-        return party or vars(threading.current_thread()).setdefault("_party", Party({}))
+        if party is not None:
+            return party
+        thread = vars(threading)["_active"].get(
+            _thread.get_ident()
+        )  # `current_thread` would make one, and set an event
+        return (
+            Party({}) if thread is None else vars(thread).get("_party") or vars(thread).setdefault("_party", Party({}))
+        )
 
     def unordered_with(self, call: Hashable) -> List[Hashable]:
         """Note a call, and return the earlier ones that nothing orders before it. Each pair comes once."""

@@ -384,7 +384,7 @@ class Scheduler:
 
     def _watch(self) -> None:
         """The watchdog's thread."""
-        turn, first, last, quiet_since = -1, 0.0, b"", 0.0
+        turn, first, last, slept, looked = -1, 0.0, b"", 0.0, 0.0
         while not self.is_closed:
             real_sleep(_UNSEEN_GRACE / 5)
             holder, now = self.holder, real_time()
@@ -393,12 +393,13 @@ class Scheduler:
             path = thread_path(holder.thread)
             (is_asleep, seconds), moved = activity(path), progress(path)
             if turn != self._turns:
-                turn, first, quiet_since = self._turns, seconds, now
-            if moved != last or not is_asleep:
-                last, quiet_since = moved, now
+                turn, first, slept, looked = self._turns, seconds, 0.0, now
+            # One that polls wakes now and then. One that waits on a lock and moves is only sharing the processor.
+            is_waiting = is_asleep and (moved == last or not waits_on_a_lock(path))
+            last, slept, looked = moved, (slept + min(now - looked, _UNSEEN_GRACE / 4)) * is_waiting, now
             grace = self._work_grace() if self._works_for_others(holder) and self.timers.heap else _SPIN_GRACE
             grace = grace if grace < _WORK_GRACE[1] else _SPIN_GRACE
-            is_blocked = now - quiet_since > _UNSEEN_GRACE * (1 if CAN_LOOK else 4)
+            is_blocked = slept > _UNSEEN_GRACE * (1 if CAN_LOOK else 4)
             if is_blocked or seconds - first > grace:
                 with self._lock:
                     if self.holder is not holder or turn != self._turns:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .scheduler import Caller, Scheduler
     from .scope import Scope
 
+STARTING = "a thread's start"
 _ROOM = 3000  # steps that are watched; a longer program keeps only its reorderings after that
 _REORDERINGS = 200
 _SHOWN = 40
@@ -94,19 +95,20 @@ class Story:
         self._labels: collections.Counter[str] = collections.Counter()
         self._names: dict[Actor, str] = {}
         self._watched = self._reorderings = 0
+        self._slowed: Event | None = None
 
     def name(self, actor: Actor) -> str:
-        if not actor.label:
+        if not actor.label and not actor.origin:
             return {"task": "a library's task", "thread": "a library's thread"}.get(actor.kind, f"the {actor.kind}")
         if actor not in self._names:
-            label = f"{actor.kind} {actor.label}"
+            label = f"{actor.kind} {actor.label}" if actor.label else f"line {actor.origin}'s thread"
             self._labels[label] += 1
             self._names[actor] = label + (f" #{self._labels[label]}" if self._labels[label] > 1 else "")
         return self._names[actor]
 
     def lanes(self) -> int:
         """How many tasks and threads, apart from those of ops, have been seen in the user's own code."""
-        return sum(actor.owner is None and actor.kind != "socket" for actor in self._names)
+        return sum(actor.owner is None and actor.kind != "socket" for actor in self._names if actor.label)
 
     def _add(self, lane: str, text: str, site: Site | None, is_reordering: bool = False) -> None:
         self.events.append(Event(lane, text, *(site or ("", 0)), is_reordering))
@@ -152,10 +154,14 @@ class Story:
             # A library's inner waits leave the user's line as it was, and so does a loop that comes round to it.
             actor.counts["again"] = len(frames) - frames.index(own[-1]) <= 3
             self._moved(actor, _site(own[-1]), "waits")
+        if (
+            self.events[-2:-1] and self.events[-2] is self._slowed
+        ):  # it was chosen during the step, and is told after it
+            self.events[-2:], self._slowed = self.events[:-3:-1], None
 
     def thread_stops(self, caller: Caller, has_ended: bool = False) -> None:
         caller.site = None if has_ended else user_site()
-        if self._count():
+        if self._count() and not (caller.why == STARTING and asyncio._get_running_loop()):
             actor = self._scope.actor_of(caller)
             if caller.site is not None and not actor.label:
                 actor.label = getattr(getattr(caller.thread, "_target", None), "__name__", None) or caller.thread.name
@@ -193,6 +199,7 @@ class Story:
     def fault(self, kind: str, text: str, actor: Actor) -> None:
         self.faults.append(kind)
         self._add("scheduler", f"fault '{kind}': {text}", self._places.get(actor), is_reordering=True)
+        self._slowed = self.events[-1] if kind == "delay" else None
 
     def who_waits(self, scheduler: Scheduler) -> Waiting:
         lines, has_lock = [], False
@@ -237,7 +244,7 @@ def story_text(events: Sequence[Event]) -> str:
     """The steps around each reordering, and the last few. `*` marks a reordering or a fault."""
     marks = [place for place, event in enumerate(events) if event.is_reordering][: _SHOWN // 5]
     near = {place for mark in marks for place in range(mark - 4, mark + 9)} | set(range(len(events) - 4, len(events)))
-    lines, skipped = [], 0
+    lines, skipped, file = [], 0, ""
     for place, event in enumerate(events):
         if len(events) > _SHOWN and place not in near:
             skipped += 1
@@ -247,12 +254,11 @@ def story_text(events: Sequence[Event]) -> str:
         if event.is_reordering:
             lines.append(f"  * {event.text}")
         else:
-            site = Site(event.file, event.line)
-            shows_line = event.text.endswith((f"at line {event.line}", "'", "again")) and event.file
-            lines.append(
-                f"    {event.lane} {event.text}"
-                + (f"  | {site.brief}: {shorten(site.source, 70)}" if shows_line else "")
-            )
+            site, line = Site(event.file, event.line), f"    {event.lane} {event.text}"
+            if event.file and event.text.endswith((f"at line {event.line}", "'", "again")):
+                line += f"{'' if event.file == file else f' ({site.brief})'}:  {shorten(site.source, 70)}"
+                file = event.file
+            lines.append(line)
     return "\n".join(map(printable, lines))
 
 

@@ -14,9 +14,11 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..graph.sites import user_site
 from .clock import real_sleep
 from .current import current_caller, local, suspended
 from .scheduler import DONE, PARKED, Caller, at_once
+from .story import STARTING
 
 _start, _join = threading.Thread.start, threading.Thread.join
 _POOLS = "concurrent.futures.thread"
@@ -111,7 +113,8 @@ def start(thread: threading.Thread) -> None:
     scheduler, run = me.scheduler, thread.run
     caller = Caller(scheduler, thread, PARKED)
     caller.is_pooled = caller.is_idle_worker = getattr(getattr(thread, "_target", None), "__module__", "") == _POOLS
-    scheduler.scope.actors[caller] = scheduler.scope.new_actor(".h", "thread")
+    actor = scheduler.scope.actors[caller] = scheduler.scope.new_actor(".h", "thread")
+    actor.origin = site.line if (site := user_site()) else 0
 
     def take_turns() -> None:
         scheduler.await_first_turn(caller)
@@ -135,7 +138,7 @@ def start(thread: threading.Thread) -> None:
     if scheduler.is_closed and caller.gate.locked():
         caller.gate.release()
     if not caller.is_idle_worker:
-        scheduler.block(me, at_once, "a thread's start")
+        scheduler.block(me, at_once, STARTING)
 
 
 def join(thread: threading.Thread, timeout: float | None = None) -> None:

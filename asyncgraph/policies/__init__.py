@@ -41,4 +41,4 @@ def start_on_waits(start: Start, setting: Setting) -> Any:
     ready = start(setting)
     if hasattr(ready, "discard"):
         return ready
-    return Waits(ready, None if start in FIXED else Dice(mix(setting.chance)))
+    return Waits(ready, None if start in FIXED else Dice(mix(setting.chance)), setting.seed)

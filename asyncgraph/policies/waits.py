@@ -12,18 +12,20 @@ from .setting import Dice, ReadySet
 
 # How readily a step is taken. Left alone, the scheduler takes the oldest of the lowest rank, and never a fault.
 READY, EARLY, SLOW, FAULT = range(4)
+_ODDS = (2, 4, 3, 8, 2, 16, 3, 6, 2, 4, 64)  # against a fault at each pick, by seed: programs differ in length
 _NO_GRAPH: Any = None
 
 
 class Actor:
     """Whatever waits: a task, a thread, an event loop or a socket."""
 
-    __slots__ = ("counts", "key", "kind", "label", "owner")
+    __slots__ = ("counts", "key", "kind", "label", "origin", "owner")
 
     def __init__(self, key: str, kind: str, owner: Actor | None = None) -> None:
         self.key = key  # the same in every run that has gone the same way
         self.kind = kind
         self.label = ""  # the user's function, once it has been seen
+        self.origin = 0  # the user's line that started it, for a thread
         self.owner = owner  # the op whose function it works for
         self.counts: dict[str, int] = {}
 
@@ -62,15 +64,15 @@ class Wait(Task):
 class Waits:
     """A built-in policy at work on waits. One that takes chances is given all but the faults, which it rolls for."""
 
-    def __init__(self, inner: ReadySet, dice: Dice | None) -> None:
+    def __init__(self, inner: ReadySet, dice: Dice | None, seed: int) -> None:
         self._inner = inner
         self._dice = dice
-        self._odds = dice and 2 << dice.below(5)
+        self._odds = _ODDS[seed % len(_ODDS)]
         self._tickets: dict[Task, Task] = {}  # the inner policy cannot discard, so it holds a ticket for each
         self._reserve: dict[Any, None] = {}
 
     def add(self, wait: Any) -> None:
-        if wait.rank == FAULT or (wait.rank and self._dice is None):
+        if wait.rank >= SLOW or (wait.rank and self._dice is None):
             self._reserve[wait] = None
         else:
             ticket = self._tickets[wait] = Task(wait, None)
@@ -82,7 +84,7 @@ class Waits:
 
     def pick(self) -> Task:
         wait: Task
-        if self._dice and self._reserve and not self._dice.below(self._odds or 1):
+        if self._dice and self._reserve and not self._dice.below(self._odds):
             wait = list(self._reserve)[self._dice.below(len(self._reserve))]
         elif not self._tickets:
             wait = min(self._reserve, key=lambda wait: wait.rank)

@@ -9,6 +9,7 @@ import inspect
 import math
 import os
 import shlex
+import unittest
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -119,7 +120,10 @@ def _copy(seeded: _Seeded) -> pytest.Function:
     }
     fields |= {"callobj": item.obj} if item.cls is None else {}  # a method gets an instance of its own
     assert item.parent is not None
-    copy = type(item).from_parent(item.parent, name=name, **fields)
+    is_unittest = item.cls is not None and issubclass(item.cls, unittest.TestCase)  # its name is that of its method
+    copy = type(item).from_parent(item.parent, name=item.name if is_unittest else name, **fields)
+    if copy.nodeid == item.nodeid:  # before pytest 9.2 it comes from the name
+        vars(copy)["_nodeid"] = f"{item.parent.nodeid}::{name}"
     # Hypothesis lets a parametrized method run on several instances.
     copy.own_markers = [*item.own_markers, pytest.mark.parametrize("asyncgraph_seed", [seeded.seed]).mark]
     copy.keywords.update({mark.name: mark for mark in item.own_markers})
@@ -130,7 +134,11 @@ def _copy(seeded: _Seeded) -> pytest.Function:
 def _command(item: pytest.Item, schedule: str | None = None) -> str:
     seeded, option = item.stash[_SEEDED], item.config.getoption
     path = os.path.relpath(item.path, item.config.invocation_params.dir)
-    words = ["pytest", f"{path}::{item.nodeid.partition('::')[2]}", f"--asyncgraph-seed={seeded.seed}"]
+    words = [
+        "pytest",
+        "::".join([path, *item.nodeid.partition("[")[0].split("::")[1:-1], item.name]),
+        f"--asyncgraph-seed={seeded.seed}",
+    ]
     words += ["--asyncgraph-seeds=1"] * (item.get_closest_marker("schedules") is None)
     words += [f"--asyncgraph-policy={option('--asyncgraph-policy')}"] * bool(option("--asyncgraph-policy"))
     if schedule := schedule or option("--asyncgraph-schedule"):
