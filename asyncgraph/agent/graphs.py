@@ -21,9 +21,23 @@ def user_lines(limit: int) -> Tuple[Line, ...]:
     lines: List[Line] = []
     while frame is not None and len(lines) < limit:
         if not is_library(frame.f_code.co_filename):
-            lines.append((frame.f_code.co_filename, frame.f_lineno))
+            line = frame.f_code.co_filename, frame.f_lineno
+            lines.append(
+                _as_written(line, frame) if "ag__" in frame.f_code.co_freevars or "ag__" in frame.f_globals else line
+            )
         frame = frame.f_back
     return tuple(lines)
+
+
+def _as_written(line: Line, frame: Any) -> Line:
+    """AutoGraph runs a rewritten copy of a function, and the frame that calls it holds the map back."""
+    while frame is not None:
+        if frame.f_code.co_name == "converted_call":
+            origin = getattr(frame.f_locals.get("converted_f"), "ag_source_map", {}).get(line)
+            if origin is not None:
+                return origin.loc.filename, origin.loc.lineno
+        frame = frame.f_back
+    return line
 
 
 class _Sent:

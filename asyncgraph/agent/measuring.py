@@ -43,7 +43,12 @@ def measure(
     if isinstance(first, str) or isinstance(second, str) or isinstance(again, str):
         return {"errors": [each if isinstance(each, str) else None for each in (first, second)]}
     before = [None] * len(order["fetches"]) + start
-    return {"gaps": [[_gap(a, b), _gap(a, c), _gap(a, old)] for a, b, c, old in zip(first, second, again, before)]}
+    return {
+        "gaps": [
+            [_gap(a, b), _gap(a, c), max(_gap(a, old) or 0, _gap(b, old) or 0) if old is not None else None]
+            for a, b, c, old in zip(first, second, again, before)
+        ]
+    }
 
 
 def _read(tf: Any, session: Any, names: List[str]) -> List[Any]:

@@ -236,7 +236,7 @@ class Watcher:
             add_copy(self._tf, session.graph, answer["copy"])
         call.ask_at, call.fetches, call.reported = answer["ask_at"], answer["fetches"], answer["reported"]
 
-    def _ask(self, call: _Call, kind: str, **fields: Any) -> wire.Message:
+    def _ask(self, asker: _Call, kind: str, **fields: Any) -> wire.Message:
         wire.send(self._line, kind, **fields)
         while True:
             answer = wire.receive(self._line)
@@ -245,7 +245,9 @@ class Watcher:
             with self._own_runs():
                 feeds = {name: self._calls[number].feeds()[source] for name, number, source in answer["feeds"]}
                 wire.send(
-                    self._line, "measured", **measure(self._tf, call.session, answer, feeds, call.feeds(), call.inputs)
+                    self._line,
+                    "measured",
+                    **measure(self._tf, asker.session, answer, feeds, asker.feeds(), asker.inputs),
                 )
 
     @contextlib.contextmanager

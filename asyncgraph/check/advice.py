@@ -114,6 +114,16 @@ class Adviser:
                     f"Create op {target.name!r} under `with {module}control_dependencies([...]):`, with op "
                     f"{source.name!r} in the list."
                 )
+            elif (
+                source.site == target.site
+                and "/" in source.name
+                and source.name.split("/")[0] == target.name.split("/")[0]
+            ):
+                texts.append(
+                    f"One call, at {target.site}, makes both ops, so no block can go between them. Fetch what needs "
+                    f"{source.name!r} and what needs {target.name!r} in separate run calls, or use only one of its "
+                    "results: a metric's update op gives the new value too."
+                )
             else:
                 texts.append(
                     f"{target.site} makes both ops, or runs more than once. Give the earlier one a statement "

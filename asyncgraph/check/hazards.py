@@ -78,6 +78,10 @@ class Hazards:
     def _reach(self) -> Reach:
         return Reach(self.conflicts.accesses, self.known.logged)
 
+    @functools.cached_property
+    def _for_loops(self) -> set[Node]:
+        return set(reachable([node for node in self.flow.nodes if node.frame.loops], lambda node: node.inputs))
+
     def _refine(self, access: Access) -> Iterator[Access]:
         resource, op = access.resource, access.node.operation
         if access.on_behalf:
@@ -183,9 +187,9 @@ class Hazards:
         return [pair for pair in pairs if pair.severity > NOWHERE]
 
     def _is_unused_if_late(self, first: Access, second: Access, extra: Mapping[Node, Sequence[Node]] | None) -> bool:
-        """A read in a loop can outlast the loop's results. If so, and they precede the write, nothing uses it."""
+        """A read for a loop can outlast the loop's results. If so, and they precede the write, nothing uses it."""
         read, write = (second, first) if first.writes else (first, second)
-        if read.writes or read.position < 0 or not read.node.frame.loops or write.node.frame.loops:
+        if read.writes or read.position < 0 or read.node not in self._for_loops or write.node.frame.loops:
             return False
         if read.resource.kind is Kind.BUFFER or read.resource.name in self.initializers:
             return False

@@ -10,12 +10,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from ..engine.request import feed_element, fetch_elements
-from ..graph import nest
+from ..graph import dtypes, nest
 from ..graph.defaults import graph_of
 from ..graph.display import Displayed
 from ..graph.graph import Graph
 from ..graph.ops import Operation, Tensor
-from ..graph.records import Kind
+from ..graph.records import Kind, Route
 from ..graph.sites import Site
 from ..graph.walk import reachable
 from ..program.accesses import Access, Accesses
@@ -106,30 +106,13 @@ class Race:
         self.ops = tuple(dict.fromkeys(access.node.operation for pair in self._pairs for access in pair[:2]))
         self.accesses = self._describe(worst.first), self._describe(worst.second)
         self.across_iterations = worst.loop is not None
+        self.only_when: tuple[tuple[str, bool], ...] = ()  # the values of boolean placeholders that it needs
         self.function = function  # the library function that it lies in, if any
 
     @functools.cached_property
     def fix(self) -> Fix:
         """What ends it."""
         return self._find_fix(self)
-
-    @functools.cached_property
-    def only_when(self) -> tuple[tuple[str, bool], ...]:
-        """The boolean placeholders, with their values, without which there is no such race."""
-        hazards, found = self._sides[0], []
-        switched = {guard.source.operation for n in hazards.flow.nodes for guard in hazards.conflicts.conditions.of(n)}
-        flags = [
-            op.outputs[0]
-            for op in sorted(switched, key=lambda op: op.id)
-            if op.record.is_placeholder or op.outputs[0] in hazards.flow.feeds
-        ]
-        for flag, value in itertools.product(
-            flags[:_FLAGS] if self.code == self.severity and not hazards.known.truths else (), (False, True)
-        ):
-            pairs = Hazards(hazards.flow, hazards.known._replace(truths=((flag, value),))).pairs()
-            if not any(pair.first.resource.name in self.resources for pair in pairs):
-                found.append((flag.op.name, not value))
-        return tuple(found)
 
     def _accesses_of(self, access: Access) -> Accesses:
         return next(
@@ -166,6 +149,8 @@ class RaceReport(Displayed):
             self._hazards = Hazards(flow, known)
             groups = self._by_cause(self._hazards.pairs())
         self.races = [Race(group, [self._hazards], self._fix, function) for group in groups]
+        if self.races and function is None:
+            self._try_flags()
         for group in self._by_cause(list(self._hazards.dataset_pairs())):
             self.races.append(
                 Race(group, [self._hazards], lambda _: Fix((), (), (_IN_A_DATASET,), False), function, "dataset")
@@ -173,6 +158,25 @@ class RaceReport(Displayed):
         if function is None:
             self.races += [race for name, body in _bodies(flow) for race in RaceReport(body, name).races]
         self.races.sort(key=lambda race: -race._pairs[0].severity)
+
+    def _try_flags(self) -> None:
+        """Note which value of a boolean placeholder a race needs, and drop one that neither value gives."""
+        hazards, flow = self._hazards, self._flow
+        sources = {guard.source for node in flow.nodes for guard in hazards.conflicts.conditions.of(node)}
+        given = [
+            node.operation.outputs[0]
+            for node in sorted(sources, key=lambda node: node.index)
+            if node.route is Route.FEED or node.operation.record.is_placeholder
+        ]
+        flags = [
+            tensor for tensor in given if tensor.dtype is dtypes.bool_ and tensor not in dict(hazards.known.truths)
+        ]
+        for flag, value in itertools.product(flags[:_FLAGS], (False, True)):
+            pairs = Hazards(flow, hazards.known._replace(truths=(*hazards.known.truths, (flag, value)))).pairs()
+            left = {pair.first.resource.name for pair in pairs}
+            for race in self.races:
+                race.only_when += ((flag.op.name, not value),) * left.isdisjoint(race.resources)
+        self.races = [race for race in self.races if len(dict(race.only_when)) == len(race.only_when)]
 
     @property
     def assumptions(self) -> tuple[str, ...]:

@@ -21,7 +21,7 @@ from ..graph.walk import reachable
 _SCOPES = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 # These give something other than the one op that they make last.
 _GIVE_SEVERAL = re.compile(
-    r"gradients|split|unstack|while_loop|cond|case|moments|rnn|tuple|top_k|global_norm|[vV]ariable|dequeue|get_next|py_func|metrics|scan"
+    r"(^|\.)(?!Print|Assert)[A-Z]\w*$|gradients|split|unstack|while_loop|cond|case|moments|rnn|tuple|top_k|global_norm|[vV]ariable|dequeue|get_next|py_func|metrics|scan"
 )
 
 

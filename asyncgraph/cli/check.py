@@ -21,7 +21,7 @@ from .calls import CallWatcher
 from .output import check_output_path, remark, report, report_json, rule, write
 from .review import as_github, as_sarif
 from .script import Script, is_script
-from .status import STATUSES, BadInput
+from .status import FAILED_AT_ONCE, STATUSES, BadInput
 
 if TYPE_CHECKING:
     from .saved import SavedRuns
@@ -81,6 +81,8 @@ class _Check:
             )
         elif self.form != "text":
             report((as_sarif if self.form == "sarif" else as_github)(findings, evidence, self.target))
+        elif verdict == "error":
+            report(FAILED_AT_ONCE)
         else:
             _print_text(runs, others, fixed)
             summaries = (

@@ -32,7 +32,7 @@ from .output import progress, report, report_json, rule
 from .programs import ProgramSearch
 from .script import Script
 from .seeds import Servers, cores, make_job
-from .status import STATUSES
+from .status import FAILED_AT_ONCE, STATUSES
 
 
 @dataclasses.dataclass
@@ -187,6 +187,9 @@ def explore_command(
             return STATUSES[verdict]
         if not quiet:
             rule("explore")
+        if is_error:
+            report(FAILED_AT_ONCE)
+            return STATUSES[verdict]
         for text in [*(_site_text(explorer, place) for place in sites), *([program.as_text()] if program else [])]:
             report(text + "\n")
         verdicts = [explorer.site_evidence(place).verdict() for place in sites]

@@ -137,10 +137,11 @@ def explore_live(script: Script, max_seconds: float, assume_nothing: bool, quiet
                 ]
             report("\n".join(lines) + "\n")
         differing = sum(forced.measurement.differs for forced in every)
+        found = f"{differing} of {plural(len(every), 'race')} changed a result when forced both ways"
         report(
             "\n".join(
                 [
-                    f"{verdict}: {differing} of {plural(len(every), 'race')} changed a result when forced both ways",
+                    f"{verdict}: {found if every else 'no race'}",
                     *evidence.lines(),
                 ]
             )

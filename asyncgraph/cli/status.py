@@ -23,3 +23,6 @@ class BadInput(click.ClickException):
 
 
 CODES = ("state", "fetch", "summary", "threads", "dataset", "always-runs", "never-runs")
+
+
+FAILED_AT_ONCE = "error: the script failed before its first run call or wait"

@@ -8,6 +8,7 @@ nothing else holds is patched where it lies.
 from __future__ import annotations
 
 import _thread
+import re
 import sys
 from typing import Any, NamedTuple, cast
 
@@ -110,13 +111,13 @@ class Handle(Cell):
     __slots__ = ()
 
 
-_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TensorFlow's shared_name for a resource that has none
+_ANONYMOUS = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")  # in a shared_name that TensorFlow made up
 
 
 def state_name(op: Operation) -> str:
     """Ops with one `container` and `shared_name` stand for one piece of state."""
     shared, container = op.attrs.get("shared_name"), op.attrs.get("container")
-    name = str(shared) if shared and shared != _ANONYMOUS else op.name
+    name = str(shared) if shared and not _ANONYMOUS.search(str(shared)) else op.name
     return f"{container}/{name}" if container else name
 
 

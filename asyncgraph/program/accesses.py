@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import NamedTuple
 
 from ..graph import dtypes
@@ -96,15 +96,25 @@ def created_by(op: Operation) -> Resource | None:
 
 
 class Accesses:
-    """The accesses of a flow. `unset` names the ref variables that start with no buffer."""
+    """The accesses of a flow. `unset` names the ref variables that start with no buffer.
 
-    def __init__(self, flow: Flow, unset: Collection[str], look_outside: bool = True) -> None:
+    `is_dead` says which outputs are known to carry nothing.
+    """
+
+    def __init__(
+        self,
+        flow: Flow,
+        unset: Collection[str],
+        look_outside: bool = True,
+        is_dead: Callable[[Node, int], bool] | None = None,
+    ) -> None:
         self.flow = flow
         self.makers: dict[Resource, Operation] = {}
         self.stored: dict[Resource, Held] = {}  # what each container's elements may alias
         self.by_node: dict[Node, list[Access]] = {}
         self.deferred: dict[Node, list[Access]] = {}  # those of each dataset's own functions
         self._unset = unset
+        self._is_dead = is_dead
         self._outputs: dict[Node, Held] = {}
         self._by_port: dict[Node, dict[int, Held]] = {}
         self._copied_out: set[Resource] = set()
@@ -169,6 +179,8 @@ class Accesses:
             passed = NOTHING
             for position, source in enumerate(node.inputs):
                 if source in outputs and (held := self.held(source, node.ports[position])) is not NOTHING:
+                    if self._is_dead is not None and self._is_dead(source, node.ports[position]):
+                        continue
                     handed_on = self._use(node, position, held, found)
                     passed = passed if handed_on is NOTHING else passed.joined(handed_on)
                     if record.pairs_ports or node.part == READ_HALF:

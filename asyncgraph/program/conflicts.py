@@ -21,6 +21,11 @@ class Conflicts:
         self.flow = flow
         self._truths = truths
         self.accesses = Accesses(flow, unset)
+        if truths:  # a variable that only a dead branch hands on is not read further down
+            known = self.conditions
+            self.accesses = Accesses(
+                flow, unset, is_dead=lambda node, port: known.cannot_hold(known.of_output(node, port))
+            )
         self.memo: dict[str, Any] = {}  # for policies that prepare once for many runs
 
     @functools.cached_property
