@@ -203,13 +203,13 @@ class Ordering:
                 return getattr(self._lock, name)
 
         def watching(make: Any) -> Any:
-            def made() -> Any:
+            def made(kind: Any) -> Any:
                 frame: Any = sys._getframe(1)
                 while frame.f_globals is vars(threading) and frame.f_code.co_name == "__init__":  # a Condition's
                     frame = frame.f_back
-                return make() if is_library(frame.f_code.co_filename) else Watched(make())
+                return make() if is_library(frame.f_globals.get("__file__") or "") else Watched(make())
 
-            return made
+            return type(make.__name__, (), {"__new__": made})  # a class, which annotations and attributes can hold
 
         vars(threading).update(Lock=watching(threading.Lock), RLock=watching(threading.RLock))
 

@@ -129,7 +129,7 @@ def _patch(stack: contextlib.ExitStack) -> None:
     stack.callback(_swap, _BACKWARDS)
     for patch in (
         replaced(threading, "_allocate_lock", threads.Lock),
-        replaced(threading, "_CRLock", None),  # so that RLock is built on our lock
+        replaced(threading, "_CRLock", threads.reentrant_lock),
         replaced(threading.Thread, "start", threads.start),
         replaced(threading.Thread, "join", threads.join),
         replaced(concurrent.futures.ThreadPoolExecutor, "submit", threads.submit),

@@ -15,6 +15,7 @@ it runs freely, as outside work does, until it next would block.
 from __future__ import annotations
 
 import _thread
+import asyncio
 import collections
 import math
 import socket
@@ -202,6 +203,9 @@ class Scheduler:
             me.state, picks = state, self.holder is me
             if picks:
                 self.holder = None
+        # Tools that forbid blocking calls in a loop must not take our waiting for the program's.
+        loop = asyncio._get_running_loop()
+        asyncio._set_running_loop(None)
         try:
             if picks:
                 self._hand_on(me)
@@ -216,9 +220,12 @@ class Scheduler:
                     me.state = AWAY
                 me.is_picking = False
             raise
-        while self._ended and state == PARKED:  # so that `is_alive` does not depend on timing
-            with suspended():
-                self._ended.pop().join(1)
+        else:
+            while self._ended and state == PARKED:  # so that `is_alive` does not depend on timing
+                with suspended():
+                    self._ended.pop().join(1)
+        finally:
+            asyncio._set_running_loop(loop)
 
     def _hand_on(self, me: Caller | None) -> None:
         if me is not None:

@@ -9,8 +9,10 @@ import _queue
 import _thread
 import concurrent.futures
 import contextvars
+import itertools
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -84,6 +86,13 @@ class Lock:
         self._real, self._waiters = _thread.allocate_lock(), 0
 
 
+def reentrant_lock() -> Any:
+    """Python's own, built on our lock. trio, which we do not control, insists on the one in C."""
+    frames = itertools.islice(traceback.walk_stack(sys._getframe(1)), 3)
+    is_trios = any(frame.f_globals.get("__name__", "").startswith("trio.") for frame, _ in frames)
+    return _thread.RLock() if is_trios else threading._PyRLock()  # type: ignore[attr-defined]
+
+
 class SimpleQueue(_queue.SimpleQueue):  # type: ignore[type-arg]
     def get(self, block: bool = True, timeout: float | None = None) -> Any:
         if block and self.empty() and (timeout is None or timeout > 0):
@@ -123,6 +132,7 @@ def start(thread: threading.Thread) -> None:
             run()
         except BaseException as error:
             scheduler.scope.thread_failed(thread, error)
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
             thread._invoke_excepthook(thread)  # type: ignore[attr-defined]
         finally:
             vars(thread).pop("run", None)
