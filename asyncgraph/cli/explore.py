@@ -193,15 +193,20 @@ def explore_command(
         for text in [*(_site_text(explorer, place) for place in sites), *([program.as_text()] if program else [])]:
             report(text + "\n")
         verdicts = [explorer.site_evidence(place).verdict() for place in sites]
-        parts = [f"{verdicts.count(UNSTABLE)} of {plural(len(sites), 'call site')} can vary"] * bool(
-            sites or not program
-        )
+        parts = [f"{verdicts.count(UNSTABLE)} of {plural(len(sites), 'call site')} can vary"] * bool(sites)
         parts += [f"{verdicts.count(UNDECIDED)} undecided"] * (UNDECIDED in verdicts)
         if program is not None:
             words = {STABLE: "has one outcome", UNSTABLE: "can vary", UNDECIDED: "was not seen to vary"}
             parts.append(f"the whole program {words[program.evidence().verdict()]}")
         advice = "; `asyncgraph check` says why, and how to fix it" * (UNSTABLE in verdicts)
-        report("\n".join([f"{verdict}: {', '.join(parts)}{advice}", *([] if evidence.varies else evidence.lines())]))
+        report(
+            "\n".join(
+                [
+                    f"{verdict}: {', '.join(parts) or 'nothing was searched'}{advice}",
+                    *([] if evidence.varies else evidence.lines()),
+                ]
+            )
+        )
         return STATUSES[verdict]
 
     return explorer.run_script(conclude)
