@@ -20,10 +20,17 @@ from .graph.shapes import Dimension as Dimension
 from .graph.shapes import TensorShape as TensorShape
 from .ops.apply import *
 from .ops.arrays import *
+from .ops.backward import *
 from .ops.branches import *
 from .ops.checks import *
+from .ops.choosing import *
+from .ops.clipping import *
 from .ops.control import *
+from .ops.filling import *
 from .ops.functions import *
+from .ops.gradients import *
+from .ops.joining import *
+from .ops.linear_algebra import *
 from .ops.loops import *
 from .ops.math import *
 from .ops.matrices import *
@@ -31,7 +38,10 @@ from .ops.pipelines import *
 from .ops.queues import *
 from .ops.randomness import *
 from .ops.reductions import *
+from .ops.segments import *
 from .ops.slicing import *
+from .ops.tensor_arrays import *
+from .ops.texts import *
 from .ops.updates import *
 from .ops.variables import *
 from .policies.custom import Policy as Policy
@@ -57,17 +67,23 @@ _ON_DEMAND = {
     "find_races": ".check.races",
     "import_graph_def": ".interop.importing",
     "GraphDef": ".graph.messages",
+    **dict.fromkeys(["FixedLengthRecordReader", "TextLineReader", "WholeFileReader"], ".v1.readers"),
 }
-_NAMESPACES = ("initializers", "math", "nn", "random", "summary", "train")
+_NAMESPACES = ("initializers", "layers", "linalg", "losses", "math", "metrics", "nn", "random", "summary", "train")
 _NOT_PUBLIC = {"annotations", "importlib", "TYPE_CHECKING", "Any", "Displayed", "missing_name", "namespace"}
 
 if TYPE_CHECKING:
     from .v1 import initializers as initializers
+    from .v1 import layers as layers
+    from .v1 import linalg as linalg
+    from .v1 import losses as losses
     from .v1 import math as math
+    from .v1 import metrics as metrics
     from .v1 import nn as nn
     from .v1 import random as random
     from .v1 import summary as summary
     from .v1 import train as train
+    from .v1.readers import *
 _LOADED = [name for name in vars() if name[0].isalpha() and name not in _NOT_PUBLIC]
 
 

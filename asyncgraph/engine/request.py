@@ -10,6 +10,7 @@ from ..graph import nest, shapes
 from ..graph.graph import Graph
 from ..graph.ops import Operand, Operation, Tensor
 from ..graph.values import to_fed_array
+from ..ops.backward import IndexedSlices
 from .plan import Plan, plan_for
 
 
@@ -20,7 +21,10 @@ class Request(NamedTuple):
 
 
 def make_request(graph: Graph, fetches: Any, feed_dict: Mapping[Any, Any] | None, fetch_fed: bool) -> Request:
-    elements = fetch_elements(graph, fetches)
+    if IndexedSlices in map(type, leaves := nest.flatten(fetches)):
+        fetches = nest.map_leaves(lambda leaf: leaf._as_fetch() if type(leaf) is IndexedSlices else leaf, fetches)
+        leaves = nest.flatten(fetches)
+    elements = fetch_elements(graph, leaves)
     if not feed_dict:
         return Request(plan_for(graph, elements, ()), fetches, [])
     fed = dict(sorted(_feeds(graph, feed_dict), key=lambda pair: (pair[0].op.id, pair[0].value_index)))

@@ -25,6 +25,7 @@ class FlowContext:
     """A branch of a cond, or a loop. Edges from outside are routed in through Switch or Enter."""
 
     is_loop = False
+    forward: FlowContext | None = None  # the loop whose gradient it works out, and whose values it can recall
 
     def __init__(self, name: str, outer: FlowContext | None) -> None:
         self.name = name
@@ -53,3 +54,10 @@ def is_within(context: FlowContext | None, outer: FlowContext | None) -> bool:
     while context is not None and context is not outer:
         context = context.outer
     return context is outer
+
+
+def can_use(context: FlowContext | None, loop: FlowContext | None) -> bool:
+    """Whether an op made in `context` can take the values of an iteration of `loop`."""
+    while loop is not None and context is not None and loop not in (context, context.forward):
+        context = context.outer
+    return loop is None or context is not None

@@ -11,7 +11,7 @@ from .graph import Graph
 from .ops import unwrapped
 
 __all__ = [
-    "add_to_collection", "add_to_collections", "control_dependencies", "device", "get_collection",
+    "add_to_collection", "add_to_collections", "colocate_with", "control_dependencies", "device", "get_collection",
     "get_collection_ref", "get_default_graph", "get_default_session", "name_scope", "reset_default_graph",
 ]  # fmt: skip
 
@@ -101,6 +101,11 @@ def control_dependencies(control_inputs: Iterable[Any] | None) -> contextlib.Abs
 def device(device_name_or_function: Any) -> contextlib.AbstractContextManager[None]:
     """Accepted and ignored: there is one device."""
     return get_default_graph().device(device_name_or_function)
+
+
+def colocate_with(op: Any, ignore_existing: bool = False) -> contextlib.AbstractContextManager[None]:
+    """Accepted and ignored: there is one device."""
+    return get_default_graph().colocate_with(op)
 
 
 def add_to_collection(name: str, value: Any) -> None:

@@ -22,6 +22,8 @@ def to_graph_def(ops: Iterable[Operation], add_shapes: bool = False) -> Any:
                 encode_tensor(node.attr[name].tensor, value, op.outputs[0].dtype)
             elif value is not None and not name.startswith("_"):
                 encode_attr(node.attr[name], value)
+        if op._placed_with() is not None:
+            node.attr["_class"].list.s.extend(op.colocation_groups())
         if add_shapes and op.outputs:
             encode_attr(node.attr["_output_shapes"], [tensor.shape for tensor in op.outputs])
     graph_def.versions.producer = PRODUCER

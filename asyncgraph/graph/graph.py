@@ -8,10 +8,10 @@ import difflib
 import re
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from .contexts import DependencyBlock, FlowContext, enclosing_loop, is_within
+from .contexts import DependencyBlock, FlowContext, can_use, enclosing_loop
 from .display import Displayed
 from .dtypes import DType
 from .ops import Operand, Operation, Tensor, Transient, unwrapped
@@ -40,6 +40,8 @@ class GraphKeys:
     INIT_OP = "init_op"
     WEIGHTS = "weights"
     BIASES = "biases"
+    ACTIVATIONS = "activations"
+    METRIC_VARIABLES = "metric_variables"
 
 
 class _OpenBlocks(threading.local):
@@ -64,6 +66,8 @@ class Graph(Displayed):
         self.plans: dict[Any, Any] = {}  # the runtime's cache
         self.shared_variables: dict[str, Any] = {}  # get_variable's store
         self.variable_reads: dict[Tensor, Any] = {}  # the variable behind each plain read
+        self.custom_gradients: dict[Operation, tuple[Sequence[Tensor], Callable[..., Any]]] = {}  # inputs, and rule
+        self.colocated: dict[Operation, Operation] = {}  # for export: the variable that an op is placed with
         self.variable_scope_counts: dict[str, int] = {}
         self._ops: dict[str, Operation] = {}
         self._transients: weakref.WeakValueDictionary[str, Operation] | None = None
@@ -145,7 +149,7 @@ class Graph(Displayed):
     def _check_reachable(self, source: Operation, name: str, context: FlowContext | None) -> None:
         if source.graph is not self:
             raise ValueError(f"{name!r} cannot use {source.describe()}, which is in another graph.")
-        if not is_within(context, enclosing_loop(source.context)):
+        if not can_use(context, enclosing_loop(source.context)):
             raise ValueError(
                 f"{name!r} cannot use {source.describe()}, which is inside a while loop. Return it as a loop variable."
             )
@@ -215,6 +219,10 @@ class Graph(Displayed):
             self.blocks.context = outer
 
     def device(self, device_name_or_function: Any) -> contextlib.AbstractContextManager[None]:
+        """Accepted and ignored: there is one device."""
+        return contextlib.nullcontext()
+
+    def colocate_with(self, op: Any, ignore_existing: bool = False) -> contextlib.AbstractContextManager[None]:
         """Accepted and ignored: there is one device."""
         return contextlib.nullcontext()
 

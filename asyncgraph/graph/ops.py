@@ -64,6 +64,7 @@ class Tensor(Operand):
     """An endpoint of an op. It holds no value; a session computes one."""
 
     __slots__ = ("dtype", "op", "static_shape", "value_index")
+    device = ""
 
     def __init__(self, op: Operation, value_index: int, dtype: DType, shape: Shape) -> None:
         self.op = op
@@ -171,7 +172,19 @@ class Operation:
     def all_attrs(self) -> dict[str, Any]:
         """With the defaults, and those that the inputs imply."""
         record = self.record
-        return {**record.attrs, **(record.implied_attrs(self.inputs) if record.kernel else {}), **self.attrs}
+        implied = record.implied_attrs(self.inputs) if record.kernel else {}
+        shared = {"container": "", "shared_name": ""} if record.kernel and record.creates else {}
+        return {**record.attrs, **implied, **shared, **self.attrs}
+
+    def colocation_groups(self) -> list[bytes]:
+        """The variable that TensorFlow would place it with, as `loc:@name`; or else the op itself."""
+        return [f"loc:@{(self._placed_with() or self).name}".encode()]
+
+    def _placed_with(self) -> Operation | None:
+        op = self
+        while op.inputs and op.record.inputs and op.record.inputs[0].is_ref:
+            op = op.inputs[0].op
+        return self.graph.colocated.get(op, None if op is self else op)
 
     def get_attr(self, name: str) -> Any:
         """The value of one attr."""

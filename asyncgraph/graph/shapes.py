@@ -62,7 +62,7 @@ def show(shape: Shape) -> str:
 
 def _arithmetic(combine: Callable[[int, int], int]) -> Callable[[Dimension, Any], Any]:
     def method(self: Dimension, other: Any) -> Any:
-        if not hasattr(other, "__index__"):
+        if other is not None and not hasattr(other, "__index__"):
             return NotImplemented
         size = Dimension(other).value
         return Dimension(None if self.value is None or size is None else combine(self.value, size))
@@ -101,11 +101,26 @@ class Dimension:
     __rsub__ = _arithmetic(lambda a, b: b - a)
     __floordiv__ = _arithmetic(operator.floordiv)
     __mod__ = _arithmetic(operator.mod)
+    __rfloordiv__ = _arithmetic(lambda a, b: b // a)
+    __rmod__ = _arithmetic(lambda a, b: b % a)
     __eq__ = _comparison(operator.eq)
+    __ne__ = _comparison(operator.ne)
     __lt__ = _comparison(operator.lt)
     __le__ = _comparison(operator.le)
     __gt__ = _comparison(operator.gt)
     __ge__ = _comparison(operator.ge)
+
+    def is_compatible_with(self, other: Any) -> bool:
+        """Whether the two could be the same size."""
+        return compatible((self.value,), (Dimension(other).value,))
+
+    def merge_with(self, other: Any) -> Dimension:
+        """All that the two say of one size."""
+        return TensorShape([self]).merge_with([other])[0]  # type: ignore[no-any-return]
+
+    def assert_is_compatible_with(self, other: Any) -> None:
+        """Raise ValueError unless the two could be the same size."""
+        self.merge_with(other)
 
     def __hash__(self) -> int:
         return hash(self.value)
@@ -127,32 +142,69 @@ class TensorShape:
 
     @property
     def rank(self) -> int | None:
+        """How many dimensions it has, or None."""
         return None if self.sizes is None else len(self.sizes)
 
     ndims = rank
 
     @property
     def dims(self) -> list[Dimension] | None:
+        """Its dimensions, or None."""
         return None if self.sizes is None else list(self)
 
     def as_list(self) -> list[int | None]:
+        """Its sizes, with None for each that is unknown."""
         if self.sizes is None:
             raise ValueError("This shape has an unknown rank.")
         return list(self.sizes)
 
     def num_elements(self) -> int | None:
+        """The product of its sizes, or None."""
         return element_count(self.sizes)
 
     def is_fully_defined(self) -> bool:
+        """Whether every size is known."""
         return self.num_elements() is not None
 
     def is_compatible_with(self, other: Any) -> bool:
+        """Whether one tensor could have both shapes."""
         return compatible(self.sizes, as_shape(other))
 
     def merge_with(self, other: Any) -> TensorShape:
+        """All that the two say of one tensor."""
         return TensorShape(merge(self.sizes, as_shape(other)))
 
+    def assert_is_compatible_with(self, other: Any) -> None:
+        """Raise ValueError unless one tensor could have both shapes."""
+        self.merge_with(other)
+
+    def with_rank(self, rank: int) -> TensorShape:
+        """The shape, known to have so many dimensions."""
+        return self.merge_with([None] * rank)
+
+    def assert_has_rank(self, rank: int) -> None:
+        """Raise ValueError unless it could have so many dimensions."""
+        self.with_rank(rank)
+
+    def with_rank_at_least(self, rank: int) -> TensorShape:
+        """The shape, which must not be known to have fewer dimensions."""
+        if self.sizes is not None and len(self.sizes) < rank:
+            raise ValueError(f"Shape {self} must have rank at least {rank}")
+        return self
+
+    def assert_is_fully_defined(self) -> None:
+        """Raise ValueError if any size is unknown."""
+        if not self.is_fully_defined():
+            raise ValueError(f"Shape {self} is not fully defined")
+
+    def __add__(self, other: Any) -> TensorShape:
+        return self.concatenate(other)
+
+    def __radd__(self, other: Any) -> TensorShape:
+        return TensorShape(other).concatenate(self)
+
     def concatenate(self, other: Any) -> TensorShape:
+        """Its dimensions, then the other's."""
         sizes = as_shape(other)
         return TensorShape(None if self.sizes is None or sizes is None else self.sizes + sizes)
 

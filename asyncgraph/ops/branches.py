@@ -9,11 +9,12 @@ from typing import Any
 from ..graph import dtypes, nest
 from ..graph.contexts import FlowContext
 from ..graph.defaults import get_default_graph, name_scope
-from ..graph.ops import Operation, Tensor
-from . import arrays, math, reductions
+from ..graph.ops import Operand, Operation, Tensor
+from . import arrays, joining, math, reductions, static
 from .apply import apply, apply_op, convert_to_tensor, either
 from .checks import Assert
 from .control import after
+from .lists import Listed
 
 __all__ = ["case", "cond"]
 
@@ -29,9 +30,9 @@ def switch(data: Tensor, predicate: Tensor, name: str = "Switch") -> list[Tensor
 class Branch(FlowContext):
     def __init__(self, name: str, predicate: Tensor, pivot: Tensor, side: int) -> None:
         super().__init__(name, predicate.graph.blocks.context)
-        self._predicate = predicate
+        self.predicate = predicate
         self._pivot = pivot
-        self._side = side
+        self.side = side
         self._switched: dict[Tensor, Tensor] = {}
         pivot.op.context = self
 
@@ -50,7 +51,7 @@ class Branch(FlowContext):
         if tensor not in self._switched:
             graph = tensor.graph
             with graph.control_dependencies(None), graph.flow_context(self.outer), graph.name_scope(scope):
-                routed = switch(tensor, self._predicate)[self._side]
+                routed = switch(tensor, self.predicate)[self.side]
             routed.op.context = self
             self._switched[tensor] = routed
         return self._switched[tensor]
@@ -64,7 +65,9 @@ class Branch(FlowContext):
                 raise ValueError(f"{which} must have a return value.")
             return nest.map_leaves(self._as_output, result)
 
-    def _as_output(self, value: Any) -> Tensor:
+    def _as_output(self, value: Any) -> Any:
+        if isinstance(value, Listed):
+            return value.with_flow(self.route(value.flow, self.name))
         if isinstance(value, Operation):
             return after([value], self._pivot)
         return self.route(convert_to_tensor(value), self.name)
@@ -100,11 +103,24 @@ def cond(
         return nest.pack(true_result, [_merge(*pair) for pair in pairs])
 
 
+def choose(pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any]) -> Any:
+    """`cond`, or just one of the functions if the predicate is known already."""
+    known = known_truth(pred)
+    return cond(pred, true_fn, false_fn) if known is None else true_fn() if known else false_fn()
+
+
+def known_truth(pred: Any) -> bool | None:
+    known = static.constant_value(pred.as_element()) if isinstance(pred, Operand) else bool(pred)
+    return None if known is None else bool(known)
+
+
 def _unpack_single(result: Any) -> Any:
     return result[0] if type(result) in (list, tuple) and len(result) == 1 else result
 
 
-def _merge(if_false: Tensor, if_true: Tensor) -> Tensor:
+def _merge(if_false: Any, if_true: Any) -> Any:
+    if isinstance(if_true, Listed):
+        return if_true.with_flow(_merge(if_false.flow, if_true.flow))
     if if_false.dtype.base_dtype is not if_true.dtype.base_dtype:
         raise ValueError(
             "Outputs of true_fn and false_fn must have the same type: "
@@ -133,9 +149,9 @@ def case(
     with name_scope(name, "case", predicates):
         checks = []
         if exclusive or default is None:
-            true_count = reductions.reduce_sum(math.cast(arrays.stack(predicates), dtypes.int32))
+            true_count = reductions.reduce_sum(math.cast(joining.stack(predicates), dtypes.int32))
             if exclusive:
-                checks.append(Assert(true_count <= 1, ["More than one case is true:", arrays.stack(predicates)]))
+                checks.append(Assert(true_count <= 1, ["More than one case is true:", joining.stack(predicates)]))
             if default is None:
                 checks.append(Assert(true_count >= 1, ["No case is true, and there is no default."]))
                 pairs, default = pairs[:-1], pairs[-1][1]
@@ -147,7 +163,7 @@ def _first_true(pairs: Sequence[Any], default: Callable[[], Any], strict: bool) 
     if len(pairs) > _LONGEST_CHAIN:
         early, late = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]
         return cond(
-            reductions.reduce_any(arrays.stack([predicate for predicate, _ in early])),
+            reductions.reduce_any(joining.stack([predicate for predicate, _ in early])),
             lambda: _first_true(early[:-1], early[-1][1], strict),
             lambda: _first_true(late, default, strict),
             strict,

@@ -12,6 +12,7 @@ from ..graph.defaults import name_scope
 from ..graph.ops import Operation, Tensor
 from . import math, reductions, static
 from .apply import apply, apply_op
+from .backward import passes
 from .context import Context
 from .control import taken_side
 from .define import ALIASES, define, named, never
@@ -56,6 +57,7 @@ define(
     fails=never,
     prints=True,
     logs_from=1,
+    gradient=passes,
 )
 
 

@@ -22,7 +22,7 @@ Builder = TypeVar("Builder", bound=Callable[..., Any])
 WRITES = (Role.WRITE,)
 ALIASES = (Role.ALIAS,)
 _ARGUMENT = re.compile(r"(?:(\w+):)?(&?)(\[?)(\w+)\]?(?:\*(\w+))?")
-_FIXED = {name: dtypes.as_dtype(name) for name in ("bool", "int32", "int64", "string", "resource")}
+_FIXED = {name: dtypes.as_dtype(name) for name in ("bool", "int32", "int64", "string", "resource", "object")}
 
 
 def define(

@@ -22,9 +22,9 @@ describe(
     fails=never,
 )
 describe("CheckNumericsV2", roles=(Role.MAYBE_ALIAS,), acts=True)
-describe("Copy CopyHost MatrixBandPart", roles=(Role.MAYBE_ALIAS,), fails=on_indices)
+describe("Copy CopyHost", roles=(Role.MAYBE_ALIAS,), fails=on_indices)
 describe(
-    "MirrorPad MirrorPadGrad SpaceToBatchND BatchToSpaceND EuclideanNorm Reverse",
+    "MirrorPadGrad SpaceToBatchND BatchToSpaceND EuclideanNorm Reverse",
     fails=on_indices,
     **forwards_if_size_stays(),
 )
@@ -35,36 +35,34 @@ describe(
 )
 describe("ShapeN VariableShape", rest=Role.SHAPE, fails=never)
 describe(
-    "OptionalFromValue OptionalGetValue TensorListPushBack TensorListPopBack TensorListSetItem TensorListGetItem",
+    "OptionalFromValue OptionalGetValue TensorListPopBack",
     rest=Role.MAYBE_ALIAS,
     fails=on_indices,
 )
 
 # Arithmetic that takes any floats.
 describe(
-    "Acosh Asinh Atanh Erf Erfc Lgamma Digamma Inv Rint Xlogy Xlog1py Xdivy DivNoNan MulNoNan ClipByValue Conj Real "
+    "Lgamma Digamma Inv Xlogy Xlog1py Xdivy MulNoNan ClipByValue Conj Real "
     "Imag Snapshot DeepCopy BiasAddV1 BatchMatMulV3 Einsum LRN AccumulateNV2 Diag DiagPart MatrixDiag MatrixDiagPart "
-    "Conv2D Conv3D DepthwiseConv2dNative MaxPool MaxPool3D AvgPool AvgPool3D SoftmaxCrossEntropyWithLogits "
+    "Conv3D DepthwiseConv2dNative MaxPool3D AvgPool3D SoftmaxCrossEntropyWithLogits "
     "AsString StringJoin StringFormat",
     fails=never,
 )
 describe(
-    "Tanh Sigmoid Sqrt Rsqrt Reciprocal Relu Relu6 LeakyRelu Elu Selu Softplus Softsign BiasAdd LRN MaxPool",
+    "Tanh Sigmoid Sqrt Rsqrt Reciprocal Relu6 LeakyRelu Elu Selu Softplus Softsign LRN",
     "{}Grad",
     fails=never,
 )
 describe("FusedBatchNorm FusedBatchNormGrad", _V3, fails=never)
-describe(
-    "Mod TruncateDiv TruncateMod GatherNd Cumprod SparseSoftmaxCrossEntropyWithLogits ResizeBilinear", fails=on_indices
-)
-describe("Multinomial RandomGamma RandomPoisson RandomPoissonV2 ParameterizedTruncatedNormal", is_random=True)
+describe("Mod ResizeBilinear", fails=on_indices)
+describe("RandomPoisson RandomPoissonV2 ParameterizedTruncatedNormal", is_random=True)
 
 # Variables.
 describe("TemporaryVariable", creates=Kind.REF_VARIABLE)
 describe("ResourceGatherNd DestroyTemporaryVariable _ReadVariablesOp", fails=on_indices)
 describe("DisableCopyOnRead", roles=(Role.IGNORE,))
 describe("DestroyResourceOp", roles=WRITES, overwrites=True)
-describe("AssignVariableXlaConcatND CountUpTo ResourceCountUpTo", roles=WRITES)
+describe("AssignVariableXlaConcatND", roles=WRITES)
 describe("Add Sub Update", "Inplace{}", roles=WRITES, returns_ref=True, in_place=True)
 _PARTIAL_UPDATES = (
     "ScatterMul ScatterDiv ScatterMin ScatterMax ScatterNdUpdate ScatterNdAdd ScatterNdSub ScatterNdMin ScatterNdMax"
@@ -170,6 +168,6 @@ describe(
     logs_from=0,
 )
 describe("PrintV2", prints=True, logs_from=0)
-describe("Save SaveV2 SaveSlices WriteFile", acts=True)
-describe("Restore RestoreV2 RestoreSlice", restores=True)
+describe("Save SaveSlices WriteFile", acts=True)
+describe("Restore RestoreSlice", restores=True)
 describe("EagerPyFunc", calls_python=True)

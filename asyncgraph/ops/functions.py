@@ -19,6 +19,7 @@ from ..graph.ops import Operation, Tensor
 from ..graph.values import box, to_array, to_caller, to_fed_array
 from . import static
 from .apply import apply_op, constant, convert_to_tensor, first_operand
+from .backward import blocks
 from .define import define
 from .keys import PYTHON_STATE, Key, names_in
 
@@ -114,7 +115,13 @@ def call_function(*inputs: Any, _function: UserFunction) -> list[Any]:
 
 for _type, _stateful in (("PyFunc", True), ("PyFuncStateless", False)):
     define(
-        _type, "input:[Tin] -> [Tout]", call_function, static.unknown, attrs={"_function": None}, calls_python=_stateful
+        _type,
+        "input:[Tin] -> [Tout]",
+        call_function,
+        static.unknown,
+        attrs={"_function": None},
+        calls_python=_stateful,
+        gradient=blocks,
     )
 
 

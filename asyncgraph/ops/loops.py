@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -11,18 +12,34 @@ from ..graph.defaults import get_default_graph, name_scope
 from ..graph.ops import Operation, Tensor
 from . import arrays, math
 from .apply import apply, apply_op, constant, convert_to_tensor
+from .lists import Listed
 
 __all__ = ["while_loop"]
+
+
+@dataclasses.dataclass
+class LoopVariable:
+    """One value's way round a loop."""
+
+    entered: Tensor
+    merged: Tensor  # as the predicate sees it
+    left: Tensor = dataclasses.field(init=False)  # once the predicate is false
+    current: Tensor = dataclasses.field(init=False)  # as the body sees it
+    following: Tensor = dataclasses.field(init=False)  # as the body leaves it
+    result: Tensor = dataclasses.field(init=False)
 
 
 class Loop(FlowContext):
     is_loop = True
 
-    def __init__(self, name: str, parallel_iterations: int) -> None:
+    def __init__(self, name: str, parallel_iterations: int, back_prop: bool = True) -> None:
         super().__init__(name, get_default_graph().blocks.context)
         self.pivot: Operation | None = None  # runs once in each iteration of the part being built
+        self.parallel_iterations = parallel_iterations
+        self.back_prop = back_prop
+        self.variables: list[LoopVariable] = []
         self._attrs = {"frame_name": name, "parallel_iterations": parallel_iterations}
-        self._invariants: dict[Tensor, Tensor] = {}
+        self.invariants: dict[Tensor, Tensor] = {}
         self._entered_controls: dict[Operation, Operation] = {}
 
     def enter(self, tensor: Tensor, is_constant: bool) -> Tensor:
@@ -46,10 +63,10 @@ class Loop(FlowContext):
     def _route(self, tensor: Tensor, scope: str) -> Tensor:
         if self.holds(tensor.op):
             return tensor
-        if tensor not in self._invariants:
+        if tensor not in self.invariants:
             with tensor.graph.control_dependencies(None), tensor.graph.name_scope(scope):
-                self._invariants[tensor] = self.enter(tensor, is_constant=True)
-        return self._invariants[tensor]
+                self.invariants[tensor] = self.enter(tensor, is_constant=True)
+        return self.invariants[tensor]
 
     def route_control(self, op: Operation) -> Operation:
         """A control edge cannot cross into a frame, so it rides in on a constant."""
@@ -61,6 +78,58 @@ class Loop(FlowContext):
                 carrier = constant(True, name="control")
             self._entered_controls[op] = self._route(carrier, carrier.op.name + "/").op
         return self._entered_controls[op]
+
+    def build(
+        self,
+        cond: Callable[[list[Tensor]], Any],
+        body: Callable[[list[Tensor]], list[Any]],
+        initial: list[Tensor],
+        invariants: list[shapes.Shape],
+    ) -> list[Tensor]:
+        variables = [self._open(*pair) for pair in zip(initial, invariants, strict=True)]
+        with get_default_graph().flow_context(self):
+            self.pivot = variables[0].merged.op
+            self._go_on = apply("LoopCond", [convert_to_tensor(cond([each.merged for each in variables]))])
+            current = [self._split(each) for each in variables]
+            self.pivot = current[0].op
+            return [self._close(*pair) for pair in zip(variables, body(current), strict=True)]
+
+    def carry(self, start: Callable[[], Tensor], step: Callable[[Tensor], Tensor], shape: shapes.Shape = ()) -> Tensor:
+        """Give the finished loop one more variable, and return its result."""
+        graph = self._go_on.graph
+        with graph.control_dependencies(None), graph.flow_context(self.outer):
+            variable = self._open(start(), shape)
+            with graph.flow_context(self):
+                return self._close(variable, step(self._split(variable)))
+
+    def _open(self, initial: Tensor, invariant: shapes.Shape) -> LoopVariable:
+        entered = self.enter(initial, is_constant=False)
+        _check_shape(entered, entered.static_shape, invariant)
+        entered.static_shape = invariant
+        with initial.graph.flow_context(self):
+            return LoopVariable(entered, apply("Merge", [[entered, entered]]))
+
+    def _split(self, variable: LoopVariable) -> Tensor:
+        variable.left, if_true = apply_op("Switch", [variable.merged, self._go_on]).outputs
+        variable.current = arrays.identity(if_true)
+        return variable.current
+
+    def _close(self, variable: LoopVariable, result: Any) -> Tensor:
+        merged = variable.merged
+        if isinstance(result, Operation):
+            raise TypeError(f"body returned the op {result.name!r}. Return a tensor that depends on it.")
+        following = convert_to_tensor(result, preferred_dtype=merged.dtype)
+        if following.dtype.base_dtype is not merged.dtype:
+            raise ValueError(f"A loop variable enters as {merged.dtype.name}, but body returns {following.dtype.name}.")
+        if following.static_shape is None and merged.static_shape is not None:
+            following = arrays.ensure_shape(following, merged.shape)  # a Python op's shape shows only in the run
+        _check_shape(merged, following.static_shape, merged.static_shape)
+        back = apply("NextIteration", [following])
+        merged.op.inputs, variable.following = (variable.entered, back), back.op.inputs[0]
+        variable.result = apply("Exit", [variable.left])
+        variable.result.op.context = self.outer
+        self.variables.append(variable)
+        return variable.result
 
 
 def while_loop(
@@ -83,68 +152,40 @@ def while_loop(
     if parallel_iterations < 1:
         raise TypeError("parallel_iterations must be a positive integer.")
     with name_scope(name, "while", nest.flatten(loop_vars)) as scope:
-        initial = [convert_to_tensor(value) for value in nest.flatten(loop_vars)]
-        count = len(initial)
+        given = nest.flatten(loop_vars)
+        initial, count = [convert_to_tensor(_carried(value)) for value in given], len(given)
         invariants = [tensor.static_shape for tensor in initial]
         if shape_invariants is not None:
-            invariants = [shapes.as_shape(shape) for shape in nest.flatten_like(loop_vars, shape_invariants)]
+            listed = zip(given, nest.flatten_like(loop_vars, shape_invariants), strict=True)
+            invariants = [() if isinstance(value, Listed) else shapes.as_shape(shape) for value, shape in listed]
         if maximum_iterations is not None:
             limit = convert_to_tensor(maximum_iterations, name="maximum_iterations")
             initial.append(constant(0, limit.dtype, name="iteration_counter"))
             invariants.append(())
 
+        def packed(values: list[Tensor]) -> Any:
+            pairs = zip(given, values, strict=False)
+            return nest.pack(loop_vars, [old.with_flow(new) if isinstance(old, Listed) else new for old, new in pairs])
+
         def flat_cond(values: list[Tensor]) -> Any:
-            go_on = cond(*nest.pack(loop_vars, values))
+            go_on = cond(*packed(values))
             return go_on if maximum_iterations is None else math.logical_and(values[count] < limit, go_on)
 
         def flat_body(values: list[Tensor]) -> list[Any]:
-            results = nest.flatten(result := body(*nest.pack(loop_vars, values)))
+            results = nest.flatten(result := body(*packed(values)))
             if len(results) != count:
                 raise ValueError(f"body returned {len(results)} values for {count} loop variables.")
             if any(isinstance(item, dict) for item in loop_vars):
                 results = nest.flatten_like(loop_vars, result if isinstance(result, list | tuple) else [result])
-            return results + [counter + 1 for counter in values[count:]]
+            return [*map(_carried, results)] + [counter + 1 for counter in values[count:]]
 
-        loop = Loop(scope + "while_context", parallel_iterations)
-        results = nest.pack(loop_vars, _build(loop, flat_cond, flat_body, initial, invariants))
+        loop = Loop(scope + "while_context", parallel_iterations, back_prop)
+        results = packed(loop.build(flat_cond, flat_body, initial, invariants))
     return results[0] if count == 1 == len(loop_vars) and not return_same_structure else results
 
 
-def _build(
-    loop: Loop,
-    cond: Callable[[list[Tensor]], Any],
-    body: Callable[[list[Tensor]], list[Any]],
-    initial: list[Tensor],
-    invariants: list[shapes.Shape],
-) -> list[Tensor]:
-    graph = get_default_graph()
-    entered = [loop.enter(tensor, is_constant=False) for tensor in initial]
-    for tensor, invariant in zip(entered, invariants, strict=True):
-        _check_shape(tensor, tensor.static_shape, invariant)
-        tensor.static_shape = invariant
-    with graph.flow_context(loop):
-        merged = [apply("Merge", [[tensor, tensor]]) for tensor in entered]
-        loop.pivot = merged[0].op
-        go_on = apply("LoopCond", [convert_to_tensor(cond(merged))])
-        switches = [apply_op("Switch", [tensor, go_on]).outputs for tensor in merged]
-        current = [arrays.identity(if_true) for _, if_true in switches]
-        loop.pivot = current[0].op
-        for merge, result in zip(merged, body(current), strict=True):
-            if isinstance(result, Operation):
-                raise TypeError(f"body returned the op {result.name!r}. Return a tensor that depends on it.")
-            following = convert_to_tensor(result, preferred_dtype=merge.dtype)
-            if following.dtype.base_dtype is not merge.dtype:
-                raise ValueError(
-                    f"A loop variable enters as {merge.dtype.name}, but body returns {following.dtype.name}."
-                )
-            if following.static_shape is None and merge.static_shape is not None:
-                following = arrays.ensure_shape(following, merge.shape)  # a Python op's shape shows only in the run
-            _check_shape(merge, following.static_shape, merge.static_shape)
-            merge.op.inputs = (merge.op.inputs[0], apply("NextIteration", [following]))
-        exits = [apply("Exit", [if_false]) for if_false, _ in switches]
-    for tensor in exits:
-        tensor.op.context = loop.outer
-    return exits
+def _carried(value: Any) -> Any:
+    return value.flow if isinstance(value, Listed) else value
 
 
 def _check_shape(variable: Tensor, shape: shapes.Shape, invariant: shapes.Shape) -> None:

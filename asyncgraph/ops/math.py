@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -12,21 +13,23 @@ import numpy as np
 from ..graph import dtypes
 from ..graph.defaults import name_scope
 from ..graph.dtypes import DType
-from ..graph.ops import Tensor
+from ..graph.ops import Operation, Tensor
 from ..graph.records import ANY, FLOAT, INEXACT, NUMBER, REAL
 from . import static
 from .aliasing import forwards_if
 from .apply import apply, convert_to_tensor, elementwise, first_operand
 from .arrays import identity
+from .backward import Gradients, Rule, as_type, blocks, broadcasting, call, masked, on_values, scaled_by, summed_back
 from .define import define, named, never, on_indices
 
 __all__ = [
-    "abs", "acos", "add", "add_n", "asin", "atan", "atan2", "cast", "ceil", "clip_by_value", "cos", "cosh", "div",
-    "divide", "equal", "exp", "expm1", "floor", "floordiv", "floormod", "greater", "greater_equal", "is_finite",
-    "is_inf", "is_nan", "less", "less_equal", "log", "log1p", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "maximum", "minimum", "mod", "multiply", "negative", "not_equal", "pow", "realdiv", "reciprocal",
-    "round", "rsqrt", "sigmoid", "sign", "sin", "sinh", "sqrt", "square", "squared_difference", "subtract", "tan",
-    "tanh", "to_double", "to_float", "to_int32", "to_int64", "truediv",
+    "abs", "accumulate_n", "acos", "acosh", "add", "add_n", "asin", "asinh", "atan", "atan2", "atanh", "cast", "ceil",
+    "cos", "cosh", "div", "div_no_nan", "divide", "equal", "erf", "erfc", "exp", "expm1", "floor", "floor_div",
+    "floordiv", "floormod", "greater", "greater_equal", "is_finite", "is_inf", "is_nan", "less", "less_equal", "log",
+    "log1p", "logical_and", "logical_not", "logical_or", "logical_xor", "maximum", "minimum", "mod", "multiply",
+    "negative", "not_equal", "pow", "realdiv", "reciprocal", "rint", "round", "rsqrt", "scalar_mul", "sigmoid",
+    "sign", "sin", "sinh", "sqrt", "square", "squared_difference", "subtract", "tan", "tanh", "to_double", "to_float",
+    "to_int32", "to_int64", "truediv", "truncatediv", "truncatemod",
 ]  # fmt: skip
 
 
@@ -67,34 +70,74 @@ def _binary(
     return named(build, name, f"{doc}, element by element, with broadcasting.")
 
 
+def _each(function: Callable[[float], float]) -> Callable[[Any], Any]:
+    return lambda x: np.vectorize(function, [x.dtype])(x)
+
+
+def _bell(x: Tensor) -> Tensor:
+    return exp(-x * x) * (2 / math.sqrt(math.pi))
+
+
+def _by_output(slope: Callable[[Tensor], Any]) -> Rule:
+    return scaled_by(slope, of_output=True)
+
+
 # Python's operators, where they exist, are ten times as fast as the ufuncs on scalars.
-negative = unary("negative", "Neg", operator.neg, "ifc", "-x")
-abs = unary("abs", "Abs", operator.abs, "if", "The absolute value of x")
-sign = unary("sign", "Sign", np.sign, "ifc", "-1, 0 or 1, by the sign of x")
-square = unary("square", "Square", lambda x: x * x, NUMBER, "x * x")
-sqrt = unary("sqrt", "Sqrt", np.sqrt, INEXACT, "The square root of x")
-rsqrt = unary("rsqrt", "Rsqrt", lambda x: 1 / np.sqrt(x), INEXACT, "1 / sqrt(x)")
-reciprocal = unary("reciprocal", "Reciprocal", np.reciprocal, INEXACT, "1 / x")
-exp = unary("exp", "Exp", np.exp, INEXACT, "e ** x")
-expm1 = unary("expm1", "Expm1", np.expm1, INEXACT, "exp(x) - 1")
-log = unary("log", "Log", np.log, INEXACT, "The natural logarithm of x")
-log1p = unary("log1p", "Log1p", np.log1p, INEXACT, "log(1 + x)")
-sin = unary("sin", "Sin", np.sin, INEXACT, "The sine of x")
-cos = unary("cos", "Cos", np.cos, INEXACT, "The cosine of x")
-tan = unary("tan", "Tan", np.tan, INEXACT, "The tangent of x")
-asin = unary("asin", "Asin", np.arcsin, FLOAT, "The inverse sine of x")
-acos = unary("acos", "Acos", np.arccos, FLOAT, "The inverse cosine of x")
-atan = unary("atan", "Atan", np.arctan, FLOAT, "The inverse tangent of x")
-sinh = unary("sinh", "Sinh", np.sinh, INEXACT, "The hyperbolic sine of x")
-cosh = unary("cosh", "Cosh", np.cosh, INEXACT, "The hyperbolic cosine of x")
-tanh = unary("tanh", "Tanh", np.tanh, INEXACT, "The hyperbolic tangent of x")
-sigmoid = unary("sigmoid", "Sigmoid", lambda x: 1 / (1 + np.exp(-x)), INEXACT, "1 / (1 + exp(-x))")
-floor = unary("floor", "Floor", np.floor, FLOAT, "x rounded down")
-ceil = unary("ceil", "Ceil", np.ceil, FLOAT, "x rounded up")
+negative = unary("negative", "Neg", operator.neg, "ifc", "-x", gradient=lambda op, grad: [-grad])
+abs = unary(
+    "abs", "Abs", operator.abs, "if", "The absolute value of x", gradient=scaled_by(lambda x: sign(x), waits=False)
+)
+sign: Unary = unary(
+    "sign",
+    "Sign",
+    np.sign,
+    "ifc",
+    "-1, 0 or 1, by the sign of x",
+    gradient=lambda op, grad: [call("ZerosLike", op.inputs[0])],
+)
+square = unary("square", "Square", lambda x: x * x, NUMBER, "x * x", gradient=scaled_by(lambda x: x * 2))
+sqrt = unary("sqrt", "Sqrt", np.sqrt, INEXACT, "The square root of x", gradient=_by_output(lambda y: 0.5 / y))
+rsqrt = unary(
+    "rsqrt", "Rsqrt", lambda x: 1 / np.sqrt(x), INEXACT, "1 / sqrt(x)", gradient=_by_output(lambda y: -0.5 * y * y * y)
+)
+reciprocal = unary("reciprocal", "Reciprocal", np.reciprocal, INEXACT, "1 / x", gradient=_by_output(lambda y: -y * y))
+exp = unary("exp", "Exp", np.exp, INEXACT, "e ** x", gradient=_by_output(lambda y: y))
+expm1 = unary("expm1", "Expm1", np.expm1, INEXACT, "exp(x) - 1", gradient=scaled_by(exp))
+log = unary("log", "Log", np.log, INEXACT, "The natural logarithm of x", gradient=scaled_by(reciprocal))
+log1p = unary("log1p", "Log1p", np.log1p, INEXACT, "log(1 + x)", gradient=scaled_by(lambda x: 1 / (1 + x)))
+sin = unary("sin", "Sin", np.sin, INEXACT, "The sine of x", gradient=scaled_by(lambda x: cos(x)))
+cos: Unary = unary("cos", "Cos", np.cos, INEXACT, "The cosine of x", gradient=scaled_by(lambda x: -sin(x)))
+tan = unary("tan", "Tan", np.tan, INEXACT, "The tangent of x", gradient=scaled_by(lambda x: 1 / square(cos(x))))
+asin = unary("asin", "Asin", np.arcsin, FLOAT, "The inverse sine of x", gradient=scaled_by(lambda x: rsqrt(1 - x * x)))
+acos = unary(
+    "acos", "Acos", np.arccos, FLOAT, "The inverse cosine of x", gradient=scaled_by(lambda x: -rsqrt(1 - x * x))
+)
+atan = unary(
+    "atan", "Atan", np.arctan, FLOAT, "The inverse tangent of x", gradient=scaled_by(lambda x: 1 / (1 + x * x))
+)
+sinh = unary("sinh", "Sinh", np.sinh, INEXACT, "The hyperbolic sine of x", gradient=scaled_by(lambda x: cosh(x)))
+cosh: Unary = unary("cosh", "Cosh", np.cosh, INEXACT, "The hyperbolic cosine of x", gradient=scaled_by(sinh))
+tanh = unary("tanh", "Tanh", np.tanh, INEXACT, "The hyperbolic tangent of x", gradient=_by_output(lambda y: 1 - y * y))
+sigmoid = unary(
+    "sigmoid",
+    "Sigmoid",
+    lambda x: 1 / (1 + np.exp(-x)),
+    INEXACT,
+    "1 / (1 + exp(-x))",
+    gradient=_by_output(lambda y: y * (1 - y)),
+)
+floor = unary("floor", "Floor", np.floor, FLOAT, "x rounded down", gradient=blocks)
+ceil = unary("ceil", "Ceil", np.ceil, FLOAT, "x rounded up", gradient=blocks)
+rint = unary("rint", "Rint", np.rint, FLOAT, "The nearest whole number to x", gradient=blocks)
+asinh = unary("asinh", "Asinh", np.arcsinh, FLOAT, "The inverse of sinh", gradient=_by_output(lambda y: 1 / cosh(y)))
+acosh = unary("acosh", "Acosh", np.arccosh, FLOAT, "The inverse of cosh", gradient=_by_output(lambda y: 1 / sinh(y)))
+atanh = unary("atanh", "Atanh", np.arctanh, FLOAT, "The inverse of tanh", gradient=scaled_by(lambda x: 1 / (1 - x * x)))
+erf = unary("erf", "Erf", _each(math.erf), FLOAT, "The error function of x", gradient=scaled_by(lambda x: _bell(x)))
+erfc = unary("erfc", "Erfc", _each(math.erfc), FLOAT, "1 - erf(x)", gradient=scaled_by(lambda x: -_bell(x)))
 is_nan = unary("is_nan", "IsNan", np.isnan, FLOAT, "Whether x is NaN", "bool")
 is_inf = unary("is_inf", "IsInf", np.isinf, FLOAT, "Whether x is infinite", "bool")
 is_finite = unary("is_finite", "IsFinite", np.isfinite, FLOAT, "Whether x is finite", "bool")
-define("Round", "x:T -> T", np.round, static.same, "if", fails=never)
+define("Round", "x:T -> T", np.round, static.same, "if", fails=never, gradient=blocks)
 
 
 def round(x: Any, name: str | None = None) -> Tensor:
@@ -119,23 +162,99 @@ def _floor_divide(x: Any, y: Any) -> Any:
     return np.floor(x / y) if x.dtype.kind == "f" else x // _checked_divisor(x, y)
 
 
-add = _binary("add", "Add", operator.add, NUMBER + "O", "x + y")
-subtract = _binary("subtract", "Sub", operator.sub, NUMBER, "x - y")
-multiply = _binary("multiply", "Mul", operator.mul, NUMBER, "x * y")
-realdiv = _binary("realdiv", "RealDiv", operator.truediv, INEXACT, "x / y, for floats")
-maximum = _binary("maximum", "Maximum", np.maximum, REAL, "The larger of x and y")
-minimum = _binary("minimum", "Minimum", np.minimum, REAL, "The smaller of x and y")
+def _squared_difference_gradient(op: Operation, grad: Tensor) -> Gradients:
+    with op.graph.control_dependencies([grad]):
+        slope = 2 * grad * (op.inputs[0] - op.inputs[1])
+    return summed_back(op.inputs, (slope, -slope))
+
+
+def _pow_gradient(op: Operation, grad: Tensor) -> Gradients:
+    x, y = op.inputs
+    logarithm = log(call("SelectV2", x > 0, x, 1))
+    return summed_back(op.inputs, (grad * y * x ** (y - 1), grad * op.outputs[0] * logarithm))
+
+
+def _choice_gradient(takes_x: Callable[[Tensor, Tensor], Tensor]) -> Rule:
+    return broadcasting(lambda grad, x, y: (masked(first := takes_x(x, y), grad), masked(~first, grad)))
+
+
+_add_gradient = broadcasting(lambda grad, x, y: (grad, grad))
+_quotient_gradient = broadcasting(lambda grad, x, y: (grad / y, grad * (-x / y / y)))
+add = _binary("add", "Add", operator.add, NUMBER + "O", "x + y", gradient=_add_gradient)
+subtract = _binary(
+    "subtract", "Sub", operator.sub, NUMBER, "x - y", gradient=broadcasting(lambda grad, x, y: (grad, -grad))
+)
+multiply = _binary(
+    "multiply", "Mul", operator.mul, NUMBER, "x * y", gradient=broadcasting(lambda grad, x, y: (grad * y, x * grad))
+)
+realdiv = _binary("realdiv", "RealDiv", operator.truediv, INEXACT, "x / y, for floats", gradient=_quotient_gradient)
+maximum = _binary(
+    "maximum", "Maximum", np.maximum, REAL, "The larger of x and y", gradient=_choice_gradient(operator.ge)
+)
+minimum = _binary(
+    "minimum", "Minimum", np.minimum, REAL, "The smaller of x and y", gradient=_choice_gradient(operator.le)
+)
 squared_difference = _binary(
-    "squared_difference", "SquaredDifference", lambda x, y: np.square(x - y), "if", "(x - y) ** 2"
+    "squared_difference",
+    "SquaredDifference",
+    lambda x, y: np.square(x - y),
+    "if",
+    "(x - y) ** 2",
+    gradient=_squared_difference_gradient,
 )
-pow = _binary("pow", "Pow", np.power, "ifc", "x ** y", fails=on_indices)
+pow = _binary("pow", "Pow", np.power, "ifc", "x ** y", fails=on_indices, gradient=_pow_gradient)
 mod = floormod = _binary(
-    "floormod", "FloorMod", lambda x, y: x % _checked_divisor(x, y), REAL, "x % y", fails=on_indices
+    "floormod",
+    "FloorMod",
+    lambda x, y: x % _checked_divisor(x, y),
+    REAL,
+    "x % y",
+    fails=on_indices,
+    gradient=broadcasting(lambda grad, x, y: (grad, -grad * (x // y))),
 )
-atan2 = _binary("atan2", "Atan2", np.arctan2, FLOAT, "The angle of a point")
-define("AddV2", "x:T y:T -> T", operator.add, static.broadcast, NUMBER, fails=never)
-define("Div", "x:T y:T -> T", divide_towards_zero, static.broadcast, NUMBER, fails=on_indices)
-define("FloorDiv", "x:T y:T -> T", _floor_divide, static.broadcast, REAL, fails=on_indices)
+_atan2 = _binary(
+    "atan2",
+    "Atan2",
+    np.arctan2,
+    FLOAT,
+    "The angle of a point",
+    gradient=broadcasting(lambda grad, y, x: (x * grad / (x * x + y * y), -y * grad / (x * x + y * y))),
+)
+div_no_nan: Binary = _binary(
+    "div_no_nan",
+    "DivNoNan",
+    lambda x, y: np.where(y == 0, 0, x / y),
+    FLOAT,
+    "x / y, or 0 where y is 0",
+    gradient=broadcasting(lambda grad, x, y: (div_no_nan(grad, y), grad * div_no_nan(div_no_nan(-x, y), y))),
+)
+truncatediv = _binary(
+    "truncatediv", "TruncateDiv", divide_towards_zero, "iu", "x / y, rounded towards zero", fails=on_indices
+)
+truncatemod = _binary(
+    "truncatemod",
+    "TruncateMod",
+    lambda x, y: np.fmod(x, _checked_divisor(x, y)),
+    REAL,
+    "The remainder with the sign of x",
+    fails=on_indices,
+    gradient=blocks,
+)
+define("AddV2", "x:T y:T -> T", operator.add, static.broadcast, NUMBER, fails=never, gradient=_add_gradient)
+define(
+    "Div", "x:T y:T -> T", divide_towards_zero, static.broadcast, NUMBER, fails=on_indices, gradient=_quotient_gradient
+)
+define("FloorDiv", "x:T y:T -> T", _floor_divide, static.broadcast, REAL, fails=on_indices, gradient=blocks)
+
+
+def atan2(y: Any, x: Any, name: str | None = None) -> Tensor:
+    """The angle of the point (x, y), element by element."""
+    return _atan2(y, x, name)
+
+
+def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Any:
+    """A tensor or IndexedSlices, times a number."""
+    return on_values(lambda values: multiply(scalar, values, name), x)
 
 
 def same_type(*values: Any) -> list[Tensor]:
@@ -166,6 +285,9 @@ divide = truediv
 def floordiv(x: Any, y: Any, name: str | None = None) -> Tensor:
     """x // y, element by element."""
     return apply("FloorDiv", (x, y), name or "floordiv")
+
+
+floor_div = floordiv
 
 
 def div(x: Any, y: Any, name: str | None = None) -> Tensor:
@@ -212,6 +334,7 @@ define(
     attrs={"DstT": None},
     fails=never,
     **forwards_if(lambda op: op.attrs.get("SrcT", op.inputs[0].dtype.base_dtype) is op.attrs.get("DstT")),
+    gradient=lambda op, grad: [as_type(grad, op.inputs[0].dtype)],
 )
 
 
@@ -238,7 +361,7 @@ to_int32, to_int64 = _caster("to_int32", dtypes.int32, "ToInt32"), _caster("to_i
 def _add_n(*terms: Any) -> Any:
     if any(term.shape != terms[0].shape for term in terms):
         raise ValueError(f"Inputs must have one shape, got {[term.shape for term in terms]}")
-    return functools.reduce(operator.add, terms)
+    return functools.reduce(operator.add, [term[()] for term in terms] if terms[0].dtype == object else terms)
 
 
 define(
@@ -246,9 +369,10 @@ define(
     "inputs:T*N -> T",
     _add_n,
     static.all_equal,
-    NUMBER,
+    NUMBER + "O",  # the gradient of a list of tensors is a list too
     fails=never,
     **forwards_if(lambda op: len(op.inputs) == 1),
+    gradient=lambda op, grad: [grad] * len(op.inputs),
 )
 
 
@@ -256,12 +380,11 @@ def add_n(inputs: Any, name: str | None = None) -> Tensor:
     """The sum of a list of tensors of one shape."""
     if not isinstance(inputs, list | tuple) or not inputs:
         raise ValueError("add_n takes a list of one tensor or more.")
+    if getattr(first_operand(inputs), "dtype", None) is dtypes.string:
+        raise TypeError("add_n does not take strings.")
     if len(inputs) == 1:
         return identity(inputs[0], name) if name else convert_to_tensor(inputs[0])
     return apply("AddN", [inputs], name)
 
 
-def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | None = None) -> Tensor:
-    """`t`, held between two limits."""
-    with name_scope(name, "clip_by_value", [t]) as scope:
-        return maximum(minimum(t, clip_value_max), clip_value_min, scope)
+accumulate_n = add_n

@@ -9,19 +9,22 @@ import numpy as np
 
 from ..graph import shapes
 from ..graph.defaults import name_scope
-from ..graph.ops import Tensor
+from ..graph.ops import Operation, Tensor
 from ..graph.records import FLOAT, NUMBER, REAL, Attrs
 from ..graph.shapes import Shape
-from . import arrays, math, reductions, slicing, static
-from .apply import apply, apply_op, convert_to_tensor, either
+from . import arrays, filling, joining, math, reductions, slicing, static
+from .apply import apply, apply_op, convert_to_tensor, either, first_operand
+from .backward import Gradients, Rule, call, masked, same_attrs, scaled_by, shape_of
+from .choosing import one_hot, where_v2
 from .define import define, named, never, on_indices
 from .math import sigmoid, tanh
+from .matrices import matmul
 from .randomness import random_uniform
+from .segments import dynamic_partition, dynamic_stitch
 
 __all__ = [
-    "bias_add", "dropout", "elu", "embedding_lookup", "l2_loss", "leaky_relu", "log_softmax", "moments", "relu",
-    "relu6", "selu", "sigmoid", "sigmoid_cross_entropy_with_logits", "softmax", "softmax_cross_entropy_with_logits",
-    "softplus", "softsign", "tanh", "top_k",
+    "bias_add", "dropout", "elu", "embedding_lookup", "in_top_k", "l2_loss", "leaky_relu", "log_softmax", "relu",
+    "relu6", "selu", "sigmoid", "softmax", "softplus", "softsign", "tanh", "top_k", "xw_plus_b", "zero_fraction",
 ]  # fmt: skip
 
 
@@ -47,7 +50,21 @@ def _top_k_shape(inputs: Sequence[Tensor], attrs: Attrs) -> Shape:
     return (*shape[:-1], None if k is None else int(k))
 
 
-define("TopKV2", "input:T k:int32 -> values:T indices:int32", _top_k, _top_k_shape, REAL, fails=on_indices)
+def _top_k_gradient(op: Operation, grad: Tensor, _: Any) -> Gradients:
+    sizes, count = shape_of(op.inputs[0]), call("Size", op.inputs[0])
+    starts = arrays.reshape(reductions.range(count), sizes)[..., :1]
+    return [arrays.reshape(call("UnsortedSegmentSum", grad, starts + op.outputs[1], count), sizes)]
+
+
+define(
+    "TopKV2",
+    "input:T k:int32 -> values:T indices:int32",
+    _top_k,
+    _top_k_shape,
+    REAL,
+    fails=on_indices,
+    gradient=_top_k_gradient,
+)
 
 
 def top_k(input: Any, k: Any = 1, sorted: bool = True, name: str | None = None) -> TopKV2:
@@ -62,8 +79,10 @@ def _elu(x: Any, alpha: float = 1.0) -> Any:
     return np.where(x < 0, alpha * np.expm1(x), x)
 
 
-def _activation(name: str, op_type: str, kernel: Callable[..., Any], kinds: str, doc: str) -> Callable[..., Tensor]:
-    define(op_type, "features:T -> T", kernel, static.same, kinds, fails=never)
+def _activation(
+    name: str, op_type: str, kernel: Callable[..., Any], kinds: str, doc: str, gradient: Rule
+) -> Callable[..., Tensor]:
+    define(op_type, "features:T -> T", kernel, static.same, kinds, fails=never, gradient=gradient)
 
     def build(features: Any, name: str | None = None) -> Tensor:
         return apply(op_type, [features], name)
@@ -71,13 +90,74 @@ def _activation(name: str, op_type: str, kernel: Callable[..., Any], kinds: str,
     return named(build, name, f"{doc}, element by element.")
 
 
-relu = _activation("relu", "Relu", lambda x: np.maximum(x, 0), REAL, "max(x, 0)")
-relu6 = _activation("relu6", "Relu6", lambda x: np.minimum(np.maximum(x, 0), 6), REAL, "min(max(x, 0), 6)")
-elu = _activation("elu", "Elu", _elu, FLOAT, "exp(x) - 1 below zero, and x above")
-selu = _activation("selu", "Selu", lambda x: _SELU_SCALE * _elu(x, _SELU_ALPHA), FLOAT, "A scaled `elu`")
+def _relu_backwards(grad: Any, y: Any) -> Any:
+    return grad * (y > 0)
 
-softplus = _activation("softplus", "Softplus", lambda x: np.logaddexp(x, 0), FLOAT, "log(1 + exp(x))")
-softsign = _activation("softsign", "Softsign", lambda x: x / (1 + abs(x)), FLOAT, "x / (1 + |x|)")
+
+def _from_output(slope: Callable[[Tensor], Tensor]) -> Rule:
+    return scaled_by(slope, of_output=True, waits=False)
+
+
+define(
+    "ReluGrad",
+    "gradients:T features:T -> T",
+    _relu_backwards,
+    static.all_equal,
+    REAL,
+    fails=never,
+    gradient=lambda op, grad: [call("ReluGrad", grad, op.inputs[1])],
+)
+
+
+relu = _activation(
+    "relu",
+    "Relu",
+    lambda x: np.maximum(x, 0),
+    REAL,
+    "max(x, 0)",
+    gradient=lambda op, grad: [call("ReluGrad", grad, op.outputs[0])],
+)
+relu6 = _activation(
+    "relu6",
+    "Relu6",
+    lambda x: np.minimum(np.maximum(x, 0), 6),
+    REAL,
+    "min(max(x, 0), 6)",
+    gradient=lambda op, grad: [masked((op.outputs[0] > 0) & (op.outputs[0] < 6), grad)],
+)
+elu = _activation(
+    "elu",
+    "Elu",
+    _elu,
+    FLOAT,
+    "exp(x) - 1 below zero, and x above",
+    gradient=_from_output(lambda y: math.minimum(y, 0) + 1),
+)
+selu = _activation(
+    "selu",
+    "Selu",
+    lambda x: _SELU_SCALE * _elu(x, _SELU_ALPHA),
+    FLOAT,
+    "A scaled `elu`",
+    gradient=_from_output(lambda y: where_v2(y < 0, y + _SELU_SCALE * _SELU_ALPHA, _SELU_SCALE)),
+)
+
+softplus = _activation(
+    "softplus",
+    "Softplus",
+    lambda x: np.logaddexp(x, 0),
+    FLOAT,
+    "log(1 + exp(x))",
+    gradient=scaled_by(sigmoid, waits=False),
+)
+softsign = _activation(
+    "softsign",
+    "Softsign",
+    lambda x: x / (1 + abs(x)),
+    FLOAT,
+    "x / (1 + |x|)",
+    gradient=scaled_by(lambda x: 1 / math.square(1 + abs(x)), waits=False),
+)
 
 define(
     "LeakyRelu",
@@ -87,6 +167,7 @@ define(
     FLOAT,
     attrs={"alpha": 0.2},
     fails=never,
+    gradient=lambda op, grad: [where_v2(op.inputs[0] > 0, grad, grad * op.get_attr("alpha"))],
 )
 
 
@@ -95,15 +176,15 @@ def leaky_relu(features: Any, alpha: float = 0.2, name: str | None = None) -> Te
     return apply("LeakyRelu", [features], name, alpha=float(alpha))
 
 
-def _log_softmax(x: Any) -> Any:
+def log_shares(x: Any) -> Any:
     if not x.ndim:
         raise ValueError("logits must have at least one dimension")
     shifted = x - x.max(-1, keepdims=True, initial=-np.inf)
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
 
 
-def _normalizer(name: str, op_type: str, kernel: Callable[..., Any], doc: str) -> Callable[..., Tensor]:
-    define(op_type, "logits:T -> T", kernel, static.same, FLOAT, fails=never)
+def _normalizer(name: str, op_type: str, kernel: Callable[..., Any], doc: str, gradient: Rule) -> Callable[..., Tensor]:
+    define(op_type, "logits:T -> T", kernel, static.same, FLOAT, fails=never, gradient=gradient)
 
     def build(logits: Any, axis: int | None = None, name: str | None = None, dim: int | None = None) -> Tensor:
         axis = either("axis", axis, "dim", dim)
@@ -117,10 +198,24 @@ def _normalizer(name: str, op_type: str, kernel: Callable[..., Any], doc: str) -
     return named(build, name, doc)
 
 
+def _row_sums(x: Tensor) -> Tensor:
+    return reductions.reduce_sum(x, -1, keepdims=True)
+
+
 softmax = _normalizer(
-    "softmax", "Softmax", lambda x: np.exp(_log_softmax(x)), "exp(logits), scaled to sum to 1 along `axis`."
+    "softmax",
+    "Softmax",
+    lambda x: np.exp(log_shares(x)),
+    "exp(logits), scaled to sum to 1 along `axis`.",
+    gradient=lambda op, grad: [(grad - _row_sums(grad * op.outputs[0])) * op.outputs[0]],
 )
-log_softmax = _normalizer("log_softmax", "LogSoftmax", _log_softmax, "The logarithm of `softmax`.")
+log_softmax = _normalizer(
+    "log_softmax",
+    "LogSoftmax",
+    log_shares,
+    "The logarithm of `softmax`.",
+    gradient=lambda op, grad: [grad - _row_sums(grad) * math.exp(op.outputs[0])],
+)
 
 
 def _bias_add(value: Any, bias: Any, data_format: str) -> Any:
@@ -130,7 +225,37 @@ def _bias_add(value: Any, bias: Any, data_format: str) -> Any:
     return value + bias.reshape((-1,) + (1,) * (value.ndim - 1 - axis))
 
 
-define("BiasAdd", "value:T bias:T -> T", _bias_add, static.same, NUMBER, attrs={"data_format": "NHWC"}, fails=never)
+def _channel_sums(grad: Any, data_format: str) -> Any:
+    rows = np.moveaxis(grad, 1, -1) if data_format == "NCHW" else grad
+    return sum_rows(rows.reshape(-1, rows.shape[-1]))
+
+
+def sum_rows(matrix: Any) -> Any:
+    return np.ones(len(matrix), matrix.dtype) @ matrix  # BLAS is far faster than `sum` down narrow columns
+
+
+define(
+    "BiasAddGrad",
+    "out_backprop:T -> T",
+    _channel_sums,
+    lambda inputs, attrs: (None,),
+    NUMBER,
+    attrs={"data_format": "NHWC"},
+    fails=never,
+    gradient=lambda op, grad: [call("BiasAdd", call("ZerosLike", op.inputs[0]), grad, **same_attrs(op))],
+)
+
+
+define(
+    "BiasAdd",
+    "value:T bias:T -> T",
+    _bias_add,
+    static.same,
+    NUMBER,
+    attrs={"data_format": "NHWC"},
+    fails=never,
+    gradient=lambda op, grad: [grad, call("BiasAddGrad", grad, **same_attrs(op))],
+)
 
 
 def bias_add(value: Any, bias: Any, data_format: str | None = None, name: str | None = None) -> Tensor:
@@ -138,7 +263,15 @@ def bias_add(value: Any, bias: Any, data_format: str | None = None, name: str | 
     return apply("BiasAdd", [value, bias], name, data_format=data_format or "NHWC")
 
 
-define("L2Loss", "t:T -> T", lambda t: np.sum(t * t) / 2, static.scalar, FLOAT, fails=never)
+define(
+    "L2Loss",
+    "t:T -> T",
+    lambda t: np.sum(t * t) / 2,
+    static.scalar,
+    FLOAT,
+    fails=never,
+    gradient=lambda op, grad: [op.inputs[0] * grad],
+)
 
 
 def l2_loss(t: Any, name: str | None = None) -> Tensor:
@@ -146,17 +279,64 @@ def l2_loss(t: Any, name: str | None = None) -> Tensor:
     return apply("L2Loss", [t], name)
 
 
-def embedding_lookup(params: Any, ids: Any, *, name: str | None = None) -> Tensor:
-    """The rows of `params` at `ids`."""
-    return slicing.gather(params, ids, name=name or "embedding_lookup")
+def embedding_lookup(
+    params: Any,
+    ids: Any,
+    partition_strategy: str = "mod",
+    name: str | None = None,
+    validate_indices: bool = True,
+    max_norm: Any = None,
+) -> Tensor:
+    """The rows of `params` at `ids`. A list of tensors holds shards of one table, dealt by "mod" or cut by "div"."""
+    shards = list(params) if isinstance(params, list | tuple) and first_operand(params) is not None else [params]
+    if len(shards) == 1:
+        rows = slicing.gather(shards[0], ids, name=name or "embedding_lookup")
+    else:
+        with name_scope(name, "embedding_lookup", [*shards, ids]):
+            rows = _from_shards(shards, convert_to_tensor(ids), partition_strategy)
+    if max_norm is None:
+        return rows
+    squares = reductions.reduce_sum(rows * rows, list(range(len(convert_to_tensor(ids).shape), len(rows.shape))), True)
+    return math.multiply(rows * max_norm, math.rsqrt(math.maximum(squares, max_norm * max_norm)))
 
 
-def moments(x: Any, axes: Any, *, name: str | None = None, keep_dims: bool = False) -> tuple[Tensor, Tensor]:
-    """The mean and the variance along `axes`."""
-    with name_scope(name, "moments", [x]):
-        mean = reductions.reduce_mean(x, axes, keepdims=True, name="mean")
-        variance = reductions.reduce_mean(math.squared_difference(x, mean), axes, keep_dims, name="variance")
-        return (mean if keep_dims else arrays.squeeze(mean, axes)), variance
+def _from_shards(shards: list[Any], ids: Tensor, strategy: str) -> Tensor:
+    flat, count = arrays.reshape(ids, [-1]), len(shards)
+    if strategy == "mod":
+        owners, places = flat % count, flat // count
+    elif strategy == "div":  # the first shards have one row more
+        total = math.add_n([filling.shape(shard, out_type=flat.dtype)[0] for shard in shards])
+        each, longer = total // count, total % count
+        owners = math.maximum(flat // (each + 1), (flat - longer) // math.maximum(each, 1))
+        places = flat - owners * each - math.minimum(owners, longer)
+    else:
+        raise ValueError(f"partition_strategy must be 'mod' or 'div', not {strategy!r}.")
+    found = [slicing.gather(*pair) for pair in zip(shards, dynamic_partition(places, owners, count), strict=True)]
+    rows = dynamic_stitch(dynamic_partition(reductions.range(filling.size(flat)), owners, count), found)
+    made = arrays.reshape(rows, joining.concat([filling.shape(ids), filling.shape(rows)[1:]], 0))
+    made.set_shape(ids.shape.concatenate(found[0].shape[1:]))
+    return made
+
+
+def xw_plus_b(x: Any, weights: Any, biases: Any, name: str | None = None) -> Tensor:
+    """x @ weights + biases."""
+    with name_scope(name, "xw_plus_b", [x, weights, biases]) as scope:
+        return bias_add(matmul(x, weights), biases, name=scope)
+
+
+def in_top_k(predictions: Any, targets: Any, k: Any, name: str | None = None) -> Tensor:
+    """Whether each row's target is among its k largest predictions."""
+    with name_scope(name, "in_top_k", [predictions, targets]):
+        predictions = convert_to_tensor(predictions)
+        own = _row_sums(masked(one_hot(targets, filling.shape(predictions)[1], True, False), predictions))
+        return math.logical_and(
+            reductions.count_nonzero(predictions > own, 1, dtype="int32") < k, math.is_finite(own[:, 0])
+        )
+
+
+def zero_fraction(value: Any, name: str | None = None) -> Tensor:
+    """The share of the elements that are zero."""
+    return reductions.reduce_mean(math.to_float(math.equal(value, 0)), name=name or "zero_fraction")
 
 
 def dropout(
@@ -170,18 +350,10 @@ def dropout(
     """Zeroes each element with the chance `rate`, and scales up the rest."""
     with name_scope(name, "dropout", [x]):
         keep = either("keep_prob", keep_prob, "rate", None if rate is None else 1.0 - rate)
+        if keep is None or (isinstance(keep, int | float) and not 0 < keep <= 1):
+            raise ValueError(f"dropout needs a keep_prob in (0, 1] or a rate in [0, 1), got a keep_prob of {keep}.")
         x = convert_to_tensor(x, name="x")
-        noise = random_uniform(arrays.shape(x) if noise_shape is None else noise_shape, dtype=x.dtype, seed=seed)
-        return math.multiply(x / keep, math.cast(noise < keep, x.dtype))
-
-
-def softmax_cross_entropy_with_logits(*, labels: Any, logits: Any, dim: int = -1, name: str | None = None) -> Tensor:
-    """The cross entropy between `labels` and softmax(logits)."""
-    with name_scope(name, "softmax_cross_entropy_with_logits", [labels, logits]) as scope:
-        return math.negative(reductions.reduce_sum(math.multiply(labels, log_softmax(logits, dim)), dim), scope)
-
-
-def sigmoid_cross_entropy_with_logits(*, labels: Any, logits: Any, name: str | None = None) -> Tensor:
-    """The cross entropy between `labels` and sigmoid(logits), element by element."""
-    with name_scope(name, "logistic_loss", [labels, logits]) as scope:
-        return math.subtract(softplus(logits), math.multiply(logits, labels), scope)
+        noise = random_uniform(filling.shape(x) if noise_shape is None else noise_shape, dtype=x.dtype, seed=seed)
+        kept = math.multiply(x / keep, math.cast(noise < keep, x.dtype))
+        kept.set_shape(x.shape)
+        return kept

@@ -11,14 +11,19 @@ from ..graph import dtypes
 from ..graph.defaults import get_default_graph, name_scope
 from ..graph.dtypes import DType
 from ..graph.ops import Tensor
-from ..graph.records import Role
+from ..graph.records import FLOAT, REAL, Role
+from ..graph.shapes import TensorShape
 from . import static
 from .apply import apply, convert_to_tensor, integers
+from .backward import shape_of
 from .context import Context, generator
 from .define import define, named, never
 from .math import add
 
-__all__ = ["random_normal", "random_shuffle", "random_uniform", "set_random_seed", "truncated_normal"]
+__all__ = [
+    "multinomial", "random_crop", "random_gamma", "random_normal", "random_shuffle", "random_uniform",
+    "set_random_seed", "truncated_normal",
+]  # fmt: skip
 
 
 def set_random_seed(seed: int | None) -> None:
@@ -145,3 +150,76 @@ define(
 def random_shuffle(value: Any, seed: int | None = None, name: str | None = None) -> Tensor:
     """`value` with its rows in a random order."""
     return apply("RandomShuffle", [value], name, **seed_attrs(seed))
+
+
+def _categories(context: Context, logits: Any, count: Any, output_dtype: DType) -> Any:
+    if logits.ndim != 2 or not logits.shape[1]:
+        raise ValueError(f"The logits must be a matrix with a column for each class, got shape {logits.shape}")
+    totals = np.exp(logits - logits.max(1, keepdims=True), dtype=np.float64).cumsum(1)
+    draws = generator(context).random((len(logits), int(count))) * totals[:, -1:]
+    found = [np.searchsorted(row, drawn, "right") for row, drawn in zip(totals, draws, strict=True)]
+    return np.array(found, output_dtype.numpy).reshape(draws.shape)
+
+
+define(
+    "Multinomial",
+    "logits:T num_samples:int32 -> output_dtype",
+    _categories,
+    lambda inputs, _: (inputs[0].shape[0].value, *(static.shape_from(inputs[1]) or [None])),
+    REAL,
+    attrs={"output_dtype": dtypes.int64},
+    contextual=True,
+    is_random=True,
+)
+
+
+def multinomial(
+    logits: Any, num_samples: Any, seed: int | None = None, name: str | None = None, output_dtype: Any = None
+) -> Tensor:
+    """For each row, classes drawn with the chances softmax(logits)."""
+    dtype = dtypes.as_dtype(output_dtype or dtypes.int64)
+    return apply("Multinomial", [logits, num_samples], name or "multinomial", output_dtype=dtype, **seed_attrs(seed))
+
+
+def categorical(
+    logits: Any, num_samples: Any, dtype: Any = None, seed: int | None = None, name: str | None = None
+) -> Tensor:
+    """`multinomial`, under its later name."""
+    return multinomial(logits, num_samples, seed, name or "categorical", dtype)
+
+
+def _gamma(context: Context, shape: Any, alpha: Any) -> Any:
+    return np.asarray(generator(context).standard_gamma(alpha, (*shape.tolist(), *alpha.shape)), alpha.dtype)
+
+
+define(
+    "RandomGamma",
+    "shape:S alpha:T -> T",
+    _gamma,
+    lambda inputs, _: TensorShape(static.shape_from(inputs[0])).concatenate(inputs[1].shape).sizes,
+    FLOAT,
+    contextual=True,
+    is_random=True,
+)
+
+
+def random_gamma(
+    shape: Any,
+    alpha: Any,
+    beta: Any = None,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """Draws from gamma distributions with the shapes `alpha` and the rates `beta`."""
+    with name_scope(name, "random_gamma", [shape, alpha, beta]):
+        rate = convert_to_tensor(1 if beta is None else beta, dtype)
+        return apply("RandomGamma", [integers(shape), alpha + 0 * rate], **seed_attrs(seed)) / rate
+
+
+def random_crop(value: Any, size: Any, seed: int | None = None, name: str | None = None) -> Tensor:
+    """A part of `value` of this size, from a random place."""
+    with name_scope(name, "random_crop", [value, size]) as scope:
+        value, size = convert_to_tensor(value), convert_to_tensor(integers(size))
+        begin = random_uniform(shape_of(size), 0, dtypes.int32.max, dtypes.int32, seed) % (shape_of(value) - size + 1)
+        return apply("Slice", [value, begin, size], scope)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,20 +11,22 @@ import numpy as np
 from ..graph import dtypes
 from ..graph.defaults import name_scope
 from ..graph.dtypes import DType
-from ..graph.ops import Tensor
+from ..graph.ops import Operation, Tensor
 from ..graph.records import FLOAT, NUMBER, REAL, Attrs
 from ..graph.shapes import Shape
 from . import math, static
 from .aliasing import forwards_if_size_stays
 from .apply import apply, convert_to_tensor, either, integers
-from .arrays import all_axes
+from .arrays import all_axes, expand_dims, stop_gradient
+from .backward import Gradients, Rule, blocks, call, is_known, masked, same_attrs, shape_of
 from .define import define, named, on_indices
 from .math import cast, divide_towards_zero
 from .static import axis_in
 
 __all__ = [
-    "argmax", "argmin", "cumsum", "linspace", "norm", "range", "reduce_all", "reduce_any", "reduce_max",
-    "reduce_mean", "reduce_min", "reduce_prod", "reduce_sum",
+    "arg_max", "arg_min", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum", "lin_space", "linspace", "norm",
+    "range", "reduce_all", "reduce_any", "reduce_logsumexp", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod",
+    "reduce_sum",
 ]  # fmt: skip
 
 
@@ -35,26 +38,66 @@ def _reduced_shape(inputs: Sequence[Tensor], attrs: Attrs) -> Shape:
     return tuple(1 if axis in gone else size for axis, size in enumerate(shape) if keep or axis not in gone)
 
 
-def _mean(x: Any, axis: tuple[int, ...], keepdims: bool) -> Any:
-    count = np.prod([x.shape[index] for index in axis], dtype=np.int64)
+def _mean(x: Any, axis: tuple[int, ...], keepdims: Any) -> Any:
     if x.dtype.kind in "iu":
-        total = x.sum(axis, keepdims=keepdims, dtype=np.int64)
-        return divide_towards_zero(total, np.maximum(count, 1)).astype(x.dtype)
-    total = x.sum(axis, keepdims=keepdims, dtype=np.promote_types(x.dtype, np.float32))
-    return (total / int(count)).astype(x.dtype)
+        total = np.add.reduce(x, axis, np.int64, keepdims=keepdims)
+        return divide_towards_zero(total, np.int64(max(x.size // (total.size or 1), 1))).astype(x.dtype)
+    total = np.add.reduce(x, axis, np.float32 if x.itemsize == 2 else x.dtype, keepdims=keepdims)
+    mean = total / (x.size // (total.size or 1))
+    return mean.astype(x.dtype) if x.itemsize == 2 else mean
 
 
 def _limits(x: Any) -> tuple[Any, Any]:
     return (-np.inf, np.inf) if x.dtype.kind == "f" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
 
 
-def _reduction(name: str, op_type: str, reduce: Callable[..., Any], kinds: str, doc: str) -> Callable[..., Tensor]:
+def _with_kept_axes(op: Operation, reduced: Tensor) -> Tensor:
+    """Something of the output's shape, made to broadcast against the input."""
+    x, axes = op.inputs
+    if op.attrs.get("keep_dims") or op.outputs[0].static_shape == ():
+        return reduced
+    if (known := static.constant_value(axes)) is not None and x.static_shape is not None:
+        return functools.reduce(expand_dims, sorted({axis_in(axis, len(x.shape)) for axis in np.ravel(known)}), reduced)
+    rank = call("Rank", x)
+    is_gone = reduce_any(math.equal(call("Reshape", cast(axes, dtypes.int32) % rank, [-1, 1]), range(rank)), 0)
+    return call("Reshape", reduced, call("SelectV2", is_gone, 1, call("Shape", x)))
+
+
+def _sum_gradient(op: Operation, grad: Tensor) -> Gradients:
+    return [call("BroadcastTo", _with_kept_axes(op, grad), shape_of(op.inputs[0]))]
+
+
+def _mean_gradient(op: Operation, grad: Tensor) -> Gradients:
+    x, y = op.inputs[0], op.outputs[0]
+    if is_known(x, y):
+        return _sum_gradient(op, grad / ((x.shape.num_elements() or 1) // (y.shape.num_elements() or 1)))
+    count = call("Size", x) if y.static_shape == () else call("Size", x) // math.maximum(call("Size", y), 1)
+    with op.graph.control_dependencies([y]):
+        return _sum_gradient(op, grad / cast(count, grad.dtype))
+
+
+def _extreme_gradient(op: Operation, grad: Tensor) -> Gradients:
+    chosen = cast(math.equal(op.inputs[0], _with_kept_axes(op, op.outputs[0])), grad.dtype)
+    return [chosen / reduce_sum(chosen, op.inputs[1], keepdims=True) * _with_kept_axes(op, grad)]
+
+
+def _product_gradient(op: Operation, grad: Tensor) -> Gradients:
+    x, axes = op.inputs
+    is_zero = cast(math.equal(x, 0), x.dtype)
+    others = reduce_prod(x + is_zero, axes, keepdims=True) / (x + is_zero)
+    return [masked(math.equal(reduce_sum(is_zero, axes, keepdims=True), is_zero), others) * _with_kept_axes(op, grad)]
+
+
+def _reduction(
+    name: str, op_type: str, reduce: Callable[..., Any], kinds: str, doc: str, gradient: Rule | None = None
+) -> Callable[..., Tensor]:
     def kernel(x: Any, axes: Any, keep_dims: bool) -> Any:
-        return reduce(x, tuple([axis_in(axis, x.ndim) for axis in axes.ravel().tolist()]), keep_dims)
+        listed = axes.tolist()
+        return reduce(x, tuple(listed) if axes.ndim else (listed,), keep_dims) if listed != [] else x
 
     element = "bool" if kinds == "b" else "T"
     signature = f"input:{element} reduction_indices:Tidx -> {element}"
-    fields = forwards_if_size_stays()
+    fields = {"gradient": gradient, **forwards_if_size_stays()}
     define(op_type, signature, kernel, _reduced_shape, kinds, attrs={"keep_dims": False}, fails=on_indices, **fields)
 
     def build(
@@ -79,19 +122,39 @@ def _reduction(name: str, op_type: str, reduce: Callable[..., Any], kinds: str, 
     return named(build, name, f"{doc} along `axis`, or of all elements.")
 
 
-reduce_sum = _reduction(
-    "reduce_sum", "Sum", lambda x, axis, keep: np.add.reduce(x, axis, x.dtype, keepdims=keep), NUMBER, "The sum"
+reduce_sum: Callable[..., Tensor] = _reduction(
+    "reduce_sum",
+    "Sum",
+    lambda x, axis, keep: np.add.reduce(x, axis, x.dtype, keepdims=keep),
+    NUMBER,
+    "The sum",
+    gradient=_sum_gradient,
 )
-reduce_prod = _reduction(
-    "reduce_prod", "Prod", lambda x, axis, keep: x.prod(axis, x.dtype, keepdims=keep), NUMBER, "The product"
+reduce_prod: Callable[..., Tensor] = _reduction(
+    "reduce_prod",
+    "Prod",
+    lambda x, axis, keep: x.prod(axis, x.dtype, keepdims=keep),
+    NUMBER,
+    "The product",
+    gradient=_product_gradient,
 )
-reduce_mean = _reduction("reduce_mean", "Mean", _mean, NUMBER, "The mean")
+reduce_mean = _reduction("reduce_mean", "Mean", _mean, NUMBER, "The mean", gradient=_mean_gradient)
 
 reduce_max = _reduction(
-    "reduce_max", "Max", lambda x, axis, keep: x.max(axis, keepdims=keep, initial=_limits(x)[0]), REAL, "The largest"
+    "reduce_max",
+    "Max",
+    lambda x, axis, keep: x.max(axis, keepdims=keep, initial=_limits(x)[0]),
+    REAL,
+    "The largest",
+    gradient=_extreme_gradient,
 )
 reduce_min = _reduction(
-    "reduce_min", "Min", lambda x, axis, keep: x.min(axis, keepdims=keep, initial=_limits(x)[1]), REAL, "The smallest"
+    "reduce_min",
+    "Min",
+    lambda x, axis, keep: x.min(axis, keepdims=keep, initial=_limits(x)[1]),
+    REAL,
+    "The smallest",
+    gradient=_extreme_gradient,
 )
 reduce_all = _reduction("reduce_all", "All", lambda x, axis, keep: x.all(axis, keepdims=keep), "b", "The logical and")
 reduce_any = _reduction("reduce_any", "Any", lambda x, axis, keep: x.any(axis, keepdims=keep), "b", "The logical or")
@@ -139,28 +202,80 @@ argmax, argmin = (
 )
 
 
-def _cumsum(x: Any, axis: Any, exclusive: bool, reverse: bool) -> Any:
-    along = np.moveaxis(x, static.axis_in(axis, x.ndim), 0)[:: -1 if reverse else 1]
-    sums = along.cumsum(0, x.dtype)
-    if exclusive:
-        sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
-    return np.moveaxis(sums[:: -1 if reverse else 1], 0, int(axis))
+def _running(combine: np.ufunc) -> Callable[..., Any]:
+    def kernel(x: Any, axis: Any, exclusive: bool, reverse: bool) -> Any:
+        along = np.moveaxis(x, static.axis_in(axis, x.ndim), 0)[:: -1 if reverse else 1]
+        totals = combine.accumulate(along, 0, x.dtype)
+        if exclusive:
+            totals = np.concatenate([np.full_like(totals[:1], combine.identity), totals[:-1]])
+        return np.moveaxis(totals[:: -1 if reverse else 1], 0, int(axis))
+
+    return kernel
 
 
-define(
-    "Cumsum",
-    "x:T axis:Tidx -> T",
-    _cumsum,
-    static.same,
-    NUMBER,
-    attrs={"exclusive": False, "reverse": False},
-    fails=on_indices,
-)
+def _sums_from_the_end(op: Operation, grad: Tensor) -> Tensor:
+    return cumsum(grad, op.inputs[1], op.get_attr("exclusive"), not op.get_attr("reverse"))
+
+
+def _cumprod_gradient(op: Operation, grad: Tensor) -> Gradients:
+    return [_sums_from_the_end(op, grad * call("Cumprod", *op.inputs, **same_attrs(op))) / op.inputs[0]]
+
+
+for _type, _combine, _rule in (
+    ("Cumsum", np.add, lambda op, grad: [_sums_from_the_end(op, grad)]),
+    ("Cumprod", np.multiply, _cumprod_gradient),
+):
+    _ways = {"exclusive": False, "reverse": False}
+    define(
+        _type,
+        "x:T axis:Tidx -> T",
+        _running(_combine),
+        static.same,
+        NUMBER,
+        attrs=_ways,
+        fails=on_indices,
+        gradient=_rule,
+    )
 
 
 def cumsum(x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None) -> Tensor:
     """Running sums along `axis`."""
     return apply("Cumsum", [x, axis], name, exclusive=exclusive, reverse=reverse)
+
+
+def cumprod(x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None) -> Tensor:
+    """Running products along `axis`."""
+    return apply("Cumprod", [x, axis], name, exclusive=exclusive, reverse=reverse)
+
+
+def reduce_logsumexp(
+    input_tensor: Any,
+    axis: Any = None,
+    keepdims: bool | None = None,
+    name: str | None = None,
+    reduction_indices: Any = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
+    """log(sum(exp(x))) along `axis`, without overflow."""
+    axis, keep = either("axis", axis, "reduction_indices", reduction_indices), keepdims or keep_dims
+    with name_scope(name, "ReduceLogSumExp", [input_tensor]):
+        largest = reduce_max(input_tensor, axis, keepdims=True)
+        shift = stop_gradient(masked(math.is_finite(largest), largest))
+        return math.log(reduce_sum(math.exp(input_tensor - shift), axis, keep)) + reduce_sum(shift, axis, keep)
+
+
+def count_nonzero(
+    input_tensor: Any,
+    axis: Any = None,
+    keepdims: bool | None = None,
+    dtype: Any = dtypes.int64,
+    name: str | None = None,
+    reduction_indices: Any = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
+    """How many elements along `axis` are not zero."""
+    ones = cast(cast(input_tensor, dtypes.bool_), dtype)
+    return reduce_sum(ones, axis, keepdims, name or "count_nonzero", reduction_indices, keep_dims)
 
 
 def _range_size(start: Any, limit: Any, delta: Any) -> int:
@@ -178,7 +293,7 @@ def _range_shape(inputs: Sequence[Tensor], attrs: Attrs) -> Shape:
     return (None if any(value is None for value in known) else _range_size(*known),)
 
 
-define("Range", "start:Tidx limit:Tidx delta:Tidx -> Tidx", _range, _range_shape)
+define("Range", "start:Tidx limit:Tidx delta:Tidx -> Tidx", _range, _range_shape, gradient=blocks)
 
 
 def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None, name: str | None = "range") -> Tensor:
@@ -204,9 +319,13 @@ define(
     lambda inputs, _: static.shape_from(inputs[2]),
     FLOAT,
     fails=lambda op, position: position == 2,
+    gradient=blocks,
 )
 
 
 def linspace(start: Any, stop: Any, num: Any, name: str | None = None) -> Tensor:
     """`num` evenly spaced numbers from `start` to `stop`."""
     return apply("LinSpace", [start, stop, num], name)
+
+
+arg_max, arg_min, lin_space = argmax, argmin, linspace

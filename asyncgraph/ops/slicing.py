@@ -16,8 +16,9 @@ from ..graph.shapes import Shape
 from . import static
 from .aliasing import forwards_if_size_stays, stays_a_copy
 from .apply import apply, apply_op, convert_to_tensor, first_operand, integers
-from .arrays import ones_like
+from .backward import Gradients, as_type, call, rows_gradient, same_attrs, shape_of
 from .define import define, never, on_indices
+from .filling import ones_like
 from .static import axis_in, constant_value
 
 __all__ = ["gather", "slice", "split", "strided_slice", "unstack"]
@@ -85,6 +86,23 @@ def _strided_shape(inputs: Sequence[Tensor], attrs: Attrs) -> Shape:
     return tuple(sizes)
 
 
+def _spread(shape: Any, begin: Any, end: Any, strides: Any, part: Any, **masks: int) -> Any:
+    whole = np.zeros(shape.tolist(), part.dtype)
+    whole[strided_index(begin.tolist(), end.tolist(), strides.tolist(), masks)] = part
+    return whole
+
+
+define(
+    "StridedSliceGrad",
+    "shape:Index begin:Index end:Index strides:Index dy:T -> T",
+    _spread,
+    static.given_first,
+    attrs=MASKS,
+    fails=lambda op, position: position < 4,
+    gradient=lambda op, grad: [*[None] * 4, call("StridedSlice", grad, *op.inputs[1:4], **same_attrs(op))],
+)
+
+
 define(
     "StridedSlice",
     "input:T begin:Index end:Index strides:Index -> T",
@@ -94,6 +112,15 @@ define(
     fails=on_indices,
     known_value=static.sliced_element,
     **forwards_if_size_stays(lambda arguments, _: bool(np.all(arguments[3] == 1)), _has_unit_steps),
+    gradient=lambda op, grad: [
+        call(
+            "StridedSliceGrad",
+            as_type(shape_of(op.inputs[0]), op.inputs[1].dtype),
+            *op.inputs[1:],
+            grad,
+            **same_attrs(op),
+        )
+    ],
 )
 
 
@@ -194,6 +221,13 @@ def _sliced(inputs: Sequence[Tensor], attrs: Attrs) -> Shape:
     )
 
 
+def _slice_gradient(op: Operation, grad: Tensor) -> Gradients:
+    before = as_type(op.inputs[1], dtypes.int32)
+    return [
+        call("Pad", grad, call("Pack", [before, shape_of(op.inputs[0]) - shape_of(op.outputs[0]) - before], axis=1))
+    ]
+
+
 define(
     "Slice",
     "input:T begin:Index size:Index -> T",
@@ -201,6 +235,7 @@ define(
     _sliced,
     fails=on_indices,
     **forwards_if_size_stays(takes_rows=bool),
+    gradient=_slice_gradient,
 )
 
 
@@ -232,6 +267,16 @@ def _gathered(inputs: Sequence[Tensor], attrs: Attrs) -> Shape:
     return shape[:place] + indices[attrs.get("batch_dims", 0) :] + shape[place + 1 :]
 
 
+def _gather_gradient(op: Operation, grad: Tensor) -> Gradients:
+    params, indices = op.inputs[:2]
+    axis, sizes = constant_value(op.inputs[2]) if len(op.inputs) > 2 else 0, shape_of(params)
+    if axis is not None and axis == 0:
+        return [rows_gradient(grad, indices, sizes)]
+    count = call("Size", params)
+    sources = call("GatherV2", call("Reshape", call("Range", 0, count, 1), sizes), *op.inputs[1:])
+    return [call("Reshape", call("UnsortedSegmentSum", grad, sources, count), sizes)]
+
+
 define(
     "GatherV2",
     "params:Tparams indices:Tindices axis:Taxis -> Tparams",
@@ -239,16 +284,24 @@ define(
     _gathered,
     attrs={"batch_dims": 0},
     fails=on_indices,
+    gradient=_gather_gradient,
 )
 
-define("Gather", "params:Tparams indices:Tindices -> Tparams", take_along, _gathered, fails=on_indices)
+define(
+    "Gather",
+    "params:Tparams indices:Tindices -> Tparams",
+    take_along,
+    _gathered,
+    fails=on_indices,
+    gradient=_gather_gradient,
+)
 
 
 def gather(
     params: Any, indices: Any, validate_indices: Any = None, name: str | None = None, axis: Any = None
 ) -> Tensor:
     """The slices of `params` at `indices`, along `axis`."""
-    if hasattr(params, "sparse_read") and isinstance(axis or 0, int) and not axis:
+    if hasattr(params, "handle") and isinstance(axis or 0, int) and not axis:
         return params.sparse_read(indices, name)  # type: ignore[no-any-return]
     return apply("GatherV2", [params, integers(indices), 0 if axis is None else axis], name)
 
@@ -288,6 +341,7 @@ define(
     attrs={"num_split": 1},
     fails=lambda op, position: position == 0,
     **forwards_if_size_stays(stays_a_copy, bool, position=1),
+    gradient=lambda op, *grads: [None, call("ConcatV2", grads, op.inputs[0])],
 )
 
 
@@ -303,6 +357,7 @@ define(
     _split_shapes,
     fails=on_indices,
     **forwards_if_size_stays(stays_a_copy, bool),
+    gradient=lambda op, *grads: [call("ConcatV2", grads, op.inputs[2])],
 )
 
 
@@ -341,6 +396,7 @@ define(
     attrs={"num": 1, "axis": 0},
     fails=never,
     **forwards_if_size_stays(stays_a_copy, bool),
+    gradient=lambda op, *grads: [call("Pack", grads, axis=op.attrs.get("axis", 0))],
 )
 
 

@@ -10,6 +10,8 @@ from ..graph.records import REAL
 from . import static
 from .define import define, never
 
+_BUCKETS = 30
+
 
 def _new_summary() -> Any:
     from tensorboard.compat.proto.summary_pb2 import Summary
@@ -43,3 +45,29 @@ def _merge_summary(*parts: Any) -> Any:
 
 
 define("MergeSummary", "inputs:string*N -> string", _merge_summary, static.scalar, logs_from=0, fails=never)
+
+
+def _histogram_summary(tag: Any, values: Any) -> Any:
+    flat = np.ravel(values).astype(np.float64)
+    if not np.isfinite(flat).all():
+        raise ValueError(f"Nan or Inf in the histogram {tag[()].decode()}")
+    summary = _new_summary()
+    histogram = summary.value.add(tag=tag[()]).histo
+    histogram.num, histogram.sum, histogram.sum_squares = flat.size, flat.sum(), flat @ flat
+    if flat.size:
+        histogram.min, histogram.max = flat.min(), flat.max()
+        counts, edges = np.histogram(flat, _BUCKETS if np.ptp(flat) > 1e-9 * abs(flat[0]) else 1)
+        histogram.bucket.extend(counts.tolist())
+        histogram.bucket_limit.extend(edges[1:].tolist())
+    return summary.SerializeToString()
+
+
+define(
+    "HistogramSummary",
+    "tag:string values:T -> string",
+    _histogram_summary,
+    static.scalar,
+    REAL,
+    logs_from=0,
+    fails=never,
+)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import OutOfRangeError
 from ..graph import shapes
 from ..graph.dtypes import DType
 from ..graph.equality import exact_key
@@ -20,7 +21,7 @@ from .cells import Cell
 from .define import WRITES, bind, define, named
 from .slicing import MASKS, VariableSlice, check_indices, strided_index
 
-__all__ = ["assign", "assign_add", "assign_sub", "scatter_add", "scatter_sub", "scatter_update"]
+__all__ = ["assign", "assign_add", "assign_sub", "count_up_to", "scatter_add", "scatter_sub", "scatter_update"]
 
 # An update is worked out from the old contents, then stored: for each variable, (where or None for all, values).
 Patch = tuple[Any, Any]
@@ -229,3 +230,23 @@ define(
     attrs=MASKS,
     **RESOURCE_UPDATE,
 )
+
+
+def _count_up(cell: Cell, limit: int) -> Any:
+    with cell.lock:
+        before = cell.current().value
+        if before >= limit:
+            raise OutOfRangeError.because(f"{cell.name} has reached its limit of {limit}.")
+        cell.assign(before + 1)
+    return before
+
+
+for _type, _variable in (("CountUpTo", "ref:&T"), ("ResourceCountUpTo", "resource:resource")):
+    define(_type, f"{_variable} -> T", _count_up, static.scalar, "i", attrs={"limit": 0}, **RESOURCE_UPDATE)
+
+
+def count_up_to(ref: Any, limit: int, name: str | None = None) -> Tensor:
+    """Adds 1 to a variable and gives its old value; at `limit` it raises OutOfRangeError."""
+    if hasattr(ref, "handle"):
+        return apply("ResourceCountUpTo", [ref.handle], name, limit=limit, T=ref.dtype)
+    return apply("CountUpTo", [ref], name, limit=limit)

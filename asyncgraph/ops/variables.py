@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ from ..graph.records import Attrs, Kind, Role
 from ..graph.shapes import Shape, TensorShape
 from ..graph.walk import reachable
 from . import arrays, static, updates
-from .apply import apply, apply_op, convert_to_tensor
+from .apply import apply, apply_op, constant, convert_to_tensor, integers
+from .backward import Gradients, IndexedSlices, handle_maker, passes, rows_gradient
 from .branches import cond
 from .cells import Cell, new_cell
 from .define import define, never, on_indices
@@ -45,7 +46,12 @@ def _declared_by_handle(inputs: Sequence[Tensor], attrs: Attrs) -> Shape:
     return shapes.as_shape(maker.attrs.get("shape")) if maker.type == "VarHandleOp" else None
 
 
-define("ReadVariableOp", "resource:resource -> dtype", Cell.snapshot, _declared_by_handle, fails=never)
+define("ReadVariableOp", "resource:resource -> dtype", Cell.snapshot, _declared_by_handle, fails=never, gradient=passes)
+
+
+def _gather_gradient(op: Operation, grad: Tensor) -> Gradients:
+    return [rows_gradient(grad, op.inputs[1], constant(integers(handle_maker(op.inputs[0]).attrs["shape"])))]
+
 
 define(
     "ResourceGather",
@@ -54,6 +60,7 @@ define(
     static.unknown,
     attrs={"batch_dims": 0},
     fails=on_indices,
+    gradient=_gather_gradient,
 )
 
 _GUARDS = frozenset(["Switch", "RefSwitch", "Merge", "RefMerge", "Exit", "IsVariableInitialized", "VarIsInitializedOp"])
@@ -66,12 +73,16 @@ def _result(written: Any, read_value: bool) -> Any:
 class Variable(Operand):
     """State that lasts between runs: one buffer written in place, or with `use_resource`, snapshots."""
 
+    _is_resource_by_default = False
+
     def __new__(cls, *arguments: Any, **options: Any) -> Variable:
         if cls is not Variable:
             return super().__new__(cls)
         use_resource = options.get("use_resource")
         if use_resource is None:
             use_resource = getattr(get_default_graph().blocks.variable_scope, "use_resource", None)
+        if use_resource is None:
+            use_resource = Variable._is_resource_by_default
         return super().__new__(ResourceVariable if use_resource else Variable)
 
     def __init__(
@@ -82,18 +93,25 @@ class Variable(Operand):
         validate_shape: bool = True,
         caching_device: Any = None,
         name: str | None = None,
-        *,
+        variable_def: None = None,
         dtype: Any = None,
         expected_shape: Any = None,
+        import_scope: None = None,
+        constraint: Callable[[Any], Any] | None = None,
         use_resource: bool | None = None,
+        synchronization: Any = None,
+        aggregation: Any = None,
         shape: Any = None,
     ) -> None:
         if initial_value is None:
             raise ValueError("initial_value must be specified.")
         graph = graph_of([initial_value])
-        self.trainable = trainable is None or trainable
+        self.trainable = trainable is None or bool(trainable)
+        self.constraint = constraint
+        self._is_cached = caching_device is not None
         with graph.as_default(), graph.control_dependencies(None), name_scope(name, "Variable") as scope:
-            if callable(initial_value):
+            first = graph.version
+            if is_made_here := callable(initial_value):
                 with name_scope("Initializer"):
                     initial_value = initial_value()
             self.initial_value = convert_to_tensor(initial_value, dtype, "initial_value")
@@ -106,6 +124,9 @@ class Variable(Operand):
                     f"The initial value needs a known shape, not {declared}; or pass validate_shape=False."
                 )
             self._create(scope, declared, validate_shape)
+            if is_made_here:
+                own = reachable([self.initial_value.op], lambda op: [t.op for t in op.inputs if t.op.id >= first])
+                graph.colocated.update(dict.fromkeys([self.op, *(op for op in own if op.id >= first)], self.op))
         names = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
         graph.add_to_collections(names + [GraphKeys.TRAINABLE_VARIABLES] * self.trainable, self)
 
@@ -117,6 +138,7 @@ class Variable(Operand):
         self.initializer = apply_op("Assign", [self._state, start], validate_shape=validate_shape, use_locking=True)
         self._snapshot = arrays.identity(self._state, "read")
         self.graph.variable_reads[self._snapshot] = self
+        self.graph.colocated[self._snapshot.op] = self.op
 
     def _safe_initial_value(self) -> Tensor:
         """The initial value, rebuilt so that the variables it reads need not be initialized first."""
@@ -150,6 +172,8 @@ class Variable(Operand):
     def name(self) -> str:
         """The name of its tensor, such as `weights:0`."""
         return self._state.name
+
+    device = ""
 
     def as_tensor(self) -> Tensor:
         return self._snapshot
@@ -207,6 +231,18 @@ class Variable(Operand):
         """An op that subtracts `delta`."""
         return _result(updates.assign_sub(self, delta, use_locking, name), read_value)
 
+    def scatter_add(self, sparse_delta: IndexedSlices, use_locking: bool = False, name: str | None = None) -> Any:
+        """An op that adds to some rows."""
+        return updates.scatter_add(self, sparse_delta.indices, sparse_delta.values, use_locking, name)
+
+    def scatter_sub(self, sparse_delta: IndexedSlices, use_locking: bool = False, name: str | None = None) -> Any:
+        """An op that subtracts from some rows."""
+        return updates.scatter_sub(self, sparse_delta.indices, sparse_delta.values, use_locking, name)
+
+    def count_up_to(self, limit: int) -> Tensor:
+        """An op that adds 1 and gives the old value; at `limit` it raises OutOfRangeError."""
+        return updates.count_up_to(self, limit)
+
     def assign_slice(self, bounds: Sequence[Tensor], value: Any, name: str, masks: Mapping[str, Any]) -> Any:
         return self.write("StridedSliceAssign", [*bounds, value], name, **masks)
 
@@ -222,7 +258,7 @@ _RESOURCE_TYPES = {
 
 
 class ResourceVariable(Variable):
-    """Every use adds a read, which gives a snapshot. Updates are atomic."""
+    """Every use adds a read, which gives a snapshot; with a `caching_device` all uses share one. Updates are atomic."""
 
     def _create(self, scope: str, shape: TensorShape, validate_shape: bool) -> None:
         self.dtype = self.initial_value.dtype.base_dtype
@@ -230,13 +266,16 @@ class ResourceVariable(Variable):
         self._state = apply("VarHandleOp", [], scope, dtype=self.dtype, shape=shape, shared_name=scope[:-1])
         self.initializer = apply_op("AssignVariableOp", [self._state, self._safe_initial_value()], "Assign")
         with name_scope("Read"):
-            self._snapshot = self.as_tensor()
+            self._snapshot = self._new_read()
 
     @property
     def handle(self) -> Tensor:
         return self._state
 
     def as_tensor(self) -> Tensor:
+        return self._snapshot if self._is_cached else self._new_read()
+
+    def _new_read(self) -> Tensor:
         read = self._read()
         read.graph.variable_reads[read] = self
         return read
@@ -251,7 +290,7 @@ class ResourceVariable(Variable):
 
     def read_value(self) -> Tensor:
         with name_scope("Read", values=[self._state]):
-            return arrays.identity(self.as_tensor())
+            return arrays.identity(self._new_read())
 
     def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
         rows = apply("ResourceGather", [self._state, indices], name or "Gather", dtype=self.dtype)
@@ -290,6 +329,8 @@ class _AfterWrite(ResourceVariable):
 
     def as_tensor(self) -> Tensor:
         return self._read()
+
+    _new_read = as_tensor
 
     def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
         with self.graph.control_dependencies([self._write]):

@@ -7,22 +7,27 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..graph import dtypes
-from ..graph.defaults import get_collection
+from ..graph.defaults import get_collection, name_scope
 from ..graph.graph import GraphKeys
 from ..graph.ops import Operation, Tensor
 from ..graph.shapes import TensorShape
-from ..ops import arrays, randomness
+from ..ops import filling, randomness
 from ..ops.apply import constant
+from ..ops.arrays import matrix_transpose, reshape
+from ..ops.choosing import boolean_mask
 from ..ops.control import group
+from ..ops.joining import stack
+from ..ops.linear_algebra import matrix_diag_part, qr
+from ..ops.math import sign
 from ..ops.variables import Variable
 
 __all__ = [
     "all_variables", "constant_initializer", "global_variables", "global_variables_initializer",
     "glorot_normal_initializer", "glorot_uniform_initializer", "initialize_all_variables",
-    "initialize_variables", "local_variables", "local_variables_initializer", "ones_initializer",
-    "random_normal_initializer", "random_uniform_initializer", "trainable_variables",
-    "truncated_normal_initializer", "variables_initializer", "variance_scaling_initializer",
-    "zeros_initializer",
+    "initialize_local_variables", "initialize_variables", "local_variables", "local_variables_initializer",
+    "moving_average_variables", "ones_initializer", "orthogonal_initializer", "random_normal_initializer",
+    "random_uniform_initializer", "report_uninitialized_variables", "trainable_variables",
+    "truncated_normal_initializer", "variables_initializer", "variance_scaling_initializer", "zeros_initializer",
 ]  # fmt: skip
 
 _TRUNCATED_STDDEV = 0.87962566103423978  # of a standard normal cut off at two deviations
@@ -45,14 +50,14 @@ class zeros_initializer(Initializer):
     """Starts a variable at zero."""
 
     def _make(self, shape: list[Any], dtype: Any) -> Tensor:
-        return arrays.zeros(shape, dtype)
+        return filling.zeros(shape, dtype)
 
 
 class ones_initializer(Initializer):
     """Starts a variable at one."""
 
     def _make(self, shape: list[Any], dtype: Any) -> Tensor:
-        return arrays.ones(shape, dtype)
+        return filling.ones(shape, dtype)
 
 
 class constant_initializer(Initializer):
@@ -144,6 +149,35 @@ class glorot_normal_initializer(variance_scaling_initializer):
         super().__init__(1.0, "fan_avg", "truncated_normal", seed, dtype)
 
 
+class orthogonal_initializer(Initializer):
+    """Starts a variable as a random orthogonal matrix, times `gain`."""
+
+    def __init__(self, gain: float = 1.0, seed: int | None = None, dtype: Any = dtypes.float32) -> None:
+        super().__init__(dtype)
+        self.gain, self.seed = gain, seed
+
+    def _make(self, shape: list[Any], dtype: Any) -> Tensor:
+        rows, columns = math.prod(shape[:-1]), shape[-1]
+        q, r = qr(randomness.random_normal(sorted((rows, columns), reverse=True), dtype=dtype, seed=self.seed))
+        q = q * sign(matrix_diag_part(r))
+        return self.gain * reshape(matrix_transpose(q) if rows < columns else q, shape)
+
+
+def report_uninitialized_variables(
+    var_list: Sequence[Variable] | None = None, name: str = "report_uninitialized_variables"
+) -> Tensor:
+    """The names of the variables that have no value yet."""
+    listed = global_variables() + local_variables() if var_list is None else var_list
+    with name_scope(name):
+        names = constant([variable.op.name for variable in listed], dtypes.string)
+        return boolean_mask(names, ~stack([variable.is_initialized() for variable in listed])) if listed else names
+
+
+def moving_average_variables(scope: str | None = None) -> list[Variable]:
+    """The variables of which an ExponentialMovingAverage is kept."""
+    return get_collection(GraphKeys.MOVING_AVERAGE_VARIABLES, scope)
+
+
 def global_variables(scope: str | None = None) -> list[Variable]:
     """The default graph's variables, local ones aside."""
     return get_collection(GraphKeys.GLOBAL_VARIABLES, scope)
@@ -175,5 +209,6 @@ def local_variables_initializer() -> Operation:
 
 
 all_variables = global_variables
+initialize_local_variables = local_variables_initializer
 initialize_variables = variables_initializer
 initialize_all_variables = global_variables_initializer

@@ -1,11 +1,17 @@
 """`tf.math`."""
 
-from ..ops import math, matrices, reductions
+from ..ops import math, matrices, reductions, segments
+from ..ops.clipping import clip_by_value
 from ..ops.math import *
+from ..ops.math import div_no_nan as divide_no_nan
 from ..ops.matrices import *
+from ..ops.nn import in_top_k, log_softmax, softmax, softplus, top_k
+from ..ops.normalizing import l2_normalize
 from ..ops.reductions import *
+from ..ops.segments import *
 
-__all__ = []
+__all__ = ["clip_by_value", "divide_no_nan", "in_top_k", "l2_normalize", "log_softmax", "softmax", "softplus", "top_k"]
 __all__ += math.__all__
 __all__ += matrices.__all__
 __all__ += reductions.__all__
+__all__ += segments.__all__

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .variable_scopes import get_variable_scope
+from ..ops.variables import Variable
 
 __all__ = [
     "disable_control_flow_v2", "disable_eager_execution", "disable_resource_variables", "disable_v2_behavior",
@@ -24,13 +24,13 @@ def executing_eagerly() -> bool:
 
 
 def enable_resource_variables() -> None:
-    """Make resource variables the default in the default graph."""
-    get_variable_scope().set_use_resource(True)
+    """Make resource variables the default, for the whole process."""
+    Variable._is_resource_by_default = True
 
 
 def disable_resource_variables() -> None:
-    """Make ref variables the default in the default graph, as they are at first."""
-    get_variable_scope().set_use_resource(False)
+    """Make ref variables the default, as they are at first."""
+    Variable._is_resource_by_default = False
 
 
 def disable_control_flow_v2() -> None:

@@ -15,8 +15,8 @@ def missing_name(namespace: str, name: str, known: Iterable[str]) -> AttributeEr
     return AttributeError(
         f"asyncgraph has no {namespace}.{name}. "
         + (f"Did you mean {nearest[0]}? " if nearest else "")
-        + "It covers part of TensorFlow 1; to run a script on real TensorFlow, "
-        "pass --tensorflow to asyncgraph run, check or sweep."
+        + "It covers part of TensorFlow 1, without Keras, estimators and tf.data. To run a script on real TensorFlow, "
+        "pass --tensorflow or --python PATH to the command."
     )
 
 

@@ -1,7 +1,24 @@
 """`tf.nn`."""
 
-from ..ops import nn
-from ..ops.nn import *
+from typing import TYPE_CHECKING
 
-__all__ = []
+from ..ops import convolutions, entropies, nn, normalizing
+from ..ops.convolutions import *
+from ..ops.entropies import *
+from ..ops.nn import *
+from ..ops.normalizing import *
+from . import rnn
+from .namespace import namespace
+from .rnn import *
+
+if TYPE_CHECKING:
+    from . import rnn_cell as rnn_cell
+else:
+    rnn_cell = namespace("rnn_cell")
+
+__all__ = ["rnn_cell"]
+__all__ += convolutions.__all__
+__all__ += entropies.__all__
 __all__ += nn.__all__
+__all__ += normalizing.__all__
+__all__ += rnn.__all__

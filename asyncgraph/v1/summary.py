@@ -1,4 +1,4 @@
-"""`tf.summary`: scalars and graphs for TensorBoard."""
+"""`tf.summary`: scalars, histograms and graphs for TensorBoard."""
 
 from __future__ import annotations
 
@@ -16,17 +16,27 @@ from ..graph.graph import Graph, GraphKeys
 from ..graph.ops import Tensor
 from ..ops.apply import apply
 
-__all__ = ["FileWriter", "merge", "merge_all", "scalar"]
+__all__ = ["FileWriter", "histogram", "merge", "merge_all", "scalar"]
 
 _writer_numbers = itertools.count()
 
 
-def scalar(name: str, tensor: Any, collections: Sequence[str] | None = None) -> Tensor:
-    """A summary of one number."""
-    with name_scope(re.sub(r"[^-/\w.]", "_", name, flags=re.ASCII).lstrip("/_-") or "scalar", values=[tensor]) as scope:
-        summary = apply("ScalarSummary", [scope.rstrip("/"), tensor], scope)
+def _summary(op_type: str, name: str, tensor: Any, collections: Sequence[str] | None, family: str | None) -> Tensor:
+    cleaned = re.sub(r"[^-/\w.]", "_", f"{family}/{name}" if family else name, flags=re.ASCII).lstrip("/_-")
+    with name_scope(cleaned or "scalar", values=[tensor]) as scope:
+        summary = apply(op_type, [(f"{family}/" if family else "") + scope.rstrip("/"), tensor], scope)
     summary.graph.add_to_collections([GraphKeys.SUMMARIES] if collections is None else collections, summary)
     return summary
+
+
+def scalar(name: str, tensor: Any, collections: Sequence[str] | None = None, family: str | None = None) -> Tensor:
+    """A summary of one number."""
+    return _summary("ScalarSummary", name, tensor, collections, family)
+
+
+def histogram(name: str, values: Any, collections: Sequence[str] | None = None, family: str | None = None) -> Tensor:
+    """A summary of how a tensor's elements are spread."""
+    return _summary("HistogramSummary", name, values, collections, family)
 
 
 def merge(inputs: Sequence[Any], collections: Sequence[str] | None = None, name: str | None = None) -> Tensor:
@@ -64,19 +74,25 @@ class FileWriter:
             self.add_graph(graph_def if graph is None else graph)
 
     def get_logdir(self) -> str:
+        """The folder that it writes in."""
         return str(self._directory)
 
     def add_graph(self, graph: Any, global_step: int | None = None) -> None:
+        """Write a graph."""
         graph_def = graph.as_graph_def(add_shapes=True) if isinstance(graph, Graph) else graph
         self._write(graph_def=graph_def.SerializeToString(), step=global_step)
 
     def add_summary(self, summary: Any, global_step: int | None = None) -> None:
+        """Write what a run of a summary returned."""
         from tensorboard.compat.proto.summary_pb2 import Summary
 
         if isinstance(summary, Tensor):
             raise TypeError("add_summary takes what session.run(summary) returned, not the tensor.")
         message = Summary.FromString(summary) if isinstance(summary, bytes) else summary
         self._write(summary=message, step=None if global_step is None else int(global_step))
+
+    def add_run_metadata(self, run_metadata: Any, tag: str, global_step: int | None = None) -> None:
+        """Accepted and ignored: a run leaves its metadata empty."""
 
     def _write(self, **fields: Any) -> None:
         from tensorboard.compat.proto.event_pb2 import Event

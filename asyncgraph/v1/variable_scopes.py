@@ -7,7 +7,8 @@ import copy
 import dataclasses
 import enum
 import functools
-from collections.abc import Iterator, Sequence
+import inspect
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..graph import dtypes
@@ -38,20 +39,40 @@ class VariableScope:
     dtype: Any = dtypes.float32
     use_resource: bool | None = None
     original_name_scope: str = ""
+    caching_device: Any = None
+    custom_getter: Callable[..., Any] | None = None
+    constraint: Callable[[Any], Any] | None = None
 
     def reuse_variables(self) -> None:
+        """From now on `get_variable` returns the variables that exist."""
         self.reuse = True
 
     def set_use_resource(self, use_resource: bool) -> None:
+        """Say which kind of variable is made from now on."""
         self.use_resource = use_resource
 
+    def set_initializer(self, initializer: Any) -> None:
+        """Change the default for the variables made from now on."""
+        self.initializer = initializer
+
+    def set_regularizer(self, regularizer: Any) -> None:
+        """Change the default for the variables made from now on."""
+        self.regularizer = regularizer
+
+    def set_caching_device(self, caching_device: Any) -> None:
+        """With any device, all uses of a new resource variable share one read."""
+        self.caching_device = caching_device
+
     def get_collection(self, name: str) -> list[Any]:
+        """The items of a collection that lie in this scope."""
         return get_default_graph().get_collection(name, self.name + "/")
 
     def trainable_variables(self) -> list[Variable]:
+        """The scope's trainable variables."""
         return self.get_collection(GraphKeys.TRAINABLE_VARIABLES)
 
     def global_variables(self) -> list[Variable]:
+        """The scope's global variables."""
         return self.get_collection(GraphKeys.GLOBAL_VARIABLES)
 
     def _child(self, name: str) -> str:
@@ -74,10 +95,13 @@ def variable_scope(
     values: Sequence[Any] | None = None,
     initializer: Any = None,
     regularizer: Any = None,
-    *,
+    caching_device: Any = None,
+    partitioner: None = None,
+    custom_getter: Callable[..., Any] | None = None,
     reuse: Any = None,
     dtype: Any = None,
     use_resource: bool | None = None,
+    constraint: Callable[[Any], Any] | None = None,
     auxiliary_name_scope: bool = True,
 ) -> Iterator[VariableScope]:
     """A block that sets the name prefix and the defaults of `get_variable`."""
@@ -90,8 +114,12 @@ def variable_scope(
             last = _unused(outer, default_name, counts) if name_or_scope is None else name_or_scope
             scope = dataclasses.replace(outer, name=outer._child(last), original_name_scope="")
         given = {"initializer": initializer, "regularizer": regularizer, "dtype": dtype, "use_resource": use_resource}
+        given |= {"caching_device": caching_device, "constraint": constraint}
+        given["custom_getter"] = _chained(custom_getter, scope.custom_getter)
+        _refuse(partitioner)
         vars(scope).update({key: value for key, value in given.items() if value is not None})
         scope.reuse = reuse or scope.reuse
+        before = dict(counts) if isinstance(name_or_scope, VariableScope) else None
         counts[scope.name] = counts.get(scope.name, 0) + 1
         with graph.name_scope(last) if last and auxiliary_name_scope else contextlib.nullcontext("") as names:
             scope.original_name_scope = scope.original_name_scope or names
@@ -101,8 +129,20 @@ def variable_scope(
             finally:
                 graph.blocks.variable_scope = outer
                 # Opening this scope again must give its inner default names again, or reuse would fail.
-                for inner in [name for name in counts if name.startswith(scope.name + "/")]:
+                for inner in [name for name in counts if before is not None or name.startswith(scope.name + "/")]:
                     del counts[inner]
+                counts.update(before or {})
+
+
+def _refuse(partitioner: Any) -> None:
+    if partitioner is not None:
+        raise NotImplementedError("Variables are not partitioned here. Pass --tensorflow to run on TensorFlow.")
+
+
+def _chained(inner: Callable[..., Any] | None, outer: Callable[..., Any] | None) -> Callable[..., Any] | None:
+    if inner is None or outer is None:
+        return inner or outer
+    return lambda getter, *arguments, **options: inner(functools.partial(outer, getter), *arguments, **options)
 
 
 def _unused(outer: VariableScope, default_name: str | None, counts: dict[str, int]) -> str:
@@ -123,43 +163,74 @@ def get_variable(
     regularizer: Any = None,
     trainable: bool | None = None,
     collections: Sequence[str] | None = None,
-    *,
+    caching_device: Any = None,
+    partitioner: None = None,
     validate_shape: bool = True,
     use_resource: bool | None = None,
+    custom_getter: Callable[..., Any] | None = None,
+    constraint: Callable[[Any], Any] | None = None,
 ) -> Variable:
     """Make the variable of this name in the open scope, or under reuse, return it."""
-    graph, scope = get_default_graph(), get_variable_scope()
-    full_name = scope._child(name)
-    if full_name in graph.shared_variables:
-        return _reused(graph.shared_variables[full_name], scope, shape, dtype)
-    if scope.reuse is True:
+    _refuse(partitioner)
+    scope = get_variable_scope()
+    given = {
+        "initializer": initializer,
+        "regularizer": regularizer,
+        "caching_device": caching_device,
+        "constraint": constraint,
+    }
+    options = {key: getattr(scope, key) if value is None else value for key, value in given.items()}
+    options |= {
+        "shape": shape,
+        "dtype": dtype,
+        "trainable": trainable,
+        "collections": collections,
+        "reuse": scope.reuse,
+    }
+    options |= {"validate_shape": validate_shape, "use_resource": use_resource, "name": scope._child(name)}
+    custom = custom_getter or scope.custom_getter
+    return _get(**options) if custom is None else custom(getter=_get, **options)
+
+
+def _get(
+    name: str,
+    shape: Any = None,
+    dtype: Any = None,
+    initializer: Any = None,
+    regularizer: Any = None,
+    reuse: Any = None,
+    **options: Any,
+) -> Variable:
+    graph = get_default_graph()
+    if name in graph.shared_variables:
+        return _reused(graph.shared_variables[name], reuse, shape, dtype)
+    if reuse is True:
         raise ValueError(
-            f"Variable {full_name} does not exist, or was not created with get_variable(). "
+            f"Variable {name} does not exist, or was not created with get_variable(). "
             "Did you mean to set reuse=AUTO_REUSE?"
         )
-    initializer = scope.initializer if initializer is None else initializer
     if initializer is None or callable(initializer):
-        dtype = dtypes.as_dtype(dtype or scope.dtype).base_dtype
+        dtype = dtypes.as_dtype(dtype or get_variable_scope().dtype).base_dtype
         initializer = initializer or (glorot_uniform_initializer if dtype.is_floating else zeros_initializer)
         initializer = initializer() if isinstance(initializer, type) else initializer
-        if not TensorShape(shape).is_fully_defined():
-            raise ValueError(f"The shape of a new variable ({full_name}) must be fully defined, not {shape}.")
-        initializer = functools.partial(initializer, TensorShape(shape).as_list(), dtype=dtype)
+        if TensorShape(shape).is_fully_defined():
+            initializer = functools.partial(initializer, TensorShape(shape).as_list(), dtype=dtype)
+        elif shape is not None or inspect.signature(initializer).parameters:
+            raise ValueError(f"The shape of a new variable ({name}) must be fully defined, not {shape}.")
     elif shape is not None:
         raise ValueError("If the initializer is a constant, do not specify shape.")
     with graph.name_scope(None):
-        options: dict[str, Any] = {"name": full_name, "dtype": dtype, "use_resource": use_resource}
-        variable = Variable(initializer, trainable, collections, validate_shape, **options)
-    graph.shared_variables[full_name] = variable
-    regularizer = regularizer or scope.regularizer
-    if regularizer is not None and (loss := regularizer(variable)) is not None:
-        graph.add_to_collection(GraphKeys.REGULARIZATION_LOSSES, loss)
+        variable = graph.shared_variables[name] = Variable(initializer, name=name, dtype=dtype, **options)
+    if regularizer is not None:
+        with graph.control_dependencies(None):
+            if (loss := regularizer(variable)) is not None:
+                graph.add_to_collection(GraphKeys.REGULARIZATION_LOSSES, loss)
     return variable
 
 
-def _reused(variable: Variable, scope: VariableScope, shape: Any, dtype: Any) -> Variable:
+def _reused(variable: Variable, reuse: Any, shape: Any, dtype: Any) -> Variable:
     name = variable.op.name
-    if not scope.reuse:
+    if not reuse:
         raise ValueError(
             f"Variable {name} already exists, made at {variable.op.site}. "
             "Did you mean to set reuse=True or reuse=AUTO_REUSE?"

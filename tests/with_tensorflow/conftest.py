@@ -5,7 +5,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def tf():
-    os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
+    os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0", "TF_USE_LEGACY_KERAS": "1"}
     module = pytest.importorskip("tensorflow").compat.v1
     module.disable_v2_behavior()
     return module
