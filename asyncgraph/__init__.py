@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .check.races import RaceReport as RaceReport
     from .check.races import find_races as find_races
     from .graph.messages import GraphDef as GraphDef
+    from .interop.dask import dask_get as dask_get
     from .interop.importing import import_graph_def as import_graph_def
     from .search.exploration import Exploration as Exploration
     from .search.exploration import Outcome as Outcome

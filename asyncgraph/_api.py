@@ -66,6 +66,7 @@ _ON_DEMAND = {
     "RaceReport": ".check.races",
     "find_races": ".check.races",
     "import_graph_def": ".interop.importing",
+    "dask_get": ".interop.dask",
     "GraphDef": ".graph.messages",
     **dict.fromkeys(["FixedLengthRecordReader", "TextLineReader", "WholeFileReader"], ".v1.readers"),
 }

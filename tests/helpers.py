@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import signal
 import subprocess
 import sys
 import textwrap
@@ -82,3 +83,12 @@ def run_case(fetches, feeds, schedule=None, **options):
         return json.dumps({"error": type(error).__name__})
     state = {variable.op.name: session.run(variable) for variable in ag.global_variables()}
     return json.dumps({"values": plain(values), "variables": plain(state)}, sort_keys=True)
+
+
+def interruptible(command, **options):
+    """A process that hears Ctrl-C, even if the tests run in a shell's background, where it is ignored."""
+
+    def hear():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    return subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True, preexec_fn=hear, **options)

@@ -9,7 +9,7 @@ import sys
 import time
 
 import pytest
-from helpers import cli, write_script
+from helpers import interruptible, cli, write_script
 
 RACE = """
 import os, sys, time
@@ -85,7 +85,7 @@ def test_a_seed_that_does_not_repeat_is_called_out(tmp_path):
 def sweep_in_background(tmp_path, *options):
     script = write_script(tmp_path, RACE + "time.sleep(0.05)")
     command = [sys.executable, "-m", "asyncgraph", "sweep", script, "--json", "--workdir", tmp_path / "seeds", *options]
-    return script, subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    return script, interruptible(command)
 
 
 def wait_for_some_seeds(tmp_path, process):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..graph.ops import Operation, Tensor
 from ..graph.records import Kind, Move, Role, Route, Take
 from ..graph.walk import reachable
 from ..ops.cells import state_name
+from ..ops.recalling import loop_gone_back_through
 from ..program.accesses import AHEAD, PYTHON, Access, Resource, role_of
 from ..program.conflicts import Conflicts
 from ..program.flow import Flow, Frame, Node
@@ -173,11 +175,20 @@ class Hazards:
         accesses = precedence.accesses
         writes = int("".join("01"[access.writes] for access in reversed(accesses)) or "0", 2)
         pairs, paired = [], 0
+
+        @functools.cache
+        def unordered_in(loops: tuple[Frame, ...]) -> list[int]:
+            supposing = Precedence(self.flow, self.by_node, self.conflicts.conditions, order, extra, serial, loops)
+            return [standing.unordered for standing in supposing.standings()]
+
+        def is_harmless(bit: int, other: int) -> bool:
+            ordering = (loops for loops in self._loops_in_step if not unordered_in(loops)[bit] >> other & 1)
+            return self._is_unused_if_late(accesses[bit], accesses[other], extra, ordering)
+
         for standing in precedence.standings():
             for loop, mask in ((None, standing.unordered), *standing.across):
                 if mask and loop is None and self.flow.frames:
-                    own = accesses[standing.bit]
-                    mask ^= sum(1 << bit for bit in bits(mask) if self._is_unused_if_late(own, accesses[bit], extra))
+                    mask ^= sum(1 << bit for bit in bits(mask) if is_harmless(standing.bit, bit))
                 if mask:
                     nearest = {mask.bit_length() - 1, (mask & writes).bit_length() - 1} - {-1}
                     for bit in sorted(nearest.union(bits(mask & ~paired))):
@@ -186,8 +197,33 @@ class Hazards:
                     paired |= mask
         return [pair for pair in pairs if pair.severity > NOWHERE]
 
-    def _is_unused_if_late(self, first: Access, second: Access, extra: Mapping[Node, Sequence[Node]] | None) -> bool:
-        """A read for a loop can outlast the loop's results. If so, and they precede the write, nothing uses it."""
+    @functools.cached_property
+    def _loops_in_step(self) -> dict[tuple[Frame, ...], set[Node]]:
+        """Each outermost loop with those of its gradients, which run as often, and the steps of their bodies."""
+        tests = {node.operation: node for node in self.flow.nodes if node.operation.record.ends_loop}
+        families: dict[Node, list[Node]] = {}
+        for op, node in tests.items():
+            if len(node.frame.loops) == 1 and (forward := loop_gone_back_through(op)) in tests:
+                families.setdefault(tests[forward], [tests[forward]]).append(node)
+        conditions, found = self.conflicts.conditions, {}
+        for family in families.values():
+            switches = [node for node in self.flow.nodes if node.route is Route.SWITCH and node.inputs[1] in family]
+            going_on = {conditions.predicate(node, 1, 1) for node in switches}
+            bodies = {node for node in self.flow.nodes if not going_on.isdisjoint(conditions.of(node))}
+            found[tuple(node.frame for node in family)] = bodies
+        return found
+
+    def _is_unused_if_late(
+        self,
+        first: Access,
+        second: Access,
+        extra: Mapping[Node, Sequence[Node]] | None,
+        ordering: Iterable[tuple[Frame, ...]],
+    ) -> bool:
+        """A read for a loop can outlast the loop's results. If so, and they precede the write, nothing uses it.
+
+        `ordering` has the loops whose bodies, if they run at all, order the two.
+        """
         read, write = (second, first) if first.writes else (first, second)
         if read.writes or read.position < 0 or read.node not in self._for_loops or write.node.frame.loops:
             return False
@@ -200,8 +236,14 @@ class Hazards:
                 *(extra or {}).get(node, ()),
             )
 
-        before = {node for node in reachable(awaited(write.node), awaited) if not self.flow.output_frame(node).loops}
-        return self._reach.is_felt_only_through(read.node, read.position, before)
+        @functools.cache
+        def before() -> set[Node]:
+            return {node for node in reachable(awaited(write.node), awaited) if not self.flow.output_frame(node).loops}
+
+        return any(
+            read.node in bodies or self._reach.is_felt_only_through(read.node, read.position, before() | bodies)
+            for bodies in itertools.chain(map(self._loops_in_step.__getitem__, ordering), [set[Node]()])
+        )
 
     def dataset_pairs(self) -> Iterator[Pair]:
         """Races of a dataset's functions, with each other or ahead of the run. No control edge can order them."""

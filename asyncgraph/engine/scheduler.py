@@ -207,7 +207,9 @@ class Scheduler:
         loop = asyncio._get_running_loop()
         asyncio._set_running_loop(None)
         try:
-            if picks:
+            if picks and state == AWAY:  # a pick waits for outside work to settle, and so would wait for itself
+                _thread.start_new_thread(self._hand_on, (None,))
+            elif picks:
                 self._hand_on(me)
             if state == PARKED:
                 me.gate.acquire()

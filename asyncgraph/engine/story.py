@@ -65,8 +65,8 @@ def own_frames(frames: Iterable[FrameType]) -> list[FrameType]:
 
 
 def primitive_awaited(frames: list[FrameType]) -> Any:
-    """The lock, queue or event that the user's own line awaits, if it does."""
-    own = own_frames(frames)
+    """The lock, queue or event that the user's own line, or else an op itself, awaits."""
+    own = own_frames(frames) or [frame for frame in frames if frame.f_code.co_name in ("_work", "_converted")]
     for frame in frames[frames.index(own[-1]) + 1 :] if own else ():
         if not frame.f_globals.get("__name__", "").startswith(("asyncio", "anyio", "trio", "asyncgraph.cli")):
             break

@@ -52,9 +52,11 @@ _sites: dict[tuple[Any, ...], tuple[Site, list[CodeType]]] = {}
 
 
 def creation_site() -> Site:
-    """The innermost line outside asyncgraph, and the user's lines that called it."""
+    """The innermost line outside asyncgraph and Dask's `compute`, and the user's lines that called it."""
     frame: Any = sys._getframe(2)
-    while frame.f_code.co_filename.startswith(PACKAGE_DIRECTORY) and frame.f_back is not None:
+    while frame.f_back is not None and (
+        frame.f_code.co_filename.startswith(PACKAGE_DIRECTORY) or frame.f_globals.get("__name__") == "dask.base"
+    ):
         frame = frame.f_back
     frames: list[FrameType] = []
     key: tuple[int, ...] = ()

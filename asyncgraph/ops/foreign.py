@@ -146,7 +146,7 @@ DATASET = Record(rest=Role.ALIAS)  # for any op that makes one
 
 # TensorArrays and stacks.
 describe("TensorArray Stack", _V3, creates=Kind.LOCAL)
-describe("TensorArrayGrad TensorArrayGradWithShape", _V3, roles=(Role.REF,))
+describe("TensorArrayGrad TensorArrayGradWithShape", _V3, roles=(Role.REF,), fails=never)
 describe("TensorArrayWrite", _V3, roles=(Role.WRITE, Role.READ, Role.PUT), fails=on_indices)
 describe("StackPush", _V2, roles=(Role.WRITE, Role.PUT), takes=Take.ALIAS, fails=never)
 describe(

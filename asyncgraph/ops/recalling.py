@@ -15,6 +15,8 @@ from .filling import zeros
 from .lists import get_item, reserve
 from .loops import Loop
 
+_LAST_COUNT = {"Greater": 0, "GreaterEqual": 1}  # how a gradient's loop tests its count
+
 
 class BackwardLoop(Loop):
     forward: Loop
@@ -63,3 +65,28 @@ class BackwardLoop(Loop):
             recalled = switch(recalled, branch.predicate)[branch.side]
         recalled.static_shape = tensor.static_shape
         return recalled
+
+
+def loop_gone_back_through(go_on: Operation) -> Operation | None:
+    """Given the LoopCond of a gradient's loop, ours or TensorFlow's, that of the loop which it runs as often as."""
+    test = go_on.inputs[0].op
+    if test.type not in _LAST_COUNT or _invariant_value(test.inputs[1]) != _LAST_COUNT[test.type]:
+        return None
+    chain = [test]
+    for op_type in ("Merge", "Enter", "Exit", "Switch", "Merge"):
+        sources = chain[-1].inputs if chain[-1].type == "Merge" else chain[-1].inputs[:1]
+        chain += [tensor.op for tensor in sources if tensor.op.type == op_type][:1]
+        if chain[-1].type != op_type:
+            return None
+    switch_op, counter = chain[-2:]
+    start, back = sorted(counter.inputs, key=lambda tensor: tensor.op.type == "NextIteration")
+    step = back.op.inputs[0].op
+    if step.type not in ("Add", "AddV2") or (_invariant_value(start), _invariant_value(step.inputs[1])) != (0, 1):
+        return None
+    so_far = step.inputs[0].op
+    return switch_op.inputs[1].op if switch_op in (so_far, *(tensor.op for tensor in so_far.inputs)) else None
+
+
+def _invariant_value(tensor: Tensor) -> Any:
+    op = tensor.op.inputs[0].op if tensor.op.type == "Enter" else tensor.op
+    return op.attrs["value"].tolist() if op.record.is_constant and op.attrs.get("value") is not None else None

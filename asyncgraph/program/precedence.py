@@ -40,7 +40,10 @@ def bits(mask: int) -> Iterator[int]:
 
 
 class Precedence:
-    """`extra` adds control edges, by target; `serial` names loops to treat as `parallel_iterations=1`."""
+    """`extra` adds control edges, by target; `serial` names loops to treat as `parallel_iterations=1`.
+
+    The bodies of the loops in `entered` are taken to run at least once.
+    """
 
     def __init__(
         self,
@@ -50,7 +53,9 @@ class Precedence:
         order: Sequence[Node] | None = None,
         extra: Mapping[Node, Sequence[Node]] | None = None,
         serial: Collection[Frame] = (),
+        entered: Collection[Frame] = (),
     ) -> None:
+        self._entered = entered
         self._conditions = conditions
         self._order = order or flow.nodes
         self._extra = extra or {}
@@ -171,6 +176,8 @@ class Precedence:
             for source in (*sources, *extra[node]) if node in extra else sources:
                 more = leaving(source)
                 state = state | more if state and more and more is not state else state or more
+            if node.route is Route.EXIT and node.frame in self._entered:
+                state |= self._from_the_body(node, carried)
             states[node.index] = state
             if node.route is Route.NEXT:
                 carried[node] = state
@@ -187,6 +194,13 @@ class Precedence:
             return -1
         shift = len(merge.frame.loops) * self._width
         return state & ((1 << shift) - 1) | (state & state >> shift & self._plane) << shift
+
+    def _from_the_body(self, exit: Node, carried: Mapping[Node, int]) -> int:
+        """What precedes the value that came round last, from outside the loop."""
+        outside = (1 << len(exit.frame.loops) * self._width) - 1 & ~self._group(exit.frame)
+        back = [source for merge in exit.inputs[0].inputs[:1] for source in merge.inputs if source in carried]
+        return carried[back[0]] & outside if len(back) == 1 else 0
+
 
     def _exited(self, exit: Node, state: int) -> int:
         """An access in the loop precedes what follows it only if all its instances do."""

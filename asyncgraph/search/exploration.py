@@ -15,7 +15,7 @@ from ..engine.store import Store
 from ..graph import nest
 from ..graph.display import Displayed
 from ..graph.equality import exact_key
-from ..graph.ops import Operand, Operation, Tensor
+from ..graph.ops import Operand, Operation, Tensor, unwrapped
 from ..graph.values import QueueContents, to_caller
 from ..ops.cells import contents, state_name
 from ..program.flow import Flow, Task
@@ -292,7 +292,7 @@ class Exploration(Displayed):
 
 
 def subjects_of(flow: Flow, fetch: Any) -> list[Subject]:
-    element = flow.graph.as_graph_element(getattr(fetch, "queue_ref", fetch))
+    element = flow.graph.as_graph_element(getattr(unwrapped(fetch), "queue_ref", fetch))
     subjects: list[Subject] = [flow.fetches.index(element)] if element in flow.fetches else []
     op = flow.graph.as_operation(fetch if isinstance(fetch, Operand) else element)
     if op.record.creates is not None:
