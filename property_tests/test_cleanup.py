@@ -12,9 +12,16 @@ import asyncgraph as ag
 Call = collections.namedtuple("Call", "key turns cleanup_turns fails follows is_mapped")
 turns = st.integers(0, 4)
 calls = st.builds(
-    Call, st.sampled_from(["s", "s/a", "s/b", "t"]), turns, turns, st.integers(0, 5).map(lambda n: n == 5), *[st.booleans()] * 2
+    Call,
+    st.sampled_from(["s", "s/a", "s/b", "t"]),
+    turns,
+    turns,
+    st.integers(0, 5).map(lambda n: n == 5),
+    *[st.booleans()] * 2,
 )
-requests = st.lists(st.tuples(st.lists(calls, min_size=1, max_size=4), st.none() | st.integers(0, 15)), min_size=1, max_size=3)
+requests = st.lists(
+    st.tuples(st.lists(calls, min_size=1, max_size=4), st.none() | st.integers(0, 15)), min_size=1, max_size=3
+)
 
 
 async def wait(count):

@@ -6,6 +6,8 @@ import pytest
 
 import asyncgraph as ag
 
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command that a test runs compiles the package again
+
 EXAMPLES = int(os.environ.get("EXAMPLES", 100))  # raise it for a longer hunt
 hypothesis.settings.register_profile("quick", max_examples=EXAMPLES, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
@@ -14,13 +16,15 @@ hypothesis.settings.load_profile("quick")
 def pytest_collection_modifyitems(items):
     if importlib.util.find_spec("tensorflow") is None:
         for item in items:
-            if item.get_closest_marker("tensorflow"):
+            is_elsewhere = "TENSORFLOW_PYTHON" in os.environ and "python" in getattr(item, "fixturenames", ())
+            if item.get_closest_marker("tensorflow") and not is_elsewhere:
                 item.add_marker(pytest.mark.skip(reason="needs the tensorflow extra"))
 
 
 @pytest.fixture(autouse=True)
 def new_graph():
     ag.reset_default_graph()
+    ag.disable_resource_variables()
 
 
 @pytest.fixture(params=["fifo", "lifo", "random", "pct", "adversarial"])

@@ -73,10 +73,10 @@ def _ending(machine):
     return FAILURE if machine.waiters else _summary(values, variables, queues)
 
 
-def every_outcome(session, fetches, max_states=3000):
+def every_outcome(session, fetches, feeds=None, max_states=3000):
     """For a flat list of fetches. All failures count as one outcome."""
-    request, store, ready = session._request(fetches, None), session._environment.store.copy(), []
-    machine = Machine(request.plan, store, [], ready.append, Signal(), lambda task: None, quiet=True)
+    request, store, ready = session._request(fetches, feeds), session._environment.store.copy(), []
+    machine = Machine(request.plan, store, request.feeds, ready.append, Signal(), lambda task: None, quiet=True)
     for op in request.plan.flow.last_of:
         if op.type in ("VariableV2", "VarHandleOp", "FIFOQueueV2"):
             store.state_of(op)
@@ -109,5 +109,5 @@ def every_outcome(session, fetches, max_states=3000):
             step(task)
 
     with np.errstate(all="ignore"):
-        step(ready[0])  # a source, which has no input
+        branch()
     return outcomes

@@ -1,6 +1,8 @@
 """What many tests need."""
 
+import csv
 import json
+import os
 import runpy
 import signal
 import subprocess
@@ -16,6 +18,7 @@ TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 EXAMPLES = ROOT / "docs" / "examples"
 GRAPHS = TESTS / "graphs"
+PROGRAMS = TESTS / "programs"
 POLICIES = ("fifo", "lifo", "random", "pct", "adversarial")
 
 
@@ -92,3 +95,24 @@ def interruptible(command, **options):
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     return subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True, preexec_fn=hear, **options)
+
+
+def labelled(folder):
+    """The rows of a folder of programs, each with its script's path."""
+    with open(PROGRAMS / folder / "cases.tsv", encoding="utf-8") as file:
+        return [
+            row | {"script": PROGRAMS / folder / f"{row['case']}.py"} for row in csv.DictReader(file, delimiter="\t")
+        ]
+
+
+def with_the_command():
+    """An environment in which `asyncgraph` and `pytest` are this interpreter's."""
+    return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+def apply_edits(edits):
+    """Paste the advice of a JSON report into the source."""
+    for edit in sorted(edits, key=lambda edit: -edit["first"]):
+        lines = Path(edit["file"]).read_text("utf-8").splitlines(keepends=True)
+        lines[edit["first"] - 1 : edit["last"]] = [edit["text"]]
+        Path(edit["file"]).write_text("".join(lines), "utf-8")

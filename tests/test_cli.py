@@ -67,7 +67,7 @@ def test_a_script_runs_as_main_with_its_arguments_status_and_data_seed(tmp_path)
     assert not set(results[0].stdout.splitlines()[1].split()) & set(results[2].stdout.split())
 
 
-@pytest.mark.parametrize("line", ["tf.layers.dense", "from tensorflow.python import keras", "tf.data.Dataset"])
+@pytest.mark.parametrize("line", ["tf.keras.layers", "from tensorflow.python import keras", "tf.data.Dataset"])
 def test_a_missing_name_is_explained_at_the_users_line(tmp_path, line):
     result = cli("run", write_script(tmp_path, line))
     assert result.returncode == 1

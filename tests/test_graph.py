@@ -152,7 +152,7 @@ def test_case_takes_the_first_true_predicate():
 
 
 def test_a_missing_name_points_to_real_tensorflow():
-    for lookup in (lambda: ag.layers, lambda: ag.train.AdamOptimizer, lambda: ag.nn.conv2d):
+    for lookup in (lambda: ag.keras, lambda: ag.train.Supervisor, lambda: ag.nn.ctc_loss):
         with pytest.raises(AttributeError, match="--tensorflow"):
             lookup()
 

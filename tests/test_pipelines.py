@@ -108,10 +108,11 @@ def test_the_finder_knows_keys_and_says_when_it_does_not():
     assert not ag.find_races([sell("a"), hold("stock")]).clean
     known = sell("a")
     report = str(ag.find_races([known, sell(same("b"))]))
-    print(report)
-    assert "may" in report
+    assert "possibly equal" in report
     assert "tf." not in report
-    assert ".after(" in report
+    assert "second.after(first)" in report
+    other = sell("a")
+    assert "other.after(known)" in str(ag.find_races([known, other]))
 
 
 def test_after_orders_two_calls():
@@ -136,11 +137,11 @@ def test_ops_that_meet_through_a_queue_do_not_hang(seed):
 
 
 def test_map_keeps_order_and_its_limit(policy, anyio_backend):
-    running = []
+    running = [0]
 
     @ag.delayed
     async def double(number, factor):
-        running.append(len(running) and running[-1] + 1 or 1)
+        running.append(running[-1] + 1)
         await anyio.sleep(0.001 * (number % 3))
         running.append(running[-1] - 1)
         return number * factor
@@ -256,6 +257,8 @@ def test_the_order_service_test_finds_the_oversell_and_its_replay_works(tmp_path
 def test_a_users_file_passes_mypy_and_runs():
     pytest.importorskip("mypy")
     files = [TESTS / "typed_user.py", EXAMPLES / "order_service.py"]
-    checked = subprocess.run([sys.executable, "-m", "mypy", "--strict", *files], capture_output=True, text=True, cwd=ROOT)
+    checked = subprocess.run(
+        [sys.executable, "-m", "mypy", "--strict", *files], capture_output=True, text=True, cwd=ROOT
+    )
     assert checked.returncode == 0, checked.stdout
     assert subprocess.run([sys.executable, files[0]], capture_output=True, text=True).stdout == "1 stable 2\n"

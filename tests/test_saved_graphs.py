@@ -199,6 +199,6 @@ def test_import_maps_inputs_and_lists_everything_that_is_missing():
     (out,) = ag.import_graph_def(ag.get_default_graph().as_graph_def(), {"in:0": ag.constant(4)}, ["out:0"])
     assert (out.name, ag.Session().run(out)) == ("import/out:0", 5)
     size = ag.get_default_graph().version
-    with pytest.raises(ag.errors.NotFoundError, match=r"ApplyGradientDescent, BiasAddGrad, .*TanhGrad"):
-        ag.import_graph_def(read_graph_file(GRAPHS / "made_gan.meta").meta.graph_def)
+    with pytest.raises(ag.errors.NotFoundError, match=r"StackPopV2, StackPushV2, .*TensorArrayV3"):
+        ag.import_graph_def(read_graph_file(GRAPHS / "made_recurrent.meta").meta.graph_def)
     assert ag.get_default_graph().version == size

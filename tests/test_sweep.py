@@ -4,12 +4,11 @@ import json
 import os
 import shlex
 import signal
-import subprocess
 import sys
 import time
 
 import pytest
-from helpers import interruptible, cli, write_script
+from helpers import cli, interruptible, write_script
 
 RACE = """
 import os, sys, time

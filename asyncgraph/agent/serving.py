@@ -41,7 +41,7 @@ def serve(descriptor: int) -> int:
         with socket.fromfd(descriptor, socket.AF_UNIX, socket.SOCK_STREAM) as carrier:
             descriptors = recvfds(carrier, 5)
         if not job["forks"]:
-            return _run(job, descriptors)
+            leave(_run(job, descriptors))  # Python's own shutdown would trip over the thread that awaits the end
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         if not os.fork():
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
@@ -18,7 +17,7 @@ from ..graph.ops import Operation, Tensor
 from ..graph.records import Kind, Route
 from ..graph.sites import Site
 from ..graph.walk import reachable
-from ..program.accesses import Access, Accesses
+from ..program.accesses import NOTHING, Access, Accesses
 from ..program.collector import collector_paused
 from ..program.disjoint import DisjointSets
 from ..program.flow import READ_HALF, WRITE_HALF, Flow, Frame, Node
@@ -30,7 +29,7 @@ from .reach import SEVERITIES, SUMMARY
 from .source import Edit
 from .verdicts import undeclared_ops
 
-_FLAGS = 4  # placeholders whose values are tried
+_FLAGS = 4  # predicates whose values are tried
 
 _IN_A_DATASET = (
     "No control edge reaches into a dataset, which runs its functions when it likes. Make the function use no variable "
@@ -160,23 +159,25 @@ class RaceReport(Displayed):
         self.races.sort(key=lambda race: -race._pairs[0].severity)
 
     def _try_flags(self) -> None:
-        """Note which value of a boolean placeholder a race needs, and drop one that neither value gives."""
+        """Drop a race that neither value of a predicate gives, and note which value of a placeholder one needs."""
         hazards, flow = self._hazards, self._flow
-        sources = {guard.source for node in flow.nodes for guard in hazards.conflicts.conditions.of(node)}
-        given = [
-            node.operation.outputs[0]
-            for node in sorted(sources, key=lambda node: node.index)
-            if node.route is Route.FEED or node.operation.record.is_placeholder
-        ]
-        flags = [
-            tensor for tensor in given if tensor.dtype is dtypes.bool_ and tensor not in dict(hazards.known.truths)
-        ]
-        for flag, value in itertools.product(flags[:_FLAGS], (False, True)):
-            pairs = Hazards(flow, hazards.known._replace(truths=(*hazards.known.truths, (flag, value)))).pairs()
-            left = {pair.first.resource.name for pair in pairs}
-            for race in self.races:
-                race.only_when += ((flag.op.name, not value),) * left.isdisjoint(race.resources)
-        self.races = [race for race in self.races if len(dict(race.only_when)) == len(race.only_when)]
+        ends = {guard[:2] for node in flow.nodes for guard in hazards.conflicts.conditions.of(node) if guard.port >= 0}
+        is_given = {
+            node.operation.outputs[port]: node.route is Route.FEED or node.operation.record.is_placeholder
+            for node, port in sorted(ends, key=lambda end: (end[0].index, end[1]))
+            if not flow.output_frame(node).loops and hazards.conflicts.accesses.held(node, port) is NOTHING
+        }
+        flags = [each for each in is_given if each.dtype is dtypes.bool_ and each not in dict(hazards.known.truths)]
+        for flag in sorted(flags, key=lambda each: not is_given[each])[:_FLAGS]:
+            left = {}
+            for value in (False, True):
+                pairs = Hazards(flow, hazards.known._replace(truths=(*hazards.known.truths, (flag, value)))).pairs()
+                left[value] = {pair.first.resource.name for pair in pairs}
+            for race in list(self.races):
+                values = [value for value in left if not left[value].isdisjoint(race.resources)]
+                race.only_when += ((flag.op.name, values[0]),) if len(values) == 1 and is_given[flag] else ()
+                if not values:
+                    self.races.remove(race)
 
     @property
     def assumptions(self) -> tuple[str, ...]:

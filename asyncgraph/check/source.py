@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ..agent.places import is_library
 from ..graph.graph import Graph
-from ..graph.ops import Operation
+from ..graph.ops import Operation, Transient
 from ..graph.sites import Site, chain_of
 from ..graph.walk import reachable
 
@@ -191,7 +191,7 @@ class Source:
                 earlier = reachable(
                     [last], lambda each: (*(t.op for t in each.inputs), *each.controls) if each.id > op.id else ()
                 )
-                if is_result and op in earlier:
+                if is_result and op in earlier and not _is_an_argument(last, value):
                     return statement, name
         return None
 
@@ -202,3 +202,12 @@ def _is_one_op(value: ast.expr | None) -> bool:
             "apply_gradients"
         )
     return isinstance(value, ast.BinOp | ast.UnaryOp | ast.Compare)
+
+
+def _is_an_argument(op: Operation, value: ast.expr | None) -> bool:
+    """In `result = run(call())` the name does not hold the call, though that is the last op that the line makes."""
+    if not isinstance(op, Transient) or not isinstance(value, ast.Call):
+        return False
+    inner = (node for node in ast.walk(value) if isinstance(node, ast.Call) and node is not value)
+    called = ast.unparse(value.func).rpartition(".")[2]
+    return any(inner) and called not in (op.attrs["token"], "map", "after")

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..errors import NotFoundError
+from ..errors import GraphFileError, NotFoundError
 from ..graph.defaults import get_default_graph
 from ..graph.ops import Operation, Tensor
 from ..graph.records import RECORDS, UNKNOWN, Record
@@ -45,6 +45,8 @@ def import_graph_def(
                 f"input_map gives {replacement.dtype.name} for {tensor.name}, which is {tensor.dtype.name}."
             )
     for op in source.get_operations():
+        if op.record.kernel is None:
+            raise GraphFileError(f"Op {op.name!r} is not a valid {op.type}: it lacks inputs.")
         if op.record.is_constant and op.attrs["value"] is None:
             raise NotFoundError.because(f"The constant {op.name!r} has a dtype that asyncgraph lacks.")
 

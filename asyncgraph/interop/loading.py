@@ -13,7 +13,7 @@ from ..graph.dtypes import DType
 from ..graph.graph import Graph
 from ..graph.messages import decode_attr, decode_shape
 from ..graph.ops import Operation, Tensor
-from ..graph.records import Attrs
+from ..graph.records import Attrs, Route
 from ..graph.shapes import Shape, TensorShape
 from ..ops.define import endpoints
 from ..ops.foreign import DATASET
@@ -84,6 +84,8 @@ def load_nodes(nodes: Sequence[SavedNode], wanted: Iterable[str] = (), graph: Gr
     for op in ops.values():
         if not op.record.is_known and _DATASET.fullmatch(op.type):
             op.record = DATASET
+        elif _lacks_inputs(op, saved[op.name]):  # as in a file cut down by hand; its effects are still known
+            op.record = dataclasses.replace(op.record, kernel=None, read_half=None)
     made, used = list(ops.values()), dict[str, int]()
     for node in nodes:
         for source, port in node.inputs:
@@ -114,6 +116,13 @@ def load_nodes(nodes: Sequence[SavedNode], wanted: Iterable[str] = (), graph: Gr
 def _connect(op: Operation, sources: list[tuple[Operation, int]]) -> None:
     op.inputs = tuple(source.outputs[port] for source, port in sources if port >= 0)
     op.controls = tuple(dict.fromkeys(source for source, port in sources if port < 0))
+
+
+def _lacks_inputs(op: Operation, node: SavedNode) -> bool:
+    record = op.record
+    if record.kernel is None or record.route is not Route.PLAIN or len(node.inputs) >= len(record.inputs):
+        return False
+    return 0 < len(node.inputs) < sum(not argument.is_list for argument in record.inputs)
 
 
 def _endpoints(op: Operation, node: SavedNode, used: int) -> list[tuple[DType, Shape]]:

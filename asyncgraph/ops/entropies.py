@@ -14,7 +14,7 @@ from ..graph.records import FLOAT
 from . import filling, math, reductions
 from .apply import apply, constant, convert_to_tensor, either
 from .arrays import expand_dims, reshape, stop_gradient
-from .backward import Gradients
+from .backward import Gradients, shape_of
 from .choosing import where_v2
 from .define import define, named, on_indices
 from .joining import concat
@@ -35,6 +35,9 @@ def _softmax_loss(labels: Any, logits: Any, axis: int, name: str | None, trains_
         logs = log_softmax(logits, axis)
         if isinstance(labels, Operand) and labels.dtype.base_dtype is not logs.dtype:
             labels = math.cast(labels, logs.dtype)
+        labels = convert_to_tensor(labels, logs.dtype)
+        if None not in (labels.shape.rank, logs.shape.rank) and len(labels.shape) > len(logs.shape) and axis == -1:
+            labels = reshape(labels, shape_of(logs))  # TensorFlow flattens the rows of both
         products = math.multiply(labels, logs)
         loss = math.negative(reductions.reduce_sum(products, axis), scope)
     labels, logits = products.op.inputs[0], (logs if axis == -1 else logs.op.inputs[0].op.inputs[0]).op.inputs[0]

@@ -201,7 +201,6 @@ class Precedence:
         back = [source for merge in exit.inputs[0].inputs[:1] for source in merge.inputs if source in carried]
         return carried[back[0]] & outside if len(back) == 1 else 0
 
-
     def _exited(self, exit: Node, state: int) -> int:
         """An access in the loop precedes what follows it only if all its instances do."""
         inside, shift = self._group(exit.frame), len(exit.frame.loops) * self._width

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import linecache
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from hypothesis import strategies
@@ -16,13 +16,22 @@ from ..v1.initial_values import global_variables_initializer
 
 T = TypeVar("T")
 _FILE = "<asyncgraph program>"
+_HELPERS = {
+    "done(": "def done(op):\n    with tf.control_dependencies([op]):\n        return tf.constant(0)\n",
+    "later(": """@tf.op(tf.int32, pure=True)
+async def later(value):
+    for _ in range(random.SystemRandom().randrange(4)):
+        await anyio.sleep(0)
+    return value
+""",
+}
 _MAIN = """
 
 if __name__ == "__main__":
     fetches = build()
     with tf.Session() as session:
         session.run(tf.global_variables_initializer())
-        print(session.run(fetches))
+        print(session.run(fetches, FEEDS))
 """
 
 
@@ -31,6 +40,7 @@ class Program:
     """It prints as a script that runs."""
 
     source: str
+    feeds: Mapping[str, int] = dataclasses.field(default_factory=dict, hash=False)  # for its run, by tensor name
 
     def build(self) -> list[Any]:
         """Add its ops to the default graph, and return its fetches."""
@@ -51,7 +61,7 @@ class Program:
         return self.source
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(f'Program("""\\\n{self.source}""")')
+        printer.text(f'Program("""\\\n{self.source}"""{f", {self.feeds}" * bool(self.feeds)})')
 
 
 @dataclasses.dataclass
@@ -63,6 +73,7 @@ class _Writer:
     variables: list[str] = dataclasses.field(default_factory=list)
     tensors: list[str] = dataclasses.field(default_factory=list)
     queued: int = 0
+    feeds: dict[str, int] = dataclasses.field(default_factory=dict)
 
     def choose(self, options: Sequence[T]) -> T:
         return options[self.draw(strategies.integers(0, len(options) - 1))]
@@ -90,6 +101,21 @@ class _Writer:
 
     def alias(self) -> str:
         return self.choose(["tf.identity({})", "tf.reshape({}, [])"]).format(self.operand())
+
+    def fed(self) -> str:
+        """A write of a placeholder, or of a constant that is fed another value."""
+        name = f"given{len(self.feeds)}"
+        made = self.choose(["placeholder(tf.int32, (), ", "constant(1, "])
+        self.lines.insert(0, f'{name} = tf.{made}name="{name}")')
+        self.feeds[name + ":0"] = int(self.number())
+        return self.write(name)
+
+    def awaited(self) -> str:
+        return self.choose([lambda value: value, self.write])(f"later({self.operand()})")
+
+    def fallible(self) -> str:
+        forms = ["60 // ({} - {})", "tf.gather([5, 6, 7], {} - {})", "tf.size(tf.linspace(0.0, 1.0, {} - {}))"]
+        return self.choose(forms).format(self.operand(), self.number())
 
     def branch(self) -> str:
         forms: list[Callable[[], str]] = [self.arithmetic, lambda: self.write() + " * 1"]
@@ -139,11 +165,11 @@ class _Writer:
         self.tensors.append(name)
 
     def source(self, fetches: list[str]) -> str:
-        body = "\n".join([*self.lines, f"return [{', '.join(fetches)}]"])
-        done = "def done(op):\n    with tf.control_dependencies([op]):\n        return tf.constant(0)\n\n\n" * (
-            "done(" in body
-        )
-        return f"import asyncgraph as tf\n\n\n{done}def build():\n{textwrap.indent(body, '    ')}\n{_MAIN}"
+        body = textwrap.indent("\n".join([*self.lines, f"return [{', '.join(fetches)}]"]), "    ")
+        imports = "import random\n\nimport anyio\n\n" * ("later(" in body) + "import asyncgraph as tf\n"
+        helpers = [text for call, text in _HELPERS.items() if call in body]
+        parts = "\n\n".join([imports, *helpers, f"def build():\n{body}\n"])
+        return parts + _MAIN.replace(", FEEDS", f", {self.feeds}" * bool(self.feeds))
 
 
 @strategies.composite
@@ -158,8 +184,15 @@ def programs(
     unlocked: bool = True,
     race_free: bool = False,
     max_statements: int = 4,
+    feeds: bool = False,
+    async_ops: bool = False,
+    failures: bool = False,
 ) -> Program:
-    """Programs over a few integer variables. With `race_free`, each has one outcome by construction."""
+    """Programs over a few integer variables. With `race_free`, each has one outcome by construction.
+
+    With `feeds`, run one with its `feeds`. `async_ops` take a random number of turns. `failures` adds arithmetic that
+    some values make fail.
+    """
     kinds = [""] * ref_variables + [", use_resource=True"] * resource_variables
     if not kinds or max_statements < 1:
         raise ValueError("A program needs one kind of variable and one statement at least.")
@@ -169,8 +202,9 @@ def programs(
         writer.lines.append(f"v{index} = tf.Variable({writer.number()}{writer.choose(kinds)})")
     forms = [writer.write, writer.arithmetic, writer.write, writer.alias]
     forms += [writer.cond] * conds + [writer.loop] * loops + [writer.queue_op] * 3 * queues
+    forms += [writer.fed] * 2 * feeds + [writer.awaited] * async_ops + [writer.fallible] * failures
     for _ in range(draw(strategies.integers(min(2, max_statements), max_statements))):
         writer.statement(writer.choose(forms)())
     fetches = [name for name in writer.tensors[:-1] if not writer.chance(5)] + writer.tensors[-1:]
     fetches += [name for name in writer.variables if not race_free and writer.chance(4)]
-    return Program(writer.source(fetches))
+    return Program(writer.source(fetches), writer.feeds)

@@ -27,7 +27,8 @@ Collections = Sequence[str] | None
 
 def _total(name: str, amount: Tensor) -> Metric:
     collections = [GraphKeys.LOCAL_VARIABLES, GraphKeys.METRIC_VARIABLES]
-    total = Variable(lambda: filling.zeros(amount.shape), False, collections, name=name)
+    with amount.graph.control_dependencies(None):
+        total = Variable(filling.zeros(amount.shape), False, collections, name=name)
     return total, total.assign_add(amount)
 
 
@@ -57,7 +58,8 @@ def _mean(values: Any, weights: Any) -> Metric:
     )
     total = _total("total", reduce_sum(_weighted(values, weights)))
     with values.graph.control_dependencies([values]):
-        return _combined(math.div_no_nan, total, _total("count", count))
+        counted = _total("count", count)
+    return _combined(math.div_no_nan, total, counted)
 
 
 def _listed(metric: Metric, *collections: Collections) -> Metric:

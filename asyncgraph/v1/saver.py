@@ -125,7 +125,7 @@ def _write(path: str, message: Any, as_text: bool) -> None:
     from google.protobuf import text_format
 
     with replacing(path) as file:
-        file.write(text_format.MessageToBytes(message) if as_text else message.SerializeToString())
+        file.write(text_format.MessageToString(message).encode() if as_text else message.SerializeToString())
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import importlib
 import importlib.machinery
@@ -103,14 +104,23 @@ def _below_root(name: str) -> str:
     return re.sub(r"^tensorflow(\.compat\.v1)*\.?", "", name)
 
 
+def _is_in_an_import() -> bool:
+    caller = sys._getframe(2)
+    return caller.f_code.co_code[caller.f_lasti] == dis.opmap["IMPORT_FROM"]
+
+
 class _Package(Namespace):
     def __getattr__(self, name: str) -> Any:
         path = _below_root(f"{self.__name__}.{name}")
         if path in _PATHS:
             return importlib.import_module(f"{self.__name__}.{name}")
-        if _PATHS[_below_root(self.__name__)] is _top and not name.startswith("__"):
-            return getattr(_api(), name)
-        return super().__getattr__(name)
+        try:
+            is_top = _PATHS[_below_root(self.__name__)] is _top and not name.startswith("__")
+            return getattr(_api(), name) if is_top else super().__getattr__(name)
+        except AttributeError as error:
+            if _is_in_an_import():  # which would put its own words in place of ours
+                raise ImportError(str(error)) from None
+            raise
 
 
 @functools.cache

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
-from typing import Any
+from typing import cast
 
 import aiosqlite
 
@@ -21,7 +21,7 @@ class Shop:
     def __init__(self, db: aiosqlite.Connection, *, fixed: bool) -> None:
         self.db = db
         with ag.Graph().as_default():
-            self.order: Any = ag.placeholder(ag.object, name="order")
+            self.order = cast("Order", ag.placeholder(ag.object, name="order"))  # each request feeds its own
             # The fault: each step is safe alone, but another request can come between the two.
             taken = self.reserve(self.order) if fixed else self.take(self.order, self.in_stock(self.order))
             self.placed = self.record(self.order, taken)

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -17,3 +18,9 @@ def plain_config(tf):
     config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     return config
+
+
+@pytest.fixture(scope="session")
+def python():
+    """An interpreter with TensorFlow: this one, or the one that TENSORFLOW_PYTHON names, such as one with 1.15."""
+    return os.environ.get("TENSORFLOW_PYTHON", sys.executable)

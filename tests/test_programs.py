@@ -1,0 +1,42 @@
+"""Whole programs in `programs/`: one for each fault that the product has had, and asyncio ones with hidden races.
+
+The asyncio programs were written after the public reports that `cases.tsv` names, and are model-labelled.
+"""
+
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+from helpers import PROGRAMS, cli, labelled, with_the_command
+
+CASES = labelled("awaits")
+
+
+@pytest.mark.parametrize("script", sorted((PROGRAMS / "faults").glob("*.py")), ids=lambda path: path.stem)
+def test_a_known_fault_stays_fixed(script, tmp_path):
+    result = subprocess.run(
+        [sys.executable, script], capture_output=True, text=True, cwd=tmp_path, env=with_the_command()
+    )
+    assert result.returncode == 0, result.stderr
+
+
+def failing(case, *options, seeds=50):
+    fault = [] if case["needs"] in ("order", "none") else ["--fault", case["needs"]]
+    result = cli("sweep", case["script"], "--seeds", seeds, "--json", *fault, *options)
+    assert result.returncode in (0, 1), result.stdout
+    return [group for group in json.loads(result.stdout)["groups"] if group["status"] != "exit 0"]
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case["needs"] != "none"], ids=lambda case: case["case"])
+def test_a_hidden_race_is_found_and_replays_and_its_twin_passes(case):
+    group = failing(case)[0]
+    again = subprocess.run(shlex.split(group["command"]), capture_output=True, env=with_the_command())
+    assert f"exit {again.returncode}" == group["status"]
+    assert not failing(case, "--", "--fixed", seeds=10)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case["needs"] == "none"], ids=lambda case: case["case"])
+def test_an_ordinary_program_raises_no_alarm(case):
+    assert not failing(case, seeds=6)
