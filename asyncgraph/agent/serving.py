@@ -17,7 +17,6 @@ from . import wire
 from .hosting import Ending, ScriptProcess, leave
 from .ordering import before
 from .setting_up import disable_rewrites, seed_random_ops, version_1
-from .watching import Watcher
 
 
 def serve(descriptor: int) -> int:
@@ -54,6 +53,8 @@ def serve(descriptor: int) -> int:
 
 
 def _run(job: wire.Message, descriptors: List[int]) -> int:
+    from .watching import Watcher  # it needs NumPy, which comes with TensorFlow
+
     line, lifeline = descriptors[3:]
     for place, each in enumerate(descriptors[:3]):
         os.dup2(each, place)

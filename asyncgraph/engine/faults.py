@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _PASS_SLEEPS_ON = ("asyncio.", "anyio.", "asyncgraph.engine.")
 _ON_THE_WAY = (
     "sleep",
+    "wait_for",
     "call_later",
     "call_at",
     "set_timer",
@@ -53,7 +54,8 @@ def _is_called_by_the_program() -> bool:
     frame: Any = sys._getframe(1)
     while frame.f_code.co_name in _ON_THE_WAY and frame.f_globals["__name__"].startswith(_PASS_SLEEPS_ON):
         frame = frame.f_back
-    return not frame.f_globals.get("__name__", "").startswith(("asyncio.", "anyio.", "asyncgraph."))
+    caller = frame.f_globals.get("__name__", "")  # the loop's own if the sleep was made a task
+    return caller == "asyncio.events" or not caller.startswith(("asyncio.", "anyio.", "asyncgraph."))
 
 
 class Faults:
