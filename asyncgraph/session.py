@@ -15,7 +15,6 @@ from .engine.call import Call
 from .engine.current import UNSEEN_RUNS, current_scope
 from .engine.request import Request, make_request
 from .engine.run import Environment
-from .engine.scope import Scope
 from .engine.store import Store
 from .engine.trace import Trace
 from .engine.waking import SessionRuns
@@ -27,6 +26,7 @@ from .program.schedule import parse_schedule
 from .search.budget import SEARCH_SECONDS, SEARCH_STATES, Budget
 
 if TYPE_CHECKING:
+    from .engine.scope import Scope  # it imports asyncio, which a plain run does without
     from .search.exploration import Exploration
 
 Feeds = Mapping[Any, Any] | None

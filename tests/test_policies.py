@@ -94,3 +94,14 @@ def test_a_failed_run_has_a_schedule_that_fails_again():
     with pytest.raises(ag.errors.InvalidArgumentError):
         session.run(fetches, schedule=failure.schedule)
     assert session.last_trace.schedule == failure.schedule == "ag1:Assign,floordiv:fails"
+
+
+def test_the_adversary_tries_an_order_that_shows_only_as_a_failure():
+    x = ag.Variable(1)
+    step, outcomes = ag.group(60 // x, x.assign(0)), set()
+    for seed in range(2):
+        try:
+            outcomes.add(started(policy="adversarial", seed=seed).run(step))
+        except ag.errors.InvalidArgumentError:
+            outcomes.add("failure")
+    assert outcomes == {None, "failure"}

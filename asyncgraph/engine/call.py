@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import policies
 from ..errors import ScheduleError
@@ -13,10 +13,12 @@ from ..policies.setting import Setting, Start
 from ..program.schedule import LONE_RUN, Schedule, ScopeSchedule
 from .request import Request
 from .run import Environment, Run
-from .scope import Scope
 from .straight import note_machine_run, straight_for, with_core
 from .trace import Trace
 from .waking import is_asyncio
+
+if TYPE_CHECKING:
+    from .scope import Scope
 
 _BUILT_IN = frozenset(policies.BUILT_IN.values())
 

@@ -85,6 +85,8 @@ class LoopControl:
         self.timers: dict[int, LoopTimer] = {}  # by the id of their handles
         self.sockets: dict[int, Hashable] = {}  # what each descriptor stands for, since they are used again
         self._turn: Turn | None = None
+        self._counted_in: object = None  # the scope whose count of its turns is at hand
+        self._counts: dict[str, int] = {}
         self._io: dict[int, _Socket] = {}  # on offer or delivered, by the id of their handles
         loop.__class__, loop._control = Loop, self
         if not scheduler.loops:
@@ -198,7 +200,9 @@ class LoopControl:
     def await_turn(self, me: Caller) -> None:
         scheduler, loop = self.scheduler, self.loop
         scope, clock, heap = scheduler.scope, scheduler.clock, scheduler.timers.heap
-        counts = scope.actor_of(self).counts
+        if self._counted_in is not scope:
+            self._counted_in, self._counts = scope, scope.actor_of(self).counts
+        counts = self._counts
         turns = counts["-"] = counts.get("-", 0) + 1
         is_alone = len(scheduler.callers) == 1 and not (scheduler.ready or scheduler.arrivals or scope.faults)
         if is_alone and loop._ready and not self.has_io() and (not heap or heap[0][0] > clock.now + JITTER):
@@ -227,7 +231,7 @@ class Loop(_STOCK):  # type: ignore[misc]
             control.release(control.scheduler.clock.lead())
             return
         control.await_turn(me)
-        ready, scope = self._ready, control.scheduler.scope
+        ready, scope = self._ready, me.scheduler.scope
         watch = scope.run_callback if scope.history is not None or scope.story.has_room else None
         for _ in range(len(ready)):
             handle = ready.popleft()

@@ -133,7 +133,7 @@ class Overlap:
         uses_threads: bool,
     ) -> None:
         self.unfinished: dict[Job, None] = {}
-        self.startable: list[Job] = []  # a heap of jobs that need the loop or a thread
+        self.startable: list[tuple[Position, Job]] = []  # a heap of jobs that need the loop or a thread
         self.let_through: collections.deque[Job] = collections.deque()  # by the scheduler or another run
         self.failure: Failure | None = None
         self.order: Claims[Job] = Claims()
@@ -344,7 +344,7 @@ class Overlap:
                 elif job in self.unfinished and self._may_start(job):
                     job.arguments = [resolved(value) for value in job.arguments]
                     if job.task.node.may_suspend and should_suspend(job.task, job.arguments, self._uses_threads):
-                        heapq.heappush(self.startable, job)
+                        heapq.heappush(self.startable, (job.position, job))
                     else:
                         jobs += self._complete(job, self.compute(job))
             except Exception as error:

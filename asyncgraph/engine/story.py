@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .scope import Scope
 
 STARTING = "a thread's start"
-_ROOM = 3000  # steps that are watched; a longer program keeps only its reorderings after that
+_ROOM = 1500  # steps that are watched; a longer program keeps only its reorderings after that
 _REORDERINGS = 200
 _SHOWN = 40
 _PRIMITIVES = {

@@ -41,6 +41,7 @@ from .waking import Signal
 is_enabled = True  # tests hold the machine against this path
 _MAX_RACING = 256
 _MAX_ASYNC_STEPS = 4096  # a longer run must let the caller's other tasks in
+_MAX_FEED_SIZE = 1_000_000  # elements; the machine frees a feed at its last use, and its cost no longer shows
 _RUN = 0  # the register of what kernels may know of the run; the next takes outputs that nothing uses
 _UNUSED = 1
 Instruction = tuple[Callable[..., Any], Any, Any, int]
@@ -96,7 +97,7 @@ def straight_for(plan: Plan, feeds: Sequence[Any], is_async: bool) -> Straight |
     prepared = plan.prepared
     if not prepared or not is_enabled or (is_async and len(plan.flow.nodes) > _MAX_ASYNC_STEPS):
         return None
-    if feeds and sum([feed.size for feed in feeds]) > 2 * prepared.feed_size:
+    if feeds and sum([feed.size for feed in feeds]) > min(2 * prepared.feed_size, _MAX_FEED_SIZE):
         return None
     if type(prepared) is Seen:
         with collector_paused():
@@ -254,7 +255,9 @@ class Straight:
                             failure = failure or _execute(self._blocks[mask], registers)
             if failure is None:
                 trace.ending = Ending.FINISHED
-                return [None if r is None else to_caller(contents(registers[r])) for r in self._results]
+                results = [None if place is None else contents(registers[place]) for place in self._results]
+                registers.clear()
+                return list(map(to_caller, results))
             if plan.writes and not (is_alone and runs.started == started):  # another run may have seen the writes
                 trace.ending, trace.failed = Ending.FAILED, failure[0]
                 raise blame(*failure)

@@ -94,10 +94,10 @@ class Workers:
                         job.worker.cancel()
         startable = overlap.startable
         while startable:
-            if startable[0] not in overlap.unfinished:
+            if startable[0][1] not in overlap.unfinished:
                 heapq.heappop(startable)
             elif self._runs.admit(self._signal):
-                self._start(heapq.heappop(startable))
+                self._start(heapq.heappop(startable)[1])
             else:
                 break
 

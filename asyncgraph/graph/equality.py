@@ -6,7 +6,6 @@ import collections
 import copy
 import dataclasses
 import enum
-import hashlib
 import re
 import types
 from collections.abc import Hashable
@@ -32,6 +31,8 @@ class _Keys:
         self._open: dict[int, int] = {}
 
     def of(self, value: Any) -> Hashable:
+        import hashlib
+
         if isinstance(value, np.ndarray | np.generic | float) and (array := np.asarray(value)).dtype != object:
             if array.dtype.kind in "fc":
                 array = np.where(np.isnan(array), array.dtype.type(np.nan), array if self._is_strict else array + 0)
@@ -120,6 +121,8 @@ def snapshot(value: Any) -> tuple[Any, list[str]]:
 
 def stable_digest(value: Any) -> str:
     """A digest of `exact_key` that is the same in every process."""
+    import hashlib
+
     return hashlib.blake2b(_spelled(exact_key(value)).encode(errors="replace"), digest_size=8).hexdigest()
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import _thread
 import contextlib
-import difflib
 import re
 import threading
 import weakref
@@ -267,6 +266,8 @@ class Graph(Displayed):
         return op.outputs[int(index)]
 
     def _nearest(self, name: str) -> str:
+        import difflib
+
         by_ending = [other for other in self._ops if other.lower().rpartition("/")[2] == name.lower()]
         nearest = list(dict.fromkeys(by_ending[:3] + difflib.get_close_matches(name, self._ops, 3, 0.5)))
         return f" Nearest names: {', '.join(map(repr, nearest))}." if nearest else ""

@@ -120,6 +120,7 @@ class Record:
     moved: Callable[[Any], int | None] | None = None  # how many elements `op` moves, if not one
     returns_ref: bool = False  # its output is input 0
     overwrites: bool = False  # the result does not depend on the old contents
+    sign: int = 0  # 1 if it adds its last input to the old contents, and -1 if it subtracts that
     commutes: Callable[[Any, Any], Hashable] | None = None  # from `op` and its last input if constant, a mark
     fails: Callable[[Any, int], bool] | None = None  # whether an input's value can make `op` fail; None for all
 

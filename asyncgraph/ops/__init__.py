@@ -1,11 +1,13 @@
-"""One record for each op type, by family, with its builder beside it. Importing this fills the table."""
+"""One record for each op type, by family, with its builder beside it.
+
+Importing this records the families that any graph may need. The others come with the namespace that builds them, and
+`foreign` brings in all.
+"""
 
 import importlib
 
-# `foreign` comes last: it describes the types that no family can run.
-_FAMILIES = """arrays checkpoints checks choosing control convolutions descent entropies filling functions joining
-linear_algebra lists math matrices nn normalizing queues randomness reductions segments slicing summaries texts
-updates variables foreign"""
+_FAMILIES = """arrays checks choosing control filling functions joining lists math matrices queues randomness reductions
+segments slicing updates variables"""
 
 for _family in _FAMILIES.split():
     importlib.import_module("." + _family, __name__)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import json
 import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -21,6 +20,8 @@ FORMAT, VERSION, SUFFIX = "asyncgraph checkpoint", 1, ".npz"
 
 
 def write_checkpoint(prefix: str, tensors: Mapping[str, Any]) -> None:
+    import json
+
     arrays, entries = {}, []
     for place, (name, value) in enumerate(tensors.items()):
         entries.append({"name": name, "shape": value.shape})
@@ -33,6 +34,7 @@ def write_checkpoint(prefix: str, tensors: Mapping[str, Any]) -> None:
 
 
 def read_checkpoint(prefix: str, names: Collection[str] | None = None) -> dict[str, Any]:
+    import json
     import zipfile
 
     path = prefix + SUFFIX

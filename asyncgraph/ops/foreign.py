@@ -6,6 +6,7 @@ import dataclasses
 from typing import Any
 
 from ..graph.records import RECORDS, Kind, Move, Record, Role, Take
+from . import checkpoints, descent, entropies, normalizing, summaries, texts  # noqa: F401 - a file may hold any op
 from .aliasing import forwards_if_size_stays
 from .define import ALIASES, WRITES, describe, never, on_indices
 from .updates import REF_UPDATE, RESOURCE_UPDATE

@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,8 @@ __all__ = ["decode_csv", "decode_raw", "read_file", "string_to_number"]
 
 
 def _read(name: Any) -> bytes:
+    from pathlib import Path
+
     try:
         return Path(os.fsdecode(name[()])).read_bytes()
     except OSError as error:

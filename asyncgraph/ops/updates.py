@@ -138,7 +138,7 @@ def _integer_add(op: Operation, constant: Any) -> Hashable:
     return "integer add" if isinstance(dtype, DType) and dtype.is_integer else None
 
 
-for _type, _prepare in (("AssignAdd", _whole(operator.add)), ("AssignSub", _whole(operator.sub))):
+for _type, _prepare, _sign in (("AssignAdd", _whole(operator.add), 1), ("AssignSub", _whole(operator.sub), -1)):
     define(
         _type,
         "ref:&T value:T -> &T",
@@ -147,6 +147,7 @@ for _type, _prepare in (("AssignAdd", _whole(operator.add)), ("AssignSub", _whol
         NUMBER,
         read_half=_prepare,
         commutes=_integer_add,
+        sign=_sign,
         **REF_UPDATE,
     )
     define(
@@ -155,6 +156,7 @@ for _type, _prepare in (("AssignAdd", _whole(operator.add)), ("AssignSub", _whol
         atomic(_prepare),
         static.unknown,
         commutes=_integer_add,
+        sign=_sign,
         **RESOURCE_UPDATE,
     )
 

@@ -1,4 +1,4 @@
-"""Orders of a small race that differ in which write each read sees, shared out among seeds.
+"""Orders of a small race that differ in what the run gives or leaves, shared out among seeds.
 
 Candidates come from partial order sampling (Yuan et al., 2018). It needs no values, only the conflicts.
 """
@@ -8,15 +8,14 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 
-from ..graph.records import Kind
-from ..program.accesses import Resource
 from ..program.conflicts import Conflicts
-from ..program.flow import WRITE_HALF, Node
+from ..program.flow import Node
+from ..program.histories import Histories
 from .pct import PRIORITIES
 from .setting import Dice, Setting, mix
 
 _SIZE = 32
-_PATIENCE = 40  # candidates in a row that bring nothing new
+_PATIENCE = 100  # candidates in a row that bring nothing new
 # A portfolio is drawn again now and then, so that an order it lacks is not lacking for ever.
 _SEEDS_SERVED, _RUNS_SERVED = 64, 256
 
@@ -39,12 +38,13 @@ def _draw(conflicts: Conflicts, dice: Dice) -> list[Ranks]:
     earlier = {node: before.get(node, set()) - {node} for node in nodes}
     conflicting = {node: {other for other in nodes if conflicts.conflict(node, other)} for node in nodes}
     found: dict[Hashable, Ranks] = {}
+    histories = Histories(conflicts)
     wanted, failures = min(_SIZE, math.factorial(len(nodes))), 0
     while len(found) < wanted and failures < _PATIENCE:
         priorities = {node: dice.below(PRIORITIES) for node in nodes}
         for start in (priorities, {node: PRIORITIES - priority for node, priority in priorities.items()}):
             ranks = _sample(dict(start), earlier, conflicting, dice)
-            signature = _who_sees_whom(conflicts, ranks)
+            signature = histories.outcome_of(ranks)
             failures = failures + 1 if signature in found else 0
             found.setdefault(signature, ranks)
     return list(found.values())
@@ -62,20 +62,3 @@ def _sample(priorities: Ranks, earlier: dict[Node, set[Node]], conflicting: dict
         del priorities[picked]
         ranks[picked] = len(ranks)
     return ranks
-
-
-def _who_sees_whom(conflicts: Conflicts, order: Ranks) -> Hashable:
-    """Each value is named by its history, so orders differ only if some read or final value does."""
-    history: dict[Resource, tuple[int, ...]] = {}
-    seen = set()
-    for node in order:
-        is_blind = node.part == WRITE_HALF or node.operation.record.overwrites
-        reads = {access.resource for access in conflicts.by_node[node] if not access.writes}
-        for resource, writes in sorted({(a.resource, a.writes): 0 for a in conflicts.racing[node]}):
-            past = history.get(resource, ())
-            is_variable = resource.kind in (Kind.REF_VARIABLE, Kind.RESOURCE_VARIABLE)
-            if resource in reads or not is_variable:
-                seen.add((node.index, resource, past))
-            if writes:
-                history[resource] = (node.index,) if is_blind else (*past, node.index)
-    return frozenset(seen), frozenset(history.items())

@@ -87,6 +87,7 @@ class Node(Task):
         "end",
         "first",
         "frame",
+        "function",
         "index",
         "inputs",
         "kernel",
@@ -118,6 +119,7 @@ class Node(Task):
         self.part = part
         self.route = route
         self.frame = frame
+        self.function: UserFunction | None = op.attrs.get("_function") if route is PLAIN_ROUTE else None
         self.inputs: tuple[Node, ...] = ()
         self.ports: tuple[int, ...] = ()
         self.controls: tuple[Node, ...] = ()
@@ -139,10 +141,6 @@ class Node(Task):
     @property
     def port_count(self) -> int:
         return len(self.operation.record.roles) + 1 if self.part == READ_HALF else len(self.operation.outputs) or 1
-
-    @property
-    def function(self) -> UserFunction | None:
-        return self.operation.attrs.get("_function") if self.route is PLAIN_ROUTE else None
 
     @property
     def is_mapped(self) -> bool:

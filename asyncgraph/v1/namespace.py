@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 import importlib
 from collections.abc import Iterable, Mapping
@@ -11,6 +10,8 @@ from typing import Any
 
 
 def missing_name(namespace: str, name: str, known: Iterable[str]) -> AttributeError:
+    import difflib
+
     nearest = difflib.get_close_matches(name, list(known), 1, 0.85)
     return AttributeError(
         f"asyncgraph has no {namespace}.{name}. "

@@ -10,7 +10,13 @@ from ..graph.defaults import get_default_graph, name_scope
 from ..graph.graph import Graph, GraphKeys
 from ..graph.ops import Operation, Tensor
 from ..graph.records import RECORDS, Attrs
-from ..ops import control, filling, math, updates
+from ..ops import (
+    control,
+    descent,  # noqa: F401 - it records the update ops
+    filling,
+    math,
+    updates,
+)
 from ..ops.apply import apply_op, convert_to_tensor
 from ..ops.backward import IndexedSlices
 from ..ops.choosing import unique

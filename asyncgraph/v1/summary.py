@@ -14,6 +14,7 @@ from typing import Any, Self
 from ..graph.defaults import get_collection, name_scope
 from ..graph.graph import Graph, GraphKeys
 from ..graph.ops import Tensor
+from ..ops import summaries as _summaries  # noqa: F401 - it records the summary ops
 from ..ops.apply import apply
 
 __all__ = ["FileWriter", "histogram", "merge", "merge_all", "scalar"]

@@ -5,8 +5,10 @@ Each case is built by both libraries, and our GraphDef is also run by TensorFlow
 
 import itertools
 
+import gradient_cases
 import numpy as np
 import pytest
+from training_cases import OPTIMIZERS, training_step
 
 import asyncgraph as ag
 from asyncgraph.ops.define import RECORDS
@@ -285,6 +287,12 @@ def test_every_kernel_is_compared():
                 build(ag, *(ag.placeholder(x.dtype) for x in inputs))
             except (TypeError, ValueError):
                 continue
+    for name, (function, _) in gradient_cases.CASES.items():  # test_training compares these, and their gradients
+        xs = list(map(ag.constant, gradient_cases.inputs_for(name, 0)))
+        ag.gradients(function(ag, *xs), xs)
+    for model, optimizer, use_resource in itertools.product(["mlp", "embedding"], OPTIMIZERS, [False, True]):
+        with ag.variable_scope(f"{model}_{optimizer}_{use_resource}"):
+            training_step(ag, model, optimizer, use_resource)
     imported = "Div Gather BatchMatMul PreventGradient ZerosLike OnesLike RefIdentity ControlTrigger"
     same_kernel = "Variable PlaceholderV2 RefExit RefNextIteration"
     no_twin = "PyFunc PyFuncStateless RandomShuffleQueueV2"
