@@ -1,32 +1,11 @@
-"""draw, the HTML page, notebook display and TensorBoard files."""
+"""draw, notebook display and TensorBoard files."""
 
-import importlib.util
-import shutil
 from xml.etree import ElementTree
 
-import pytest
+from drawing import NASTY, NASTY_SCRIPT, drawn, needs_graphviz
 from helpers import EXAMPLES, GRAPHS, cli, racing_assigns, started, write_script
 
 import asyncgraph as ag
-
-needs_graphviz = pytest.mark.skipif(importlib.util.find_spec("pygraphviz") is None, reason="needs the draw extra")
-NASTY = "</script><b>\"q\" 'q' \\N \\ &lt;"
-NASTY_SCRIPT = f"""
-x = tf.Variable("start")
-fetches = [tf.assign(x, {NASTY!r}), tf.assign(x, "plain")]  # </script><img src=x onerror=alert(1)>
-graph_def = tf.GraphDef()
-graph_def.node.add(name={NASTY!r}, op="NoOp")
-tf.import_graph_def(graph_def, name="")
-session = tf.Session()
-session.run(x.initializer)
-session.run([fetches, {NASTY!r}])
-"""
-
-
-def drawn(target, output, *options):
-    result = cli("draw", target, "-o", output, *options)
-    assert result.returncode == 0, result.stderr
-    return output
 
 
 def svg_text(path):
@@ -56,50 +35,6 @@ def test_a_large_graph_is_cut_down_to_its_race(tmp_path):
 @needs_graphviz
 def test_users_text_stays_text_in_a_picture(tmp_path):
     assert NASTY in "".join(svg_text(drawn(write_script(tmp_path, NASTY_SCRIPT), tmp_path / "nasty.svg")))
-
-
-@pytest.fixture
-def browse():
-    playwright, chromium = pytest.importorskip("playwright.sync_api"), shutil.which("chromium")
-    if chromium is None:
-        pytest.skip("needs chromium")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
-        page, trouble = browser.new_page(), []
-        page.on("console", lambda message: trouble.append(message.text))
-        page.on("pageerror", trouble.append)
-        page.on("request", lambda request: request.url.startswith("file:") or trouble.append(request.url))
-        yield lambda path: page.goto(path.as_uri()) and page
-        browser.close()
-    assert trouble == []
-
-
-@needs_graphviz
-def test_the_page_steps_through_two_outcomes(tmp_path, browse):
-    page = browse(drawn(EXAMPLES / "racing_assigns.py", tmp_path / "race.html"))
-    assert page.locator("#calls button").count() == 2
-    page.check("input[name=left][value='1']")
-    page.check("input[name=right][value='0']")
-    seen = []
-    for _ in range(int(page.get_attribute("#slider", "max")) + 1):
-        seen.append(tuple(page.locator("td.value").all_inner_texts()))
-        page.keyboard.press("ArrowRight")
-    assert list(dict.fromkeys(seen)) == [("42", "42"), ("14", "13"), ("13", "14")]
-    page.click("#left li.parting")
-    assert (page.inner_text("#left .pick"), page.inner_text("#right .pick")) == ("Assign_1", "Assign")
-    assert "Assign, Assign_1" in page.inner_text("#left .ready")
-    assert "second = tf.assign(x, 14)" in page.inner_text("#source")
-    page.locator("#slider").fill("0")
-    assert page.inner_text("#left td.value") == "42"
-
-
-@needs_graphviz
-def test_users_text_stays_text_in_the_page(tmp_path, browse):
-    page = browse(drawn(write_script(tmp_path, NASTY_SCRIPT), tmp_path / "nasty.html"))
-    assert page.locator("img, b").count() == 0
-    assert NASTY in page.inner_text("#left ol")
-    assert "</script><b>" in page.inner_text("#outcomes")
-    assert "# </script><img src=x onerror=alert(1)>" in page.inner_text("#findings")
 
 
 def test_notebooks_get_pictures_and_tables():

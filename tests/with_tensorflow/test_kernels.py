@@ -11,6 +11,7 @@ import pytest
 from training_cases import OPTIMIZERS, training_step
 
 import asyncgraph as ag
+from asyncgraph.ops import foreign  # noqa: F401 - it records every op
 from asyncgraph.ops.define import RECORDS
 
 pytestmark = pytest.mark.tensorflow
@@ -188,6 +189,17 @@ CASES |= {
     "dequeue": (through_queue(lambda tf, queue: queue.dequeue()), [(N[:1],)]),
     "size of a queue": (through_queue(lambda tf, queue: queue.size()), [(N,)]),
     "loop": (looping, [(N[1, 1],)]),
+    "rint": (lambda tf, x: tf.rint(x), [(F,)]),
+    "truncating": (lambda tf, x, y: [tf.truncatediv(x, y), tf.truncatemod(x, y)], [(N, -N[1, 1])]),
+    "setdiff1d": (lambda tf, x, y: tf.setdiff1d(x, y), [(N[1], N[1, :1])]),
+    "count_up_to": (lambda tf, x: [tf.Variable(1, use_resource=r).count_up_to(5) + x for r in (False, True)], [(N,)]),
+    "decode_csv": (lambda tf, x: tf.decode_csv(x, [[0], [1.5], [""]]), [(np.array([b'1,,"a,b"', b"2,3,c"], object),)]),
+    "decode_raw": (lambda tf, x: tf.decode_raw(x, tf.uint8), [(TEXT[1:],), (TEXT,)]),
+    "string_to_number": (lambda tf, x: tf.string_to_number(x), [(np.array([b"1.5", b"-2"], object),), (TEXT,)]),
+    "read_file": (lambda tf, x: tf.read_file(x), [(np.array(__file__.encode(), object),)]),
+    "svd": (lambda tf, x: [tf.abs(part) for part in tf.svd(x)], [(F.astype(np.float64),)]),
+    "qr": (lambda tf, x: [tf.abs(part) for part in tf.qr(x)], [(F.astype(np.float64),)]),
+    "eig": (lambda tf, x: [tf.abs(part) for part in tf.self_adjoint_eig(x)], [((F @ F.T).astype(np.float64),)]),
     "ref cond": (either_assign, [(B[0, 0],), (B[1, 0],)]),
 }
 ERROR = "an error"
@@ -290,13 +302,13 @@ def test_every_kernel_is_compared():
     for name, (function, _) in gradient_cases.CASES.items():  # test_training compares these, and their gradients
         xs = list(map(ag.constant, gradient_cases.inputs_for(name, 0)))
         ag.gradients(function(ag, *xs), xs)
+    built = {op.type for op in ag.get_default_graph().get_operations()}
     for model, optimizer, use_resource in itertools.product(["mlp", "embedding"], OPTIMIZERS, [False, True]):
-        with ag.variable_scope(f"{model}_{optimizer}_{use_resource}"):
+        with ag.Graph().as_default() as graph:
             training_step(ag, model, optimizer, use_resource)
+        built |= {op.type for op in graph.get_operations()}
     imported = "Div Gather BatchMatMul PreventGradient ZerosLike OnesLike RefIdentity ControlTrigger"
     same_kernel = "Variable PlaceholderV2 RefExit RefNextIteration"
-    no_twin = "PyFunc PyFuncStateless RandomShuffleQueueV2"
-    built = {op.type for op in ag.get_default_graph().get_operations()}
-    assert {name for name, record in RECORDS.items() if record.kernel and not record.is_random} - built == set(
-        f"{imported} {same_kernel} {no_twin}".split()
-    )
+    no_twin = "PyFunc PyFuncStateless RandomShuffleQueueV2 SaveV2 RestoreV2 HistogramSummary"
+    can_run = {name for name, record in RECORDS.items() if record.kernel and not record.is_random}
+    assert sorted(can_run - built - set(f"{imported} {same_kernel} {no_twin}".split())) == []

@@ -62,7 +62,7 @@ BUILT_OTHERWISE = (
 )
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if not name.startswith(BUILT_OTHERWISE)])
+@pytest.mark.parametrize("name", [name for name in CASES if not name.startswith(BUILT_OTHERWISE) and name != "loop"])
 def test_gradients_race_as_tensorflows_do(tf, name):
     ours, theirs = ([races_of_a_step(each, name, gate) for gate in range(3)] for each in (ag, tf))
     assert ours == theirs

@@ -1,0 +1,215 @@
+"""The page from `draw`, in headless Chromium, at a desktop's width and a phone's."""
+
+import json
+import shlex
+import shutil
+
+import pytest
+from drawing import NASTY, NASTY_SCRIPT, drawn, needs_graphviz
+from helpers import EXAMPLES, PROGRAMS, cli, write_script
+
+import asyncgraph as ag
+
+pytestmark = needs_graphviz
+
+TANGLE = """
+import numpy as np
+log = open("effects", "a")
+def say(value):
+    print("said", value), log.write("x"), log.flush()
+    return value
+amount = tf.placeholder(tf.float32, (), name="amount")
+row = tf.Variable(np.zeros(99, np.float32), name="row")
+spread = [tf.scatter_update(row, [50], [amount]), tf.scatter_update(row, [50], [0.5])]
+many = [tf.Variable(0, name=f"v{n}") for n in range(5)]
+pairs = [
+    [many[0].assign(1), many[0].assign(2)],
+    [many[1].assign(1), many[1].assign(2)],
+    [many[2].assign(1), many[2].assign(2)],
+    [many[3].assign(1), many[3].assign(2)],
+    [many[4].assign(1), many[4].assign(2)],
+]
+unused = many[0].assign_add(7)
+session = tf.Session()
+for fetches in (tf.global_variables_initializer(), tf.py_func(say, [1], tf.int32), spread, pairs):
+    session.run(fetches, {amount: 2.75})
+"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright, chromium = pytest.importorskip("playwright.sync_api"), shutil.which("chromium")
+    if chromium is None:
+        pytest.skip("needs chromium")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+
+
+@pytest.fixture(params=[(1280, 800), (375, 700)], ids=["desktop", "phone"])
+def browse(browser, request):
+    size = dict(zip(("width", "height"), request.param, strict=True))
+    with browser.new_context(viewport=size, permissions=["clipboard-read", "clipboard-write"]) as context:
+        page, trouble = context.new_page(), []
+        page.set_default_timeout(10_000)
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("pageerror", trouble.append)
+        page.on("request", lambda request: request.url.startswith("file:") or trouble.append(request.url))
+        yield lambda path: page.goto(path.as_uri()) and page
+        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
+    assert trouble == []
+
+
+@pytest.fixture(scope="module")
+def tangle(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tangle")
+    result = cli("draw", write_script(folder, TANGLE), "-o", "page.html", cwd=folder)
+    return folder / "page.html", result.stdout
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """A saved model of 20,000 ops, one of whose weights is clipped beside its update."""
+    folder = tmp_path_factory.mktemp("large")
+    with ag.Graph().as_default():
+        x = ag.placeholder(ag.float32, [4, 4])
+        for block in range(21):
+            with ag.variable_scope(f"block_{block}"):
+                for layer in range(20):
+                    x = ag.layers.dense(x, 4, ag.tanh, name=f"layer_{layer}")
+        train, weight = ag.train.AdamOptimizer().minimize(x), ag.trainable_variables()[400]
+        ag.group(train, weight.assign(ag.clip_by_value(weight, -1, 1), name="clip"), name="step")
+        assert ag.get_default_graph().version > 20_000
+        ag.train.export_meta_graph(str(folder / "model.meta"))
+    return drawn(folder / "model.meta", folder / "page.html", "--fetch", "step")
+
+
+def test_the_page_steps_through_two_outcomes(tmp_path, browse):
+    page = browse(drawn(EXAMPLES / "racing_assigns.py", tmp_path / "race.html"))
+    assert page.locator("#calls button").count() == 2
+    page.check("input[name=left][value='1']")
+    page.check("input[name=right][value='0']")
+    seen = []
+    for _ in range(int(page.get_attribute("#slider", "max")) + 1):
+        seen.append(tuple(page.locator("td.value").all_inner_texts()))
+        page.keyboard.press("ArrowRight")
+    assert list(dict.fromkeys(seen)) == [("42", "42"), ("14", "13"), ("13", "14")]
+    page.click("#left li.parting")
+    assert (page.inner_text("#left .pick"), page.inner_text("#right .pick")) == ("Assign_1", "Assign")
+    assert "Assign, Assign_1" in page.inner_text("#left .ready")
+    assert "second = tf.assign(x, 14)" in page.inner_text("#source")
+    page.locator("#slider").fill("0")
+    assert page.inner_text("#left td.value") == "42"
+
+
+def test_users_text_stays_text_in_the_page(tmp_path, browse):
+    page = browse(drawn(write_script(tmp_path, NASTY_SCRIPT), tmp_path / "nasty.html"))
+    assert page.locator("img, b").count() == 0
+    assert NASTY in page.inner_text("#left ol")
+    assert "</script><b>" in page.inner_text("#outcomes")
+    assert "# </script><img src=x onerror=alert(1)>" in page.inner_text("#findings")
+
+
+def test_a_script_that_crashed_does_not_look_clean(tmp_path, browse):
+    page = browse(drawn(write_script(tmp_path, "tf.Session().run(tf.constant(1))\n1 / 0"), tmp_path / "page.html"))
+    assert page.inner_text("header #word") == "undecided"
+    assert "ZeroDivisionError" in page.inner_text("header #evidence")
+
+
+def test_drawing_repeats_no_effect_and_changes_no_output(tangle):
+    assert (tangle[1], (tangle[0].parent / "effects").read_text()) == ("said 1\n", "x")
+
+
+def test_every_call_race_outcome_note_and_feed_is_shown(tangle, browse):
+    page = browse(tangle[0])
+    assert page.locator("#calls button").count() == 4
+    assert (page.inner_text("#word"), page.locator("header #summary button").count()) == ("unstable", 6)
+    assert "never" in page.inner_text("#summary")
+    page.locator("#calls button").nth(3).click()
+    assert (page.locator("#findings pre").count(), page.locator("#outcomes .copy").count()) == (5, 32)
+    page.click("#views button:text('Race 5')")
+    assert "v4" in page.text_content("#picture svg")
+    page.locator("#calls button").nth(2).click()
+    assert "amount:0 = 2.75" in page.inner_text("#asked")
+    assert "[50]: " in page.inner_text("#differences")
+    assert "a difference of 2.25 (1 of 99 elements differ)" in page.inner_text("#differences")
+
+
+def test_each_outcomes_command_can_be_copied_and_replays_it(tmp_path, browse):
+    page, outputs = browse(drawn(EXAMPLES / "racing_assigns.py", tmp_path / "race.html")), []
+    for button in page.locator("#outcomes .copy").all():
+        button.click()
+        outputs.append(cli(*shlex.split(page.evaluate("navigator.clipboard.readText()"))[1:]).stdout.splitlines()[0])
+    assert sorted(outputs) == ["13 13 13", "14 14 14"]
+
+
+def test_the_fix_arrow_is_the_advised_edge_and_lies_apart_from_the_race(tmp_path, browse):
+    page = browse(drawn(EXAMPLES / "racing_assigns.py", tmp_path / "race.html"))
+    (race,) = json.loads(cli("check", EXAMPLES / "racing_assigns.py", "--json").stdout)["races"]
+    fix, conflict = (page.locator("#picture .edge", has_text=word) for word in ("fix", "race"))
+    ends = fix.locator("path").evaluate(
+        """(path) => [0, path.getTotalLength()].map((at) => {
+          const { x, y } = path.getPointAtLength(at);
+          const far = (box) => Math.hypot(box.x + box.width / 2 - x, box.y + box.height / 2 - y);
+          return [...picture.querySelectorAll(".node")]
+            .sort((a, b) => far(a.getBBox()) - far(b.getBBox()))[0].ariaLabel;
+        })"""
+    )
+    assert [ends] == race["fix"]["edges"]
+    assert fix.locator("path").get_attribute("d") != conflict.locator("path").get_attribute("d")
+
+
+def text_height(page):
+    return min(
+        page.locator("#picture .node text").evaluate_all("all => all.map(t => t.getBoundingClientRect().height)")
+    )
+
+
+def test_a_large_model_opens_on_its_race_and_can_be_zoomed_panned_searched_and_unfolded(large, browse):
+    page = browse(large)
+    page.locator("#picture").scroll_into_view_if_needed()
+    frame, racing = page.locator("#picture").bounding_box(), page.locator("#picture .node[aria-label*=ApplyAdam]").first
+    assert text_height(page) >= 10
+    assert frame["x"] < racing.bounding_box()["x"] + racing.bounding_box()["width"]
+    assert racing.bounding_box()["x"] < frame["x"] + frame["width"]
+    before = text_height(page)
+    for _ in range(6):
+        page.click("#zoom-in")
+    assert text_height(page) > 3 * before
+    page.locator("#picture").scroll_into_view_if_needed()
+    frame, left = page.locator("#picture").bounding_box(), page.evaluate("picture.scrollLeft")
+    page.mouse.move(frame["x"] + 100, frame["y"] + 100), page.mouse.down()
+    page.mouse.move(frame["x"] + 40, frame["y"] + 100, steps=3), page.mouse.up()
+    assert page.evaluate("picture.scrollLeft") > left
+    page.click("#views button:text('All scopes')")
+    page.locator("#picture .node[aria-label='open the scope block_13/']").press("Enter")
+    assert "block_13" in page.inner_text("#caption")
+    page.fill("#search", "layer_17/tanh")
+    page.keyboard.press("Enter")
+    assert "layer_17/Tanh (Tanh)" in page.inner_text("#source")
+
+
+def test_the_keyboard_reaches_ops_and_alt_left_is_the_browsers(tmp_path, browse):
+    page = browse(drawn(EXAMPLES / "racing_assigns.py", tmp_path / "race.html"))
+    page.focus("#picture")
+    page.keyboard.press("Tab"), page.keyboard.press("Enter")
+    assert "racing_assigns.py:" in page.inner_text("#source")
+    press = """(altKey) => document.body.dispatchEvent(
+      new KeyboardEvent("keydown", { key: "ArrowLeft", altKey, bubbles: true, cancelable: true }))"""
+    assert (page.evaluate(press, True), page.evaluate(press, False)) == (True, False)
+
+
+@pytest.fixture(scope="module")
+def timeline(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("timeline")
+    source = (PROGRAMS / "awaits" / "cache_filled_stale.py").read_text().replace(")\n", ")  # <img src=x>\n")
+    (folder / "program.py").write_text(source)
+    return drawn(folder / "program.py", folder / "page.html")
+
+
+def test_a_timeline_shows_a_passing_order_beside_a_failing_one(timeline, browse):
+    page = browse(timeline)
+    assert page.locator("#timelines h2 span").all_inner_texts() == ["passes", "fails"]
+    assert page.locator("#timelines table").first.locator("th").count() > 2
+    assert page.locator("#timelines tr.parting").count() == 2
+    assert "They part at step" in page.inner_text("#parting")
+    assert (page.locator("img").count(), "<img src=x>" in page.inner_text("#timelines")) == (0, True)
