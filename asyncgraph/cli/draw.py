@@ -60,7 +60,9 @@ class _Artist(Explorer):
         """Calls from one line are one kind if they fetch what the same lines made, and have the same races."""
         found = report_on(flow, known)
         if "kind" not in flow.memo:
-            flow.memo["kind"] = tuple((op.site or op.name, op.type) for op in map(flow.graph.as_operation, flow.fetches))
+            flow.memo["kind"] = tuple(
+                (op.site or op.name, op.type) for op in map(flow.graph.as_operation, flow.fetches)
+            )
         races = tuple((race.resources, *(access.op.site for access in race.accesses)) for race in found.races)
         key = site, flow.memo["kind"], races, tuple((tensor.name, value) for tensor, value in known.truths)
         if key not in self.drawn:

@@ -162,7 +162,9 @@ class Host(Scope):
         elif isinstance(self.error, LimitError):
             evidence.doubt(str(self.error).partition("\n")[0])
         elif ending.status and not ending.was_stopped:
-            evidence.doubt(f"the script failed with {ending.error or f'status {ending.status}'}, so later calls were not seen")
+            evidence.doubt(
+                f"the script failed with {ending.error or f'status {ending.status}'}, so later calls were not seen"
+            )
         if self.thread_errors:
             evidence.doubt(
                 f"a thread failed with {type(self.thread_errors[0]).__name__}, so its later calls were not seen"
