@@ -13,8 +13,9 @@ from asyncgraph.check.races import Fix, RaceAccess
 from asyncgraph.cli.main import main
 
 FROZEN, REFERENCE = TESTS / "formats" / "public_surface.txt", ROOT / "docs" / "reference.md"
-PRIVATE_CONSTRUCTORS = """Delayed DType Exploration Fix Operation Outcome QueueBase Race RaceAccess RaceReport Task Tensor
-Trace""".split()
+PRIVATE_MEMBERS = "as_element as_tensor assign_slice write".split()
+PRIVATE_CONSTRUCTORS = """Delayed DType Exploration Fix Operation Outcome QueueBase Race RaceAccess RaceReport Task
+Tensor Trace""".split()
 WITH_MEMBERS = [
     ag.Session,
     ag.Variable,
@@ -47,7 +48,7 @@ def public_names():
     for kind in WITH_MEMBERS:
         fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
         for name in sorted({*dir(kind), *fields, *ATTRIBUTES.get(kind.__name__, "").split()}):
-            if not name.startswith("_"):
+            if not name.startswith("_") and name not in PRIVATE_MEMBERS:
                 yield f"asyncgraph.{kind.__name__}.{name}", getattr(kind, name, None)
 
 

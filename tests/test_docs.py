@@ -5,15 +5,13 @@ are run, and a `pycon` block is a doctest. In expected output, `...` stands for 
 """
 
 import doctest
-import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from helpers import EXAMPLES, GRAPHS, ROOT
+from helpers import EXAMPLES, GRAPHS, ROOT, with_the_command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
@@ -28,8 +26,7 @@ def commands(text):
 
 
 def output_of(command, directory):
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    environment |= {"PYTHONUNBUFFERED": "1"}
+    environment = with_the_command() | {"PYTHONUNBUFFERED": "1", "COLUMNS": "80"}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "timeout": 300}
     return subprocess.run(command, shell=True, cwd=directory, env=environment, **options).stdout
 
@@ -43,6 +40,8 @@ def as_parameter(page):
 def test_the_code_does_what_the_page_says(page, tmp_path, monkeypatch):
     if "$ asyncgraph draw" in page.read_text("utf-8"):
         pytest.importorskip("pygraphviz")
+    if ">>> import dask" in page.read_text("utf-8"):
+        pytest.importorskip("dask")
     for directory in (EXAMPLES, GRAPHS):
         shutil.copytree(directory, tmp_path / directory.relative_to(ROOT))
     monkeypatch.chdir(tmp_path)

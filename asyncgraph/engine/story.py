@@ -154,6 +154,9 @@ class Story:
             # A library's inner waits leave the user's line as it was, and so does a loop that comes round to it.
             actor.counts["again"] = len(frames) - frames.index(own[-1]) <= 3
             self._moved(actor, _site(own[-1]), "waits")
+        elif actor in self._places:  # a test runner's task outlives the user's function
+            self._moved(actor, None, "ends")
+            actor.label = ""
         if (
             self.events[-2:-1] and self.events[-2] is self._slowed
         ):  # it was chosen during the step, and is told after it
