@@ -29,7 +29,7 @@ def make_request(graph: Graph, fetches: Any, feed_dict: Mapping[Any, Any] | None
         return Request(plan_for(graph, elements, ()), fetches, [])
     fed = dict(sorted(_feeds(graph, feed_dict), key=lambda pair: (pair[0].op.id, pair[0].value_index)))
     for element in () if fetch_fed else elements:
-        if isinstance(element, Tensor) and element in fed and element.op.type == "Placeholder":
+        if isinstance(element, Tensor) and element in fed and element.op.record.is_placeholder:
             raise InvalidArgumentError.because(
                 f"{element.name} is both fed and fetched. Fetch identity(placeholder) instead, "
                 "or use Session(fetch_fed=True).",

@@ -17,12 +17,13 @@ import numpy as np
 from ..errors import CancelledError, DeadlineExceededError, OpError
 from ..graph.ops import Operation
 from ..policies.setting import Start
-from ..policies.waits import Actor, Wait
+from ..policies.waits import Wait
 from ..program.flow import Task
 from ..program.lanes import FREE
 from ..program.schedule import Ending
 from .current import current_caller
 from .failures import WaiterFailed, blame
+from .gates import Gate
 from .lanes import Lanes
 from .machine import Machine
 from .overlap import Failure, Job, Overlap, resolved, should_suspend
@@ -61,31 +62,6 @@ class Pause(enum.Enum):
     WAIT = enum.auto()
     GATE = enum.auto()  # the next step needs the scheduler's leave
     SUSPEND = enum.auto()  # the next step needs the event loop
-
-
-class _Gate(Wait):
-    __slots__ = ("open", "task")
-    kind = "Op"
-    may_wake_threads = True
-
-    def __init__(self, actor: Actor, key: str, task: Task, open_it: Callable[[_Gate], None]) -> None:
-        super().__init__(actor, key)
-        self.task, self.open = task, open_it
-
-    @property
-    def op(self) -> Operation:
-        return self.task.op
-
-    @property
-    def name(self) -> str:
-        return self.task.name
-
-    @property
-    def path(self) -> tuple[int, ...]:
-        return self.task.path
-
-    def take(self) -> None:
-        self.open(self)
 
 
 class Run(Signal):
@@ -321,7 +297,7 @@ class Run(Signal):
         scheduler = self._company
         assert scheduler is not None
 
-        def opening(gate: _Gate) -> None:
+        def opening(gate: Gate) -> None:
             del self._gates[gate]
             scope = scheduler.scope
             scope.story.op_runs(self._actor, task)
@@ -330,7 +306,7 @@ class Run(Signal):
             open_it()
 
         self._gates_passed += 1
-        gate = _Gate(self._actor, f"{self._trace.setting.name}-{self._gates_passed}", task, opening)
+        gate = Gate(self._actor, f"{self._trace.setting.name}-{self._gates_passed}", task, opening)
         self._gates[gate] = None
         scheduler.arrivals.append(gate)
 

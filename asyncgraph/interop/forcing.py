@@ -80,6 +80,8 @@ def force_calls(first: LiveCall, second: LiveCall, race: Race, setup: Sequence[F
     """Two threads' calls are put side by side in one run, in which they share only their state."""
     if first.is_rewired or second.is_rewired:
         return Measurement(problem="it is a partial run, or is fed from another tensor")
+    if race.kind in (Kind.QUEUE, Kind.REORDERING_QUEUE):
+        return Measurement(problem="a queue that threads share cannot be copied and restored")
     graph_def = _part_of(second.live, _needed(first.flow) | _needed(second.flow))
     copied = {op.name for op in _needed(second.flow) if (made := created_by(op)) is None or made.kind is Kind.LOCAL}
 
