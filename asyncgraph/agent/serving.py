@@ -7,10 +7,8 @@ import importlib.util
 import os
 import random
 import signal
-import socket
 import sys
 from multiprocessing.connection import Connection
-from multiprocessing.reduction import recvfds
 from typing import Any, List
 
 from . import wire
@@ -37,8 +35,7 @@ def serve(descriptor: int) -> int:
             job = wire.receive(control)
         except (EOFError, OSError):
             os._exit(0)
-        with socket.fromfd(descriptor, socket.AF_UNIX, socket.SOCK_STREAM) as carrier:
-            descriptors = recvfds(carrier, 5)
+        descriptors = wire.receive_descriptors(control, 5)
         if not job["forks"]:
             leave(_run(job, descriptors))  # Python's own shutdown would trip over the thread that awaits the end
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)

@@ -9,13 +9,11 @@ import dataclasses
 import importlib.util
 import os
 import signal
-import socket
 import subprocess
 import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from multiprocessing.reduction import sendfds
 from typing import Any, Protocol
 
 from .. import agent
@@ -142,8 +140,7 @@ class Agent:
         line, theirs = Pipe()
         watched, lifeline = os.pipe()
         wire.send(self._control, "job", directory=os.getcwd(), group=os.getpgrp(), **job)
-        with socket.fromfd(self._control.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as carrier:
-            sendfds(carrier, [0, 1, 2, theirs.fileno(), watched])
+        wire.send_descriptors(self._control, [0, 1, 2, theirs.fileno(), watched])
         theirs.close()
         os.close(watched)
         return Conversation(line, lifeline, listener, wire.imposed_seed(job["data_seed"]), self._how_it_ended)
