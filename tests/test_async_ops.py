@@ -72,15 +72,50 @@ def test_blocking_functions_overlap_on_threads():
     assert sorted(ag.Session().run([wait() for _ in range(4)])) == [0, 1, 2, 3]
 
 
-def test_only_heavy_kernels_leave_the_calling_thread(monkeypatch):
-    threads = []
+@pytest.fixture
+def threads(monkeypatch):
+    started = []
     monkeypatch.setattr(
-        threading.Thread, "start", lambda self, start=threading.Thread.start: threads.append(start(self))
+        threading.Thread, "start", lambda self, start=threading.Thread.start: started.append(start(self))
     )
+    return started
+
+
+def test_only_heavy_kernels_leave_the_calling_thread(threads):
     small, large = ag.ones([4, 4]), ag.ones([400, 400])
     ag.Session().run([small @ small, small @ small])
     assert threads == []
     assert [product[0, 0] for product in ag.Session().run([large @ large, large @ large])] == [400, 400]
+    assert threads
+
+
+def test_heavy_kernels_still_overlap_after_a_run_that_could_not_overlap_them(threads):
+    large = ag.constant([[1.0] * 400] * 400)
+    products = [large @ large, large @ large]
+    for _ in range(3):
+        ag.Session(max_concurrency=1).run(products)
+    assert threads == []
+    ag.Session().run(products)
+    assert threads
+
+
+def test_heavy_kernels_that_follow_one_another_stop_using_threads(threads):
+    large = ag.constant([[1.0] * 400] * 400)
+    fetches, session = [large @ large @ large, ag.constant(1) + 1], ag.Session(policy="fifo")
+    session.run(fetches)
+    assert threads
+    threads.clear()
+    assert session.run(fetches)[0][0, 0] == 400**2
+    assert threads == []
+
+
+async def test_a_lone_heavy_kernel_leaves_the_event_loop_also_after_blocking_runs(threads):
+    large = ag.constant([[1.0] * 400] * 400)
+    product, session = large @ large, ag.Session()
+    for _ in range(3):
+        session.run(product)
+    assert threads == []
+    await session.run_async(product)
     assert threads
 
 

@@ -13,7 +13,7 @@ from ..policies.setting import Setting, Start
 from ..program.schedule import LONE_RUN, Schedule, ScopeSchedule
 from .request import Request
 from .run import Environment, Run
-from .straight import note_machine_run, straight_for, with_core
+from .straight import Seen, note_machine_run, straight_for, with_core
 from .trace import Trace
 from .waking import is_asyncio
 
@@ -134,5 +134,5 @@ class Call:
             for replay in self._replays:
                 if replay.remaining:
                     raise replay.strayed()
-            if plan.is_static and not self._run.has_suspended:
-                note_machine_run(plan, self._feed_size)
+            if plan.is_static and not self._run.may_gain_from_threads():
+                note_machine_run(plan, Seen(self._feed_size, self._run.met_heavy_kernel))

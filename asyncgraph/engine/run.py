@@ -76,7 +76,7 @@ class Run(Signal):
     _stall_began = 0.0
     _progress_seen = _rendezvous_checked = -1
     _position = _gates_passed = 0
-    has_suspended = False
+    met_heavy_kernel = _lacked_threads = False
 
     def __init__(
         self,
@@ -215,7 +215,6 @@ class Run(Signal):
         from .workers import Workers
 
         assert self._overlap is not None
-        self.has_suspended = True
         self._workers = Workers(self._overlap, self._environment.runs, self, self._trace.setting.name or "r")
         was_done = False
 
@@ -356,10 +355,20 @@ class Run(Signal):
     def _worth_overlapping(self, task: Task) -> bool:
         if task.node.function is not None:
             return True
-        is_alone = self.machine.ready == 1 or self._environment.runs.max_concurrency == 1
-        if self._company is not None or (is_alone and not self._is_async) or self._environment.quiet:
+        if not should_suspend(task, self.machine.peek(task)):
             return False
-        return should_suspend(task, self.machine.peek(task))
+        self.met_heavy_kernel = True
+        if self.machine.ready == 1 and not self._is_async:
+            return False
+        is_serial = self._environment.runs.max_concurrency == 1 and not self._is_async
+        self._lacked_threads = is_serial or self._company is not None or self._environment.quiet
+        return not self._lacked_threads
+
+    def may_gain_from_threads(self) -> bool:
+        """Whether two kernels of this finished run were heavy at once, or it had no way to tell."""
+        if self._workers is None:
+            return self._lacked_threads or self._overlap is not None
+        return self._workers.had_several
 
     def _advance_overlapped(self, overlap: Overlap) -> Pause:
         machine, taken = self.machine, 0

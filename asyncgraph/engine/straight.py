@@ -88,34 +88,36 @@ def with_core(start: Start, plan: Plan) -> Start:
 
 
 class Seen(NamedTuple):
-    """In `Plan.prepared` after a run that needed no thread. A plan that is used again is then prepared."""
+    """In `Plan.prepared` after a run that threads could not speed up. A plan that is used again is then prepared."""
 
     feed_size: int
+    is_heavy: bool  # so an async run must keep its kernels off the event loop
 
 
 def straight_for(plan: Plan, feeds: Sequence[Any], is_async: bool) -> Straight | None:
     prepared = plan.prepared
-    if not prepared or not is_enabled or (is_async and len(plan.flow.nodes) > _MAX_ASYNC_STEPS):
+    if not prepared or not is_enabled or (is_async and (prepared.is_heavy or len(plan.flow.nodes) > _MAX_ASYNC_STEPS)):
         return None
     if feeds and sum([feed.size for feed in feeds]) > min(2 * prepared.feed_size, _MAX_FEED_SIZE):
         return None
     if type(prepared) is Seen:
         with collector_paused():
             is_small = len(racing := plan.conflicts(()).racing if plan.writes else {}) <= _MAX_RACING
-            prepared = plan.prepared = is_small and Straight(plan, list(racing), prepared.feed_size)
+            prepared = plan.prepared = is_small and Straight(plan, list(racing), prepared)
     return prepared or None
 
 
-def note_machine_run(plan: Plan, feed_size: int) -> None:
+def note_machine_run(plan: Plan, seen: Seen) -> None:
     if type(plan.prepared) is Straight:
-        plan.prepared.feed_size = max(plan.prepared.feed_size, feed_size)
+        plan.prepared.feed_size = max(plan.prepared.feed_size, seen.feed_size)
+        plan.prepared.is_heavy |= seen.is_heavy
     elif plan.prepared is not False:
-        plan.prepared = Seen(feed_size)
+        plan.prepared = seen
 
 
 class Straight:
-    def __init__(self, plan: Plan, racing: list[Node], feed_size: int) -> None:
-        self.feed_size = feed_size
+    def __init__(self, plan: Plan, racing: list[Node], seen: Seen) -> None:
+        self.feed_size, self.is_heavy = seen
         self._plan = plan
         self._bits = {node: 1 << place for place, node in enumerate(racing)}
         self._fixed_orders: dict[Start, list[Task]] = {}

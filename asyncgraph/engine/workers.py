@@ -35,6 +35,7 @@ class Workers:
     def __init__(self, overlap: Overlap, runs: SessionRuns, signal: Signal, name: str) -> None:
         self.running: dict[Job, None] = {}
         self.wakes_always = False  # or else only when nothing is left to do
+        self.had_several = False  # jobs that could run at once
         self._overlap = overlap
         self._runs = runs
         self._signal = signal
@@ -93,6 +94,7 @@ class Workers:
                     if self._loop is None or getattr(job.worker.get_coro(), "cr_suspended", True):
                         job.worker.cancel()
         startable = overlap.startable
+        self.had_several = self.had_several or len(startable) + len(self.running) > 1
         while startable:
             if startable[0][1] not in overlap.unfinished:
                 heapq.heappop(startable)
