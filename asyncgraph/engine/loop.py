@@ -233,8 +233,9 @@ class Loop(_STOCK):  # type: ignore[misc]
         control.await_turn(me)
         ready, scope = self._ready, me.scheduler.scope
         watch = scope.run_callback if scope.history is not None or scope.story.has_room else None
-        for _ in range(len(ready)):
-            handle = ready.popleft()
+        left = len(ready)
+        while left:  # most turns have one callback, for which a range costs more than it saves
+            handle, left = ready.popleft(), left - 1
             if handle._cancelled:
                 continue
             if watch is None:
@@ -244,6 +245,13 @@ class Loop(_STOCK):  # type: ignore[misc]
 
     def time(self) -> float:
         return self._control.scheduler.clock.read()
+
+    def call_soon(self, callback: Callable[..., Any], *arguments: Any, context: Any = None) -> Any:
+        """Every step of a task comes through here, so the usual case skips asyncio's two inner calls."""
+        if self._debug or self._closed:
+            return super().call_soon(callback, *arguments, context=context)
+        self._ready.append(handle := asyncio.Handle(callback, arguments, self, context))
+        return handle
 
     def call_at(self, when: float, callback: Callable[..., Any], *arguments: Any, context: Any = None) -> Any:
         handle = super().call_at(when, callback, *arguments, context=context)

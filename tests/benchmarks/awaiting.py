@@ -10,6 +10,7 @@ from timing import peer, ratio_row, row, warm
 import asyncgraph as ag
 
 CALLS = 1_000
+ROUNDS = 51  # for short work, of which five rounds are mostly noise
 
 
 async def ping_pong():
@@ -26,7 +27,7 @@ def controlled_tasks():
     works = [lambda: ag.run(ping_pong, policy="adversarial", seed=0), lambda: asyncio.run(ping_pong())]
     if detangle := peer("detangle"):
         works.append(lambda: detangle.explore(ping_pong, runs=1, max_steps=10**6, database=False))
-    ours, stock, *theirs = warm(*works)
+    ours, stock, *theirs = warm(*works, rounds=ROUNDS)
     ratio_row("a ping-pong of two tasks, over asyncio's own loop", ours, stock, 3)
     for seconds in theirs:
         ratio_row("the same, over detangle", ours, seconds, 1)
@@ -60,7 +61,8 @@ def pipelines():
     with asyncio.Runner() as runner:
         times = warm(lambda: runner.run(session.run_async(mapped)), lambda: runner.run(with_gather()))
         ratio_row("1,000 mapped calls of 50 ms, `limit=100`, over `gather` with a semaphore", *times, 1.15)
-        times = warm(lambda: runner.run(session.run_async(calls)), lambda: runner.run(with_a_task_group()), repeats=10)
+        works = lambda: runner.run(session.run_async(calls)), lambda: runner.run(with_a_task_group())
+        times = warm(*works, rounds=ROUNDS, repeats=4)
         ratio_row("1,000 async ops that do nothing, over `TaskGroup` tasks", *times, 3)
 
 

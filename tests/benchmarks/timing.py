@@ -28,14 +28,14 @@ def median(*works, rounds=5, repeats=1):
     return [statistics.median(taken) for taken in times]
 
 
-def warm(*works, repeats=1):
+def warm(*works, **counts):
     """`median`, of work that has been done before."""
     median(*works, rounds=3)
-    return median(*works, repeats=repeats)
+    return median(*works, **counts)
 
 
 def ratio_row(measure, ours, theirs, target=None):
-    scale, unit = (1e6, "µs") if min(ours, theirs) < 1e-3 else (1e3, "ms")
+    scale, unit = (1e6, "µs") if min(ours, theirs) < 1e-2 else (1e3, "ms")
     detail = f"{ours * scale:,.0f} against {theirs * scale:,.0f} {unit}"
     row(measure, f"{ours / theirs:.2f}", f"at most {target}" if target else "", detail)
 

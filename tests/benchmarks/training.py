@@ -13,9 +13,9 @@ from timing import command, peer, ratio_row, warm
 import asyncgraph as ag
 
 STEPS = (
-    ("linear regression", workloads.regression, 1.0, 500),
-    ("784-256-10 MLP, batch 128", workloads.mlp, 1.5, 50),
-    ("small convolutional net", workloads.convolutional, 4, 10),
+    ("linear regression", workloads.regression, 1.0, 2000),
+    ("784-256-10 MLP, batch 128", workloads.mlp, 1.5, 300),
+    ("small convolutional net", workloads.convolutional, 4, 50),
 )
 WATCHED = """
 import json, sys, time
