@@ -191,7 +191,8 @@ class Overlap:
     def _defer(self, task: Task, position: Position, blockers: set[Job], needs: Needs | None) -> None:
         node, arguments = task.node, self._machine.take(task)
         job = Job(task, position, arguments, blockers)
-        outputs: list[Any] = [Pending(job, port) for port in range(node.port_count)]
+        count = node.port_count
+        outputs: list[Any] = [Pending(job, 0)] if count == 1 else [Pending(job, port) for port in range(count)]
         if node.route is Route.SWITCH:  # which side is dead must be known now
             arguments[1] = contents(resolved(arguments[1]))
             outputs[1 - taken_side(arguments[1])] = DEAD
@@ -199,8 +200,12 @@ class Overlap:
         if task.iteration is not None:
             self._note_in_loops(task, job)
         self._machine.deliver(task, outputs, Pending(job, -1))
-        if node.work is Work.FUNCTION and (function := node.operation.attrs["_function"]).excludes_others:
+        if (function := node.function) is not None and function.keys and function.excludes_others:
             job.keys = function.keys
+        elif function is not None and function.suspends and not blockers and needs is None:
+            arguments[:] = map(resolved, arguments)  # the usual job, which has nothing to wait for
+            heapq.heappush(self.startable, (position, job))
+            return
         self._enter(job, needs or (), blockers)
 
     def _enter(self, job: Job, needs: Needs, inputs: Collection[Job]) -> None:
@@ -311,7 +316,8 @@ class Overlap:
 
     def _complete(self, job: Job, outputs: Sequence[Any]) -> list[Job]:
         """Record a job's end, and return the jobs that it was the last to block."""
-        job.outputs, job.arguments = outputs, []
+        job.outputs = outputs
+        job.arguments.clear()
         self.unfinished.pop(job, None)
         dependents, job.dependents = job.dependents, []
         if job.keys or (job.task is not None and job.task.node in self._needs):
@@ -342,7 +348,7 @@ class Overlap:
                 elif job.task is None:
                     jobs += self._complete(job, [box([resolved(result)[()] for result in job.arguments])])
                 elif job in self.unfinished and self._may_start(job):
-                    job.arguments = [resolved(value) for value in job.arguments]
+                    job.arguments[:] = map(resolved, job.arguments)
                     if job.task.node.may_suspend and should_suspend(job.task, job.arguments, self._uses_threads):
                         heapq.heappush(self.startable, (job.position, job))
                     else:
@@ -423,8 +429,8 @@ def _unblocked(jobs: Iterable[Job]) -> list[Job]:
 def function_inputs(job: Job, copied: bool = True) -> list[Any]:
     assert job.task is not None
     values = job.arguments if job.batch else job.arguments[: len(job.task.node.inputs)]
-    inputs = [contents(resolved(value)) for value in values]
-    return list(map(to_caller, inputs)) if copied else inputs
+    inputs = map(contents, map(resolved, values))
+    return list(map(to_caller, inputs) if copied else inputs)
 
 
 def should_suspend(task: Task, arguments: Sequence[Any], uses_threads: bool = True) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ..errors import InvalidArgumentError
 from ..graph import nest, shapes
 from ..graph.graph import Graph
-from ..graph.ops import Operand, Operation, Tensor
+from ..graph.ops import Operand, Operation, Tensor, unwrapped
 from ..graph.values import to_fed_array
 from ..ops.backward import IndexedSlices
 from .plan import Plan, plan_for
@@ -40,7 +40,7 @@ def make_request(graph: Graph, fetches: Any, feed_dict: Mapping[Any, Any] | None
 
 def fetch_elements(graph: Graph, fetches: Any) -> tuple[Tensor | Operation, ...]:
     elements = []
-    for fetch in nest.flatten(fetches):
+    for fetch in map(unwrapped, nest.flatten(fetches)):
         element = fetch if type(fetch) is Tensor and fetch.op.graph is graph else _element(graph, fetch, "fetch")
         op = element if isinstance(element, Operation) else element.op
         if op.context is not None:

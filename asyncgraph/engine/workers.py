@@ -156,6 +156,8 @@ class Workers:
             self._runs.release(1)
             if job.outputs is None:
                 overlap.release(overlap.abandon(job))
+            else:
+                job.worker = None  # its result may be kept for long, and must not keep the task
             if overlap.startable or overlap.failure is not None:
                 self.launch()
             if self.wakes_always or not self.running or overlap.failure is not None:
