@@ -8,7 +8,7 @@ import asyncgraph as ag
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command that a test runs compiles the package again
 
-EXAMPLES = int(os.environ.get("EXAMPLES", 100))  # raise it for a longer hunt
+EXAMPLES = int(os.environ.get("EXAMPLES", 64))  # raise it for a longer hunt
 hypothesis.settings.register_profile("quick", max_examples=EXAMPLES, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
 

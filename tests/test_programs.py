@@ -31,7 +31,7 @@ def failing(case, *options, seeds=50):
 
 @pytest.mark.parametrize("case", [case for case in CASES if case["needs"] != "none"], ids=lambda case: case["case"])
 def test_a_hidden_race_is_found_and_replays_and_its_twin_passes(case):
-    group = failing(case)[0]
+    group = (failing(case, seeds=10) or failing(case))[0]
     again = subprocess.run(shlex.split(group["command"]), capture_output=True, env=with_the_command())
     assert f"exit {again.returncode}" == group["status"]
     assert not failing(case, "--", "--fixed", seeds=10)
