@@ -297,13 +297,13 @@ class Loop(_STOCK):  # type: ignore[misc]
         scope.task_made(task, actor)
         return task
 
-    def _add_reader(self, fd: Any, *call: Any) -> Any:
+    def _add_reader(self, fd: Any, *call: Any, **options: Any) -> Any:
         self._note_socket(fd)
-        return super()._add_reader(fd, *call)
+        return super()._add_reader(fd, *call, **options)
 
-    def _add_writer(self, fd: Any, *call: Any) -> Any:
+    def _add_writer(self, fd: Any, *call: Any, **options: Any) -> Any:
         self._note_socket(fd)
-        return super()._add_writer(fd, *call)
+        return super()._add_writer(fd, *call, **options)
 
     def _note_socket(self, file: Any) -> None:
         with contextlib.suppress(OSError, TypeError, AttributeError, OverflowError):  # asyncio says what is wrong
