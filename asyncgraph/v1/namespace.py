@@ -17,7 +17,8 @@ def missing_name(namespace: str, name: str, known: Iterable[str]) -> AttributeEr
         f"asyncgraph has no {namespace}.{name}. "
         + (f"Did you mean {nearest[0]}? " if nearest else "")
         + "It covers part of TensorFlow 1, without Keras, estimators and tf.data. To run a script on real TensorFlow, "
-        "pass --tensorflow or --python PATH to the command."
+        "pass --tensorflow or --python PATH to the command.",
+        name=None,  # given the name, Python would add a looser guess of its own, such as zeros for keras
     )
 
 
