@@ -205,7 +205,13 @@ class LoopControl:
         counts = self._counts
         turns = counts["-"] = counts.get("-", 0) + 1
         is_alone = len(scheduler.callers) == 1 and not (scheduler.ready or scheduler.arrivals or scope.faults)
-        if is_alone and loop._ready and not self.has_io() and (not heap or heap[0][0] > clock.now + JITTER):
+        if (
+            is_alone
+            and loop._ready
+            and not self.has_io()
+            and not (scheduler.has_strangers and scheduler.gains_a_guest(me))
+            and (not heap or heap[0][0] > clock.now + JITTER)
+        ):
             clock.now += STEP_TICK  # there is nothing to pick
             if not turns % 1024:
                 clock.keep_up()
@@ -268,7 +274,7 @@ class Loop(_STOCK):  # type: ignore[misc]
         is_home = self._thread_id in (None, threading.get_ident())
         if is_home or (me is not None and (me.is_picking or me.scheduler is not scheduler)):
             return self.call_soon_unpicked(callback, *arguments, context=context)
-        me = me or _guest(scheduler)
+        me = me or scheduler.guest()
         scheduler.block(me, at_once, "the loop to take its result")
         try:
             if scheduler.is_closed:
@@ -323,16 +329,6 @@ class Loop(_STOCK):  # type: ignore[misc]
 
 
 Loop.__name__ = _STOCK.__name__
-
-
-def _guest(scheduler: Scheduler) -> Caller:
-    thread = threading.current_thread()
-    caller = next((each for each in scheduler.callers if each.thread is thread), None)
-    if caller is None:
-        caller = Caller(scheduler, thread, AWAY)
-        caller.is_guest = True
-        scheduler.admit(caller)
-    return caller
 
 
 def adopt(loop: Any, scheduler: Scheduler) -> bool:

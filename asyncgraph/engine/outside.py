@@ -5,6 +5,7 @@ Linux says whether each is asleep. That does not depend on how busy the machine 
 
 from __future__ import annotations
 
+import _thread
 import os
 import socket
 import threading
@@ -17,6 +18,9 @@ from .clock import real_sleep, real_time
 CAN_LOOK = os.path.exists("/proc/self/task")
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK") if CAN_LOOK else 100
 _BLIND_GRACE = 0.005  # what work gets to settle where there is no way to look at it
+_helpers: dict[object, str | None] = {}  # the paths of our own threads; None for one that has not begun
+if CAN_LOOK:
+    os.register_at_fork(after_in_child=_helpers.clear)
 
 
 class Activity(NamedTuple):
@@ -38,6 +42,28 @@ def _read(path: str) -> bytes:
 
 def thread_path(thread: threading.Thread) -> str:
     return f"/proc/self/task/{thread.native_id}"
+
+
+def own_path() -> str:
+    return f"/proc/self/task/{threading.get_native_id()}"
+
+
+def start_helper(function: Callable[[], object]) -> None:
+    """A thread that the program cannot see, and that settling knows of."""
+
+    def run() -> None:
+        _helpers[run] = own_path()
+        try:
+            function()
+        finally:
+            _helpers.pop(run, None)
+
+    _helpers[run] = None
+    try:
+        _thread.start_new_thread(run, ())
+    except RuntimeError:
+        del _helpers[run]
+        raise
 
 
 def activity(path: str) -> Activity:
@@ -78,6 +104,7 @@ def process_paths(pids: Iterable[int]) -> list[str]:
 class Settler:
     def __init__(self) -> None:
         self.busy: set[str] = set()  # what outlasted its grace, and has not slept since
+        self.parking: set[str] = set()  # threads without the turn that may not have fallen asleep, or ended, yet
 
     def settle(self, paths: Callable[[], list[str]], grace: float) -> float:
         """Wait until all is asleep, twice in a row. Returns `grace` if something computed for that long, or else 0."""
@@ -87,7 +114,9 @@ class Settler:
             if not CAN_LOOK:
                 real_sleep(_BLIND_GRACE)
                 break
-            quiet_looks += 1
+            self.busy.intersection_update(watched)
+            parking = self.parking - {own_path()}
+            quiet_looks = quiet_looks + 1 if self.busy or real_time() > patience or _are_ours_asleep(parking) else 0
             for path in watched:
                 is_asleep, seconds = activity(path)
                 if is_asleep:
@@ -99,7 +128,15 @@ class Settler:
                         charged = grace
             if not quiet_looks:
                 real_sleep(0.0002)
+            elif quiet_looks == 2:
+                self.parking -= parking
         return charged
+
+
+def _are_ours_asleep(parking: Iterable[str]) -> bool:
+    """Work that queues for the GIL looks asleep for as long as a thread ahead of it waits for a processor."""
+    own = own_path()
+    return all(path and (path == own or activity(path).is_asleep) for path in [*_helpers.copy().values(), *parking])
 
 
 def is_listening(sock: socket.socket) -> bool:

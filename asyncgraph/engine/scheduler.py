@@ -29,7 +29,18 @@ from ..graph.sites import Site
 from ..policies.waits import FAULT, READY, SLOW, Actor, Wait
 from .clock import STEP_TICK, Clock, real_sleep, real_time
 from .current import suspended
-from .outside import CAN_LOOK, Settler, activity, is_alive, process_paths, progress, thread_path, waits_on_a_lock
+from .outside import (
+    CAN_LOOK,
+    Settler,
+    activity,
+    is_alive,
+    own_path,
+    process_paths,
+    progress,
+    start_helper,
+    thread_path,
+    waits_on_a_lock,
+)
 from .timers import HOLD, Timer, Timers
 
 if TYPE_CHECKING:
@@ -64,7 +75,7 @@ class Caller:
         self.resumed_at = 0.0
         self.is_pooled = False
         self.is_idle_worker = False  # between a pool's jobs, where order decides nothing
-        self.is_guest = False  # it was there before the scope, and is known only while it calls a loop
+        self.is_guest = False  # it was there before the scope, and takes a turn only to begin a job or to call a loop
 
 
 class Resume(Wait):
@@ -114,7 +125,7 @@ class Scheduler:
         self._ended: list[threading.Thread] = []
         self._settler = Settler()
         self._strangers: dict[threading.Thread, bytes] | None = None  # each with its progress when first seen
-        self._has_watchdog = False
+        self.has_strangers = self._has_watchdog = False
 
     @property
     def is_engaged(self) -> bool:
@@ -126,15 +137,26 @@ class Scheduler:
         self.clock.set_virtual(bool(self.loops) or len(self.callers) > 1)
         if self._strangers is None:
             self._strangers = {thread: progress(thread_path(thread)) for thread in threading.enumerate()}
+            self.has_strangers = len(self._strangers) > 1
         if len(self.callers) > 1 and not self._has_watchdog:
             self._has_watchdog = True
-            _thread.start_new_thread(self._watch, ())
+            start_helper(self._watch)
 
     def admit(self, caller: Caller) -> None:
         if caller.is_guest and self._strangers is not None:
             self._strangers[caller.thread] = b"stirred"
         self.callers.append(caller)
         self.engage()
+
+    def guest(self) -> Caller:
+        """The calling thread, which is from before the scope."""
+        thread = threading.current_thread()
+        caller = next((each for each in self.callers if each.thread is thread), None)
+        if caller is None:
+            caller = Caller(self, thread, AWAY)
+            caller.is_guest = True
+            self.admit(caller)
+        return caller
 
     def offer(self, wait: Wait) -> None:
         self.ready[wait] = None
@@ -193,7 +215,9 @@ class Scheduler:
         self._pass_turn(me, state)
 
     def await_first_turn(self, me: Caller) -> None:
+        self._settler.parking.add(path := own_path())
         me.gate.acquire()
+        self._settler.parking.discard(path)
         me.until = None
 
     def _pass_turn(self, me: Caller, state: int) -> None:
@@ -206,9 +230,11 @@ class Scheduler:
         # Tools that forbid blocking calls in a loop must not take our waiting for the program's.
         loop = asyncio._get_running_loop()
         asyncio._set_running_loop(None)
+        parking, path = self._settler.parking, own_path()
+        parking.add(path)
         try:
             if picks and state == AWAY:  # a pick waits for outside work to settle, and so would wait for itself
-                _thread.start_new_thread(self._hand_on, (None,))
+                start_helper(lambda: self._hand_on(None))
             elif picks:
                 self._hand_on(me)
             if state == PARKED:
@@ -225,8 +251,11 @@ class Scheduler:
         else:
             while self._ended and state == PARKED:  # so that `is_alive` does not depend on timing
                 with suspended():
-                    self._ended.pop().join(1)
+                    (ended := self._ended.pop()).join(1)
+                parking.discard(thread_path(ended))
         finally:
+            if state != DONE:
+                parking.discard(path)
             asyncio._set_running_loop(loop)
 
     def _hand_on(self, me: Caller | None) -> None:
@@ -268,13 +297,28 @@ class Scheduler:
             self.scope.thread_resumes(step)
         return caller
 
+    def _settle(self) -> None:
+        self.clock.now += self._settler.settle(self._outside_work, self._work_grace())
+
+    def gains_a_guest(self, me: Caller) -> bool:
+        """Whether a thread from before the scope calls the loop once it has settled. `me` keeps the turn."""
+        if not self._settler.busy:  # each look would hand the GIL to the thread that computes
+            loop, me.is_picking = asyncio._get_running_loop(), True
+            asyncio._set_running_loop(None)
+            try:
+                self._settle()
+            finally:
+                me.is_picking = False
+                asyncio._set_running_loop(loop)
+        return len(self.callers) > 1
+
     def _gather(self) -> Caller | None:
         """Offer what has become ready. A pool's idle worker goes on at once, and is returned."""
-        if len(self.callers) > 1 or self.children or len(self._strangers or ()) > 1:
-            self.clock.now += self._settler.settle(self._outside_work, self._work_grace())
+        if len(self.callers) > 1 or self.children or self.has_strangers:
+            self._settle()
         for loop in self.loops:
             loop.offer_io()
-        for caller in list(self.callers):
+        for caller in sorted(self.callers, key=self._place) if self.has_strangers else list(self.callers):
             can_go = caller.state == PARKED and caller.until is not None and caller.until()
             if caller.step is not None and not (can_go and caller.step in self.ready):
                 self.withdraw(caller.step)
@@ -288,6 +332,13 @@ class Scheduler:
                 self.callers.remove(caller)
                 self._ended.append(caller.thread)
         return None
+
+    def _place(self, caller: Caller) -> tuple[str, ...]:
+        """Guests go last, by their jobs: which of a pool's threads took a job, or came first, is chance."""
+        if not caller.is_guest:
+            return ()
+        actor = self.scope.actors.get(caller)
+        return actor.key if actor else "", caller.thread.name
 
     def _next_step(self) -> Wait | None:
         ready, timers = self.ready, self.timers
@@ -368,9 +419,10 @@ class Scheduler:
         return [thread for thread in self._strangers or () if thread not in own and thread.is_alive()]
 
     def _stirred_strangers(self) -> list[str]:
-        """Threads from before the scope that have run since, and so may be working for it."""
+        """Threads from before the scope that have been woken since, and so may be working for it."""
         known = self._strangers or {}
-        return [path for thread in self._stranger_threads() if progress(path := thread_path(thread)) != known[thread]]
+        paths = {thread_path(thread): known[thread] for thread in self._stranger_threads()}
+        return [path for path, first in paths.items() if not activity(path).is_asleep or progress(path) != first]
 
     def _outside_work(self) -> list[str]:
         away = [thread_path(caller.thread) for caller in self.callers if caller.state == AWAY and not caller.is_guest]
@@ -397,7 +449,7 @@ class Scheduler:
         while not self.is_closed:
             real_sleep(_UNSEEN_GRACE / 5)
             holder, now = self.holder, real_time()
-            if holder is None or len(self.callers) < 2:
+            if holder is None or holder.is_picking or len(self.callers) < 2:
                 continue
             path = thread_path(holder.thread)
             (is_asleep, seconds), moved = activity(path), progress(path)

@@ -19,7 +19,7 @@ from typing import Any
 from ..graph.sites import user_site
 from .clock import real_sleep
 from .current import current_caller, local, suspended
-from .scheduler import DONE, PARKED, Caller, at_once
+from .scheduler import AWAY, DONE, PARKED, Caller, at_once
 from .story import STARTING
 
 _start, _join = threading.Thread.start, threading.Thread.join
@@ -168,16 +168,21 @@ def submit(pool: Any, function: Callable[..., Any], /, *arguments: Any, **keywor
     submitter = current_caller()
     if submitter is None:
         return _submit(pool, function, *arguments, **keywords)
-    job = submitter.scheduler.scope.new_actor(".j", "thread")
+    scheduler = submitter.scheduler
+    job, takes_guests = scheduler.scope.new_actor(".j", "thread"), scheduler.is_engaged
     job.label = getattr(_innermost(function, arguments), "__name__", "")
 
     def when_picked() -> Any:
         me = _can_block()
+        if me is None and takes_guests and not scheduler.is_closed:
+            me = scheduler.guest()
         if me is None:
             return function(*arguments, **keywords)
         me.scheduler.scope.actors[me] = job
         me.is_idle_worker = False
         me.scheduler.block(me, at_once, "")
+        if me.is_guest:
+            scheduler.leave(me, AWAY)
         return function(*arguments, **keywords)
 
     return _submit(pool, when_picked)

@@ -1,0 +1,68 @@
+"""Work that the scheduler does not run has settled before each pick."""
+
+import asyncio
+import hashlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import asyncgraph as ag
+from asyncgraph.engine import outside
+
+pytestmark = pytest.mark.skipif(not outside.CAN_LOOK, reason="needs /proc")
+
+
+@pytest.fixture
+def pool_from_before():
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(threading.Barrier(2).wait, [None, None]))  # starts both threads
+        yield pool
+
+
+@pytest.mark.parametrize("is_from_before", [True, False])
+def test_a_threads_first_reply_can_come_between_any_two_turns(pool_from_before, is_from_before):
+    async def turns_before_the_reply():
+        turns = []
+        reply = asyncio.get_running_loop().run_in_executor(pool_from_before if is_from_before else None, int)
+        reply.add_done_callback(lambda _: turns.append("!"))
+        while len(turns) < 6:
+            await asyncio.sleep(0)
+            turns.append(".")
+        return "".join(turns).find("!")
+
+    result = ag.explore(turns_before_the_reply)
+    assert (result.complete, sorted(set(result.values_of()))) == (True, [-1, 2, 3, 4, 5])
+
+
+def test_the_policy_orders_the_jobs_of_a_pool_from_before_the_scope(pool_from_before):
+    async def log_twice():
+        log, loop = [], asyncio.get_running_loop()
+        await asyncio.gather(*(loop.run_in_executor(pool_from_before, log.append, name) for name in "ab"))
+        return "".join(log)
+
+    result = ag.explore(log_twice)
+    assert (result.complete, sorted(result.values_of())) == (True, ["ab", "ba"])
+    assert [ag.run(log_twice, schedule=outcome.schedule) for outcome in result.outcomes] == result.values_of()
+
+
+@pytest.mark.parametrize("is_helper", [True, False])
+def test_sleeping_work_has_not_settled_while_a_thread_of_ours_is_awake(pool_from_before, is_helper):
+    settler, has_begun, has_ended = outside.Settler(), threading.Event(), threading.Event()
+
+    def compute():
+        if not is_helper:
+            settler.parking.add(outside.own_path())
+        has_begun.set()
+        hashlib.pbkdf2_hmac("sha256", b"", b"", 200_000)  # without the GIL
+        has_ended.set()
+
+    sleeper = pool_from_before.submit(outside.own_path).result()
+    if is_helper:
+        outside.start_helper(compute)
+    else:
+        threading.Thread(target=compute).start()
+        has_begun.wait()
+    assert settler.settle(lambda: [sleeper], 0.05) == 0
+    assert has_ended.is_set()
+    assert not settler.parking
