@@ -46,6 +46,17 @@ def test_the_policy_orders_the_jobs_of_a_pool_from_before_the_scope(pool_from_be
     assert [ag.run(log_twice, schedule=outcome.schedule) for outcome in result.outcomes] == result.values_of()
 
 
+def test_seeds_order_those_jobs_with_no_loop_too(pool_from_before):
+    def log_twice():
+        log = []
+        list(pool_from_before.map(log.append, "ab"))
+        return "".join(log)
+
+    results = [ag.run(log_twice, seed=seed, policy="adversarial") for seed in range(12)]
+    assert results == [ag.run(log_twice, seed=seed, policy="adversarial") for seed in range(12)]
+    assert set(results) == {"ab", "ba"}
+
+
 @pytest.mark.parametrize("is_helper", [True, False])
 def test_sleeping_work_has_not_settled_while_a_thread_of_ours_is_awake(pool_from_before, is_helper):
     settler, has_begun, has_ended = outside.Settler(), threading.Event(), threading.Event()

@@ -274,7 +274,7 @@ class Loop(_STOCK):  # type: ignore[misc]
         is_home = self._thread_id in (None, threading.get_ident())
         if is_home or (me is not None and (me.is_picking or me.scheduler is not scheduler)):
             return self.call_soon_unpicked(callback, *arguments, context=context)
-        me = me or scheduler.guest()
+        me = me or scheduler.caller_of(threading.current_thread())
         scheduler.block(me, at_once, "the loop to take its result")
         try:
             if scheduler.is_closed:

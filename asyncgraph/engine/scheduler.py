@@ -148,9 +148,8 @@ class Scheduler:
         self.callers.append(caller)
         self.engage()
 
-    def guest(self) -> Caller:
-        """The calling thread, which is from before the scope."""
-        thread = threading.current_thread()
+    def caller_of(self, thread: threading.Thread) -> Caller:
+        """A thread from before the scope is admitted as a guest."""
         caller = next((each for each in self.callers if each.thread is thread), None)
         if caller is None:
             caller = Caller(self, thread, AWAY)

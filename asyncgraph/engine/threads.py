@@ -169,13 +169,15 @@ def submit(pool: Any, function: Callable[..., Any], /, *arguments: Any, **keywor
     if submitter is None:
         return _submit(pool, function, *arguments, **keywords)
     scheduler = submitter.scheduler
-    job, takes_guests = scheduler.scope.new_actor(".j", "thread"), scheduler.is_engaged
+    for thread in pool._threads - {caller.thread for caller in scheduler.callers}:
+        scheduler.caller_of(thread)  # now, so that a wait for the job gives up the turn
+    job = scheduler.scope.new_actor(".j", "thread")
     job.label = getattr(_innermost(function, arguments), "__name__", "")
 
     def when_picked() -> Any:
         me = _can_block()
-        if me is None and takes_guests and not scheduler.is_closed:
-            me = scheduler.guest()
+        if me is None and not scheduler.is_closed:
+            me = scheduler.caller_of(threading.current_thread())
         if me is None:
             return function(*arguments, **keywords)
         me.scheduler.scope.actors[me] = job
