@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import select
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -77,3 +78,36 @@ def test_sleeping_work_has_not_settled_while_a_thread_of_ours_is_awake(pool_from
     assert settler.settle(lambda: [sleeper], 0.05) == 0
     assert has_ended.is_set()
     assert not settler.parking
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_thread_that_lost_its_turn_sees_another_end(seed):
+    def outlives_its_work():
+        go = threading.Event()
+        thread = threading.Thread(target=go.wait)
+        thread.start()
+        go.set()
+        for _ in range(200):
+            if not thread.is_alive():
+                break
+            select.select([], [], [], 0.05)  # a wait that the scheduler does not see
+        thread.join(1)
+        return thread.is_alive()
+
+    assert ag.run(outlives_its_work, seed=seed) is False
+
+
+def test_a_thread_from_before_the_scope_can_join_one_of_its_threads(pool_from_before):
+    def outlives_its_work():
+        go = threading.Event()
+        thread = threading.Thread(target=go.wait)
+        thread.start()
+
+        def join():
+            go.set()
+            thread.join(10)
+            return thread.is_alive()
+
+        return pool_from_before.submit(join).result()
+
+    assert ag.run(outlives_its_work, seed=0) is False

@@ -234,6 +234,8 @@ class Scheduler:
         try:
             if picks and state == AWAY:  # a pick waits for outside work to settle, and so would wait for itself
                 start_helper(lambda: self._hand_on(None))
+            elif picks and state == DONE and self._has_free_threads():  # one of them may be waiting for this end
+                start_helper(lambda: self._hand_on(me))
             elif picks:
                 self._hand_on(me)
             if state == PARKED:
@@ -412,6 +414,9 @@ class Scheduler:
                 f"The program waited {SERVER_SECONDS:g} s for a client or a signal, so it may never end.{waits.text}"
             )
         raise DeadlockError(f"Everything waits, and nothing is outstanding.{waits.text}")
+
+    def _has_free_threads(self) -> bool:
+        return self.has_strangers or any(caller.state == AWAY for caller in self.callers)
 
     def _stranger_threads(self) -> list[threading.Thread]:
         own = {caller.thread for caller in self.callers if not (caller.is_guest and caller.state == AWAY)}
