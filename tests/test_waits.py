@@ -217,11 +217,13 @@ open({str(tmp_path / "runs")!r}, "a").write("x")
     assert json.loads(process.communicate(timeout=30)[0])["verdict"] == "unstable"
 
 
-def test_the_frozen_version_2_schedules_and_recording_replay():
+@pytest.mark.parametrize("program, version", [("waits", "v2"), ("threads", "v2_threads")])
+def test_the_frozen_schedules_and_recordings_of_programs_replay(program, version):
     frozen = TESTS / "formats"
-    for schedule, expected in json.loads((frozen / "schedules_v2.json").read_text()).items():
-        assert cli("run", frozen / "frozen_waits.py", "--schedule", schedule).stdout == expected
-    assert cli("replay", frozen / "recording_v2.json").stdout == (frozen / "recording_v2.out").read_text()
+    for schedule, expected in json.loads((frozen / f"schedules_{version}.json").read_text()).items():
+        assert cli("run", frozen / f"frozen_{program}.py", "--schedule", schedule).stdout == expected
+    expected = (frozen / f"recording_{version}.out").read_text()
+    assert cli("replay", frozen / f"recording_{version}.json").stdout == expected
 
 
 SUITE = """
