@@ -11,12 +11,12 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from ._api import *  # noqa: F403
-    from .check.races import Race as Race
-    from .check.races import RaceReport as RaceReport
-    from .check.races import find_races as find_races
-    from .graph.messages import GraphDef as GraphDef
-    from .interop.dask import dask_get as dask_get
-    from .interop.importing import import_graph_def as import_graph_def
+    from .compat.interop.importing import import_graph_def as import_graph_def
+    from .dataflow.check.races import Race as Race
+    from .dataflow.check.races import RaceReport as RaceReport
+    from .dataflow.check.races import find_races as find_races
+    from .dataflow.dask import dask_get as dask_get
+    from .dataflow.graph.messages import GraphDef as GraphDef
     from .search.exploration import Exploration as Exploration
     from .search.exploration import Outcome as Outcome
     from .search.functions import explore as explore

@@ -6,53 +6,53 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import errors as errors
-from .engine.trace import Trace as Trace
+from .compat.v1.config import *
+from .compat.v1.initial_values import *
+from .compat.v1.modes import *
+from .compat.v1.namespace import missing_name, namespace
+from .compat.v1.variable_scopes import *
+from .core.display import Displayed
+from .dataflow.analysis.flow import Task as Task
+from .dataflow.executor.trace import Trace as Trace
+from .dataflow.graph import dtypes as _dtypes
+from .dataflow.graph.defaults import *
+from .dataflow.graph.dtypes import *
+from .dataflow.graph.graph import Graph as Graph
+from .dataflow.graph.graph import GraphKeys as GraphKeys
+from .dataflow.graph.ops import Operation as Operation
+from .dataflow.graph.ops import Tensor as Tensor
+from .dataflow.graph.shapes import Dimension as Dimension
+from .dataflow.graph.shapes import TensorShape as TensorShape
+from .dataflow.ops.apply import *
+from .dataflow.ops.arrays import *
+from .dataflow.ops.backward import *
+from .dataflow.ops.branches import *
+from .dataflow.ops.checks import *
+from .dataflow.ops.choosing import *
+from .dataflow.ops.clipping import *
+from .dataflow.ops.control import *
+from .dataflow.ops.filling import *
+from .dataflow.ops.functions import *
+from .dataflow.ops.gradients import *
+from .dataflow.ops.joining import *
+from .dataflow.ops.linear_algebra import *
+from .dataflow.ops.loops import *
+from .dataflow.ops.math import *
+from .dataflow.ops.matrices import *
+from .dataflow.ops.pipelines import *
+from .dataflow.ops.queues import *
+from .dataflow.ops.randomness import *
+from .dataflow.ops.reductions import *
+from .dataflow.ops.segments import *
+from .dataflow.ops.slicing import *
+from .dataflow.ops.tensor_arrays import *
+from .dataflow.ops.texts import *
+from .dataflow.ops.updates import *
+from .dataflow.ops.variables import *
+from .dataflow.session import InteractiveSession as InteractiveSession
+from .dataflow.session import Session as Session
 from .errors import OpError as OpError
-from .graph import dtypes as _dtypes
-from .graph.defaults import *
-from .graph.display import Displayed
-from .graph.dtypes import *
-from .graph.graph import Graph as Graph
-from .graph.graph import GraphKeys as GraphKeys
-from .graph.ops import Operation as Operation
-from .graph.ops import Tensor as Tensor
-from .graph.shapes import Dimension as Dimension
-from .graph.shapes import TensorShape as TensorShape
-from .ops.apply import *
-from .ops.arrays import *
-from .ops.backward import *
-from .ops.branches import *
-from .ops.checks import *
-from .ops.choosing import *
-from .ops.clipping import *
-from .ops.control import *
-from .ops.filling import *
-from .ops.functions import *
-from .ops.gradients import *
-from .ops.joining import *
-from .ops.linear_algebra import *
-from .ops.loops import *
-from .ops.math import *
-from .ops.matrices import *
-from .ops.pipelines import *
-from .ops.queues import *
-from .ops.randomness import *
-from .ops.reductions import *
-from .ops.segments import *
-from .ops.slicing import *
-from .ops.tensor_arrays import *
-from .ops.texts import *
-from .ops.updates import *
-from .ops.variables import *
 from .policies.custom import Policy as Policy
-from .program.flow import Task as Task
-from .session import InteractiveSession as InteractiveSession
-from .session import Session as Session
-from .v1.config import *
-from .v1.initial_values import *
-from .v1.modes import *
-from .v1.namespace import missing_name, namespace
-from .v1.variable_scopes import *
 
 bool, object, double, half, newaxis = _dtypes.bool_, _dtypes.object_, _dtypes.float64, _dtypes.float16, None
 
@@ -62,29 +62,29 @@ _ON_DEMAND = {
     "explore": ".search.functions",
     "Exploration": ".search.exploration",
     "Outcome": ".search.exploration",
-    "Race": ".check.races",
-    "RaceReport": ".check.races",
-    "find_races": ".check.races",
-    "import_graph_def": ".interop.importing",
-    "dask_get": ".interop.dask",
-    "GraphDef": ".graph.messages",
-    **dict.fromkeys(["FixedLengthRecordReader", "TextLineReader", "WholeFileReader"], ".v1.readers"),
+    "Race": ".dataflow.check.races",
+    "RaceReport": ".dataflow.check.races",
+    "find_races": ".dataflow.check.races",
+    "import_graph_def": ".compat.interop.importing",
+    "dask_get": ".dataflow.dask",
+    "GraphDef": ".dataflow.graph.messages",
+    **dict.fromkeys(["FixedLengthRecordReader", "TextLineReader", "WholeFileReader"], ".compat.v1.readers"),
 }
 _NAMESPACES = ("initializers", "layers", "linalg", "losses", "math", "metrics", "nn", "random", "summary", "train")
 _NOT_PUBLIC = {"annotations", "importlib", "TYPE_CHECKING", "Any", "Displayed", "missing_name", "namespace"}
 
 if TYPE_CHECKING:
-    from .v1 import initializers as initializers
-    from .v1 import layers as layers
-    from .v1 import linalg as linalg
-    from .v1 import losses as losses
-    from .v1 import math as math
-    from .v1 import metrics as metrics
-    from .v1 import nn as nn
-    from .v1 import random as random
-    from .v1 import summary as summary
-    from .v1 import train as train
-    from .v1.readers import *
+    from .compat.v1 import initializers as initializers
+    from .compat.v1 import layers as layers
+    from .compat.v1 import linalg as linalg
+    from .compat.v1 import losses as losses
+    from .compat.v1 import math as math
+    from .compat.v1 import metrics as metrics
+    from .compat.v1 import nn as nn
+    from .compat.v1 import random as random
+    from .compat.v1 import summary as summary
+    from .compat.v1 import train as train
+    from .compat.v1.readers import *
 _LOADED = [name for name in vars() if name[0].isalpha() and name not in _NOT_PUBLIC]
 
 

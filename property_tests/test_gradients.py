@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import asyncgraph as ag
-from asyncgraph.graph.records import RECORDS
-from asyncgraph.ops import foreign  # noqa: F401 - it records every op
-from asyncgraph.ops.backward import blocks
+from asyncgraph.dataflow.graph.records import RECORDS
+from asyncgraph.dataflow.ops import foreign  # noqa: F401 - it records every op
+from asyncgraph.dataflow.ops.backward import blocks
 
 HAS_STEPS = ("mod",)  # a step can fall between the two points
 

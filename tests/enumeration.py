@@ -6,13 +6,13 @@ variable, an alias or a queue, or that feed a Merge. The other steps only map va
 
 import numpy as np
 
-from asyncgraph.engine.frames import Iteration
-from asyncgraph.engine.machine import Machine
-from asyncgraph.engine.waking import Signal
+from asyncgraph.dataflow.executor.frames import Iteration
+from asyncgraph.dataflow.executor.machine import Machine
+from asyncgraph.dataflow.executor.signals import Signal
+from asyncgraph.dataflow.graph.records import Route
+from asyncgraph.dataflow.ops.cells import Alias, Cell, contents
+from asyncgraph.dataflow.ops.queue_state import Queue
 from asyncgraph.errors import OpError
-from asyncgraph.graph.records import Route
-from asyncgraph.ops.cells import Alias, Cell, contents
-from asyncgraph.ops.queue_state import Queue
 
 FAILURE = "failure"
 

@@ -13,9 +13,9 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import asyncgraph as ag
-from asyncgraph.engine import overlap, plan, straight
-from asyncgraph.engine import run as driver
-from asyncgraph.search import graphs as exploring
+from asyncgraph.dataflow.executor import overlap, plan, straight
+from asyncgraph.dataflow.executor import run as driver
+from asyncgraph.dataflow.search import graphs as exploring
 from asyncgraph.testing import Program, programs
 
 KINDS = {

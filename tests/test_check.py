@@ -8,7 +8,7 @@ import pytest
 from helpers import GRAPHS, TESTS, apply_edits, cli, write_script
 
 import asyncgraph as ag
-from asyncgraph.interop.files import read_graph_file
+from asyncgraph.compat.interop.files import read_graph_file
 
 RUN = """
 session = tf.Session()

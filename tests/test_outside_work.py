@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import asyncgraph as ag
-from asyncgraph.engine import outside
+from asyncgraph.runtime import outside
 
 pytestmark = pytest.mark.skipif(not outside.CAN_LOOK, reason="needs /proc")
 

@@ -9,11 +9,11 @@ from google.protobuf import text_format
 from helpers import GRAPHS, TESTS, build_case, conformance_cases, plain, racing_assigns, run_case, started
 
 import asyncgraph as ag
-from asyncgraph.cli import recording
 from asyncgraph.cli.main import main
 from asyncgraph.cli.status import BadInput
-from asyncgraph.graph import nest
-from asyncgraph.interop.files import MAX_BINARY_BYTES, graph_file_bytes, read_graph_file
+from asyncgraph.compat.interop.files import MAX_BINARY_BYTES, graph_file_bytes, read_graph_file
+from asyncgraph.core import nest
+from asyncgraph.scripts import recording
 
 ROWS = json.loads((GRAPHS / "expected.json").read_text())
 

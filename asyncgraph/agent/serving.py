@@ -14,7 +14,7 @@ from typing import Any, List
 from . import wire
 from .hosting import Ending, ScriptProcess, leave
 from .ordering import before
-from .setting_up import disable_rewrites, seed_random_ops, version_1
+from .startup import disable_rewrites, seed_random_ops, version_1
 
 
 def serve(descriptor: int) -> int:

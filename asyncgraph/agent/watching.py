@@ -12,7 +12,7 @@ from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Set,
 from . import wire
 from .graphs import add_copy, news_of, number_of, user_lines, watch_graphs
 from .hosting import Ending, ScriptProcess
-from .measuring import measure, summary_of
+from .measure import measure, summary_of
 from .ordering import Ordering
 
 Feeds = Dict[str, Any]

@@ -10,21 +10,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..agent.hosting import Ending
-from ..check.diagnostics import note_json, race_json
-from ..check.notes import Note, never_running
-from ..check.races import Race, find_races
-from ..check.verdicts import STABLE, Evidence
-from ..graph.sites import Site
-from ..text import listing, plural, printable
-from .accepting import Baseline, Finding
-from .calls import CallWatcher
+from ..core.sites import Site
+from ..core.text import listing, plural, printable
+from ..core.verdict import STABLE, Evidence
+from ..dataflow.check.diagnostics import note_json, race_json
+from ..dataflow.check.notes import Note, never_running
+from ..dataflow.check.races import Race, find_races
+from ..reporting.review import as_github, as_sarif
+from ..scripts.baseline import Baseline, Finding
+from ..scripts.calls import CallWatcher
+from ..scripts.script import Script, is_script
 from .output import check_output_path, remark, report, report_json, rule, write
-from .review import as_github, as_sarif
-from .script import Script, is_script
 from .status import FAILED_AT_ONCE, STATUSES, BadInput
 
 if TYPE_CHECKING:
-    from .saved import SavedRuns
+    from ..scripts.saved import SavedRuns
 
 
 @dataclasses.dataclass
@@ -181,7 +181,7 @@ def check_command(
 
 
 def _check_file(check: _Check, fetches: Sequence[str], feeds: Sequence[str], fix: Path | None) -> int:
-    from .saved import open_saved
+    from ..scripts.saved import open_saved
 
     if fix:
         check_output_path(fix, check.target)
@@ -200,9 +200,9 @@ def _check_file(check: _Check, fetches: Sequence[str], feeds: Sequence[str], fix
 
 
 def _fix(saved: SavedRuns, output: Path) -> list[dict[str, Any]]:
-    from ..interop.files import graph_file_bytes
-    from ..interop.library import load_for_analysis
-    from ..interop.ordered_copy import ordered_copy
+    from ..compat.interop.files import graph_file_bytes
+    from ..compat.interop.library import load_for_analysis
+    from ..compat.interop.ordered_copy import ordered_copy
 
     graph_def, fixed = saved.file.meta.graph_def, []
     for checked in saved.reports:

@@ -7,34 +7,34 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from ..agent.hosting import Ending
-from ..check.diagnostics import note_text
-from ..check.hazards import Known, is_initializer
-from ..check.notes import Note, never_running
-from ..check.races import report_on
-from ..check.verdicts import Evidence
-from ..engine.clock import real_time
-from ..engine.request import Request
-from ..engine.trace import Trace
-from ..graph.sites import Site
+from ..core.sites import Site
+from ..core.text import listing, printable, shorten, show_value
+from ..core.verdict import Evidence
+from ..dataflow.analysis.flow import Flow
+from ..dataflow.check.diagnostics import note_text
+from ..dataflow.check.hazards import Known, is_initializer
+from ..dataflow.check.notes import Note, never_running
+from ..dataflow.check.races import report_on
+from ..dataflow.executor.request import Request
+from ..dataflow.executor.trace import Trace
+from ..dataflow.search.graphs import GraphSearch
+from ..dataflow.session import Session
 from ..policies.setting import Setting
-from ..program.flow import Flow
 from ..reporting import page
 from ..reporting.dot import graphviz, render, to_dot
 from ..reporting.page import Drawn
+from ..runtime.clock import real_time
+from ..scripts.calls import NO_LINE, CallSite, known_from
+from ..scripts.programs import ProgramSearch
+from ..scripts.script import Script, is_script
+from ..scripts.sweep import last_words
 from ..search.budget import Budget
-from ..search.graphs import GraphSearch
-from ..session import Session
-from ..text import listing, printable, shorten, show_value
-from .calls import NO_LINE, CallSite, known_from
 from .explore import Explorer
 from .output import check_output_path, remark, write
-from .programs import ProgramSearch
-from .script import Script, is_script
 from .status import BadInput
-from .tally import last_words
 
 if TYPE_CHECKING:
-    from ..interop.live import LiveCall
+    from ..compat.interop.live import LiveCall
 
 _SEARCH_SECONDS, _SEARCH_STATES = 3.0, 100_000  # for each distinct call, and for the whole program
 _PROGRAM_SECONDS = 10.0
@@ -230,7 +230,7 @@ def draw_command(
         return 0
 
     if not is_script(target, fetches, feeds):
-        from .saved import open_saved
+        from ..scripts.saved import open_saved
 
         saved = open_saved(target, fetches, feeds)
         titles = [

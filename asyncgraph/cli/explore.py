@@ -13,25 +13,25 @@ from typing import Any
 
 from ..agent.hosting import Ending
 from ..agent.places import is_library
-from ..check.races import report_on
-from ..check.verdicts import STABLE, UNDECIDED, UNSTABLE, Evidence
-from ..engine.clock import real_time
-from ..engine.request import Request
+from ..core.sites import Site
+from ..core.text import plural, printable
+from ..core.verdict import STABLE, UNDECIDED, UNSTABLE, Evidence
+from ..dataflow.check.races import report_on
+from ..dataflow.executor.request import Request
+from ..dataflow.search.graphs import GraphSearch, must_rerun
+from ..dataflow.session import Session
 from ..errors import LimitError
-from ..graph.sites import Site
 from ..policies.setting import Setting
+from ..runtime.clock import real_time
+from ..scripts.calls import CallSite, CallWatcher, known_from
+from ..scripts.pools import Servers, cores, make_job
+from ..scripts.programs import ProgramSearch
+from ..scripts.script import Script
 from ..search.budget import Budget
 from ..search.exploration import Exploration, Outcome
-from ..search.graphs import GraphSearch, must_rerun
 from ..search.tables import exploration_json, exploration_text
 from ..search.trials import not_controlled
-from ..session import Session
-from ..text import plural, printable
-from .calls import CallSite, CallWatcher, known_from
 from .output import progress, report, report_json, rule
-from .programs import ProgramSearch
-from .script import Script
-from .seeds import Servers, cores, make_job
 from .status import FAILED_AT_ONCE, STATUSES
 
 

@@ -9,20 +9,20 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..agent.hosting import Ending
-from ..check.between import Side
-from ..check.diagnostics import headline, source_lines
-from ..check.races import Race, report_on
-from ..check.verdicts import Evidence
-from ..engine.clock import real_time
-from ..graph.sites import Site
-from ..interop.forcing import Measure, Measurement, force, force_calls
-from ..interop.live import LiveCall
-from ..program.flow import Flow
+from ..compat.interop.forcing import Measure, Measurement, force, force_calls
+from ..compat.interop.live import LiveCall
+from ..core.sites import Site
+from ..core.text import listing, plural, printable
+from ..core.verdict import Evidence
+from ..dataflow.analysis.flow import Flow
+from ..dataflow.check.between import Side
+from ..dataflow.check.diagnostics import headline, source_lines
+from ..dataflow.check.races import Race, report_on
+from ..runtime.clock import real_time
+from ..scripts.calls import NO_LINE, CallWatcher
+from ..scripts.script import Script
 from ..search.tables import value_json
-from ..text import listing, plural, printable
-from .calls import NO_LINE, CallWatcher
 from .output import report, report_json, rule
-from .script import Script
 from .status import STATUSES
 
 _NOT_REACHED = Measurement(problem="the time ran out")

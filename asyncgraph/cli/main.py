@@ -13,7 +13,7 @@ import click
 
 from .. import __version__
 from ..errors import AgentError, GraphFileError, MissingExtraError, ScheduleError
-from . import hashing
+from ..scripts import hash_seed as hashing
 from .settings import project_settings
 from .status import CODES, BadInput
 

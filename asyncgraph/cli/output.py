@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ..check.verdicts import Evidence
-from ..engine.current import suspended
-from ..files import replacing
+from ..core.files import replacing
+from ..core.verdict import Evidence
+from ..runtime.current import suspended
+from ..scripts.streams import own_stream
 from .status import BadInput
-from .streams import own_stream
 
 JSON_VERSION = 1
 _STYLES = {

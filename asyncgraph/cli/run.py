@@ -12,26 +12,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..agent.hosting import Ending
-from ..check.verdicts import UNDECIDED
-from ..engine.story import tell
+from ..core import schedule as schedules
+from ..core.schedule import LONE_RUN, Schedule, ScopeSchedule, parse_schedule
+from ..core.sites import user_site
+from ..core.text import listing, printable
+from ..core.verdict import UNDECIDED
 from ..errors import LimitError, ScheduleError, TraceLimitError
-from ..graph.sites import user_site
 from ..policies.replay import ScopeReplay, misfit, misfit_of_lone_run
 from ..policies.setting import Setting, fresh_seed
-from ..program import schedule as schedules
-from ..program.schedule import LONE_RUN, Schedule, ScopeSchedule, parse_schedule
+from ..runtime.story import tell
+from ..scripts import recording as recordings
+from ..scripts.hash_seed import pin_hash_seed
+from ..scripts.runner import RunKey, Runner
+from ..scripts.script import Script
 from ..search.guide import Order
 from ..search.trials import not_controlled, set_to_try
-from ..text import listing, printable
-from . import recording as recordings
-from .hashing import pin_hash_seed
 from .output import check_output_path, remark
-from .runner import RunKey, Runner
-from .script import Script
 from .status import STATUSES, BadInput
 
 if TYPE_CHECKING:
-    from ..interop.live import LiveCall
+    from ..compat.interop.live import LiveCall
 
 
 class _Recorder(Runner):
@@ -127,7 +127,7 @@ def _set_waits(runner: Runner, schedule: str | None) -> None:
     elif script.faults:
         targets: Sequence[str] = ()
         if "cancel" in script.faults:
-            from .seeds import probe_in_place
+            from ..scripts.pools import probe_in_place
 
             targets = probe_in_place(script)
         runner.set_order(runner.policy, script.faults, targets)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from .streams import own_stream
+from ..scripts.streams import own_stream
 
 BAD_INPUT = 2
 STATUSES = {"stable": 0, "unstable": 1, "error": BAD_INPUT, "undecided": 3}

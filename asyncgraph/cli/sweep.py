@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ..scripts.fork_server import Attempt, Result, warm_up
+from ..scripts.pools import Cluster, Servers, cores, make_job, probe
+from ..scripts.script import Script
+from ..scripts.sweep import Tally
 from ..search.guide import Order
 from ..search.rerun import Trial, play, shrunk
 from .output import progress, report, report_json
-from .script import Script
-from .seed_server import Attempt, Result, warm_up
-from .seeds import Cluster, Servers, cores, make_job, probe
 from .status import STATUSES, BadInput
-from .tally import Tally
 
 
 def sweep_command(

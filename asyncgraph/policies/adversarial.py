@@ -13,9 +13,9 @@ import heapq
 from collections.abc import Callable
 from typing import Any
 
-from ..program.flow import Task, written_order
+from ..dataflow.analysis.flow import Task, written_order
+from ..dataflow.policies.portfolio import portfolio_order
 from .pct import PRIORITIES
-from .portfolio import portfolio_order
 from .setting import Dice, ReadySet, Setting, mix
 from .uniform import Uniform
 

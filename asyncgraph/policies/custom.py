@@ -6,7 +6,7 @@ import random
 from collections.abc import Sequence
 from typing import Protocol
 
-from ..program.flow import Task
+from ..dataflow.analysis.flow import Task
 from .setting import Setting
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 
-from ..program.flow import Task
+from ..dataflow.analysis.flow import Task
 from .setting import Setting
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..program.flow import Task
+from ..dataflow.analysis.flow import Task
 from .setting import Setting
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import heapq
 
-from ..program.flow import Task
+from ..dataflow.analysis.flow import Task
 from .setting import Dice, Setting
 
 CHANGE_POINTS = 2

@@ -10,11 +10,11 @@ import collections
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+from ..core.schedule import LONE_RUN, Ending, Schedule, ScopeSchedule, StepName
+from ..core.walk import reachable
+from ..dataflow.analysis.flow import READ_HALF, WRITE_HALF, Node, Task
+from ..dataflow.graph.ops import Operation
 from ..errors import ScheduleError
-from ..graph.ops import Operation
-from ..graph.walk import reachable
-from ..program.flow import READ_HALF, WRITE_HALF, Node, Task
-from ..program.schedule import LONE_RUN, Ending, Schedule, ScopeSchedule, StepName
 from .setting import ReadySet, Setting
 from .waits import EARLY, FAULT, Wait
 

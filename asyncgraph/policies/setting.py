@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable, Collection
 from typing import NamedTuple, Protocol
 
-from ..program.conflicts import Conflicts
-from ..program.flow import Flow, Node, Task
+from ..dataflow.analysis.conflicts import Conflicts
+from ..dataflow.analysis.flow import Flow, Node, Task
 
 MASK = 2**64 - 1
 # Knuth's MMIX generator. Seeding `random.Random` would cost a small run a third of its time.

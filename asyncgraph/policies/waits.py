@@ -6,8 +6,8 @@ import contextvars
 from collections.abc import Mapping
 from typing import Any
 
-from ..graph.ops import Operation
-from ..program.flow import Task
+from ..dataflow.analysis.flow import Task
+from ..dataflow.graph.ops import Operation
 from .setting import Dice, ReadySet
 
 # How readily a step is taken. Left alone, the scheduler takes the oldest of the lowest rank, and never a fault.

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from ..core.text import printable
 from ..errors import MissingExtraError
-from ..text import printable
 from .scene import Scene
 
 _RED, _GREEN, _BLUE, _GREY = "#c62828", "#1b7f3b", "#1f5fa8", "#8a8a8a"

@@ -7,14 +7,14 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..check.diagnostics import report_text
-from ..check.races import RaceReport
-from ..engine.trace import Trace
+from ..core.text import listing
+from ..dataflow.check.diagnostics import report_text
+from ..dataflow.check.races import RaceReport
+from ..dataflow.executor.trace import Trace
+from ..dataflow.graph.graph import Graph
 from ..errors import MissingExtraError
-from ..graph.graph import Graph
 from ..search.exploration import Exploration
 from ..search.tables import outcome_rows, verdict_line
-from ..text import listing
 from .dot import inline_svg
 from .scene import graph_scene, run_scene
 

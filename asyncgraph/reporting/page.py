@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..check.diagnostics import headline, note_text, race_text
-from ..check.notes import Note
-from ..check.races import Race
-from ..check.verdicts import Evidence
-from ..engine.clock import real_time
-from ..engine.run import Environment
-from ..graph.graph import Graph
-from ..graph.ops import Operation
-from ..graph.sites import Site
-from ..program.flow import Flow
-from ..program.schedule import Schedule
+from ..core.schedule import Schedule
+from ..core.sites import Site
+from ..core.text import big_number, listing, show_value
+from ..core.verdict import Evidence
+from ..dataflow.analysis.flow import Flow
+from ..dataflow.check.diagnostics import headline, note_text, race_text
+from ..dataflow.check.notes import Note
+from ..dataflow.check.races import Race
+from ..dataflow.executor.run import Environment
+from ..dataflow.graph.graph import Graph
+from ..dataflow.graph.ops import Operation
+from ..runtime.clock import real_time
 from ..search.exploration import Exploration, Outcome, Subject
 from ..search.tables import gaps_of, outcome_rows, shown_outcomes, split_subjects, verdict_line
-from ..text import big_number, listing, show_value
 from .dot import inline_svg
 from .playback import play_back
 from .scene import Scene, run_scene, scope_scene

@@ -6,15 +6,15 @@ import contextlib
 import itertools
 from typing import Any
 
-from ..engine.request import Request
-from ..engine.run import Environment, Run
-from ..engine.trace import Trace
+from ..core.schedule import Schedule
+from ..core.text import show_value
+from ..dataflow.analysis.flow import Task
+from ..dataflow.executor.request import Request
+from ..dataflow.executor.run import Environment, Run
+from ..dataflow.executor.trace import Trace
 from ..policies.replay import LooseReplay, Replay
 from ..policies.setting import Setting
-from ..program.flow import Task
-from ..program.schedule import Schedule
 from ..search.exploration import state_facts
-from ..text import show_value
 
 MAX_STEPS = 2000
 _READY_SHOWN = 30

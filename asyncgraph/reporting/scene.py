@@ -7,13 +7,13 @@ import dataclasses
 import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
 
-from ..check.hazards import is_initializer
-from ..check.races import Race
-from ..graph.graph import Graph
-from ..graph.ops import Operation
-from ..program.accesses import created_by
-from ..program.flow import Flow
-from ..text import plural, shorten, show_value
+from ..core.text import plural, shorten, show_value
+from ..dataflow.analysis.accesses import created_by
+from ..dataflow.analysis.flow import Flow
+from ..dataflow.check.hazards import is_initializer
+from ..dataflow.check.races import Race
+from ..dataflow.graph.graph import Graph
+from ..dataflow.graph.ops import Operation
 
 SMALL_GRAPH = 45  # ops, after constants are folded
 _MAX_GROUPS = 14

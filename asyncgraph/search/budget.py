@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..engine.clock import real_time
+from ..runtime.clock import real_time
 
 
 class Spent(Exception):

@@ -8,18 +8,18 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..check.races import report_on
-from ..check.verdicts import Evidence
-from ..engine.request import Request
-from ..engine.store import Store
-from ..graph import nest
-from ..graph.display import Displayed
-from ..graph.equality import exact_key
-from ..graph.ops import Operand, Operation, Tensor, unwrapped
-from ..graph.values import QueueContents, to_caller
-from ..ops.cells import contents, state_name
-from ..program.flow import Flow, Task
-from ..program.schedule import Ending, Schedule
+from ..core import nest
+from ..core.display import Displayed
+from ..core.equality import exact_key
+from ..core.schedule import Ending, Schedule
+from ..core.verdict import Evidence
+from ..dataflow.analysis.flow import Flow, Task
+from ..dataflow.check.races import report_on
+from ..dataflow.executor.request import Request
+from ..dataflow.executor.store import Store
+from ..dataflow.graph.ops import Operand, Operation, Tensor, unwrapped
+from ..dataflow.graph.values import QueueContents, to_caller
+from ..dataflow.ops.cells import contents, state_name
 
 if TYPE_CHECKING:
     from .rerun import Reruns
@@ -88,7 +88,7 @@ class Outcome:
     @property
     def story(self) -> str:
         """What happened, in the user's own lines."""
-        from ..engine.story import tell
+        from ..runtime.story import tell
 
         return tell(self._trial.events, self._trial.notes) if self._trial else ""
 

@@ -13,11 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from .. import policies
-from ..engine.current import current_scope
-from ..engine.scope import MAX_SECONDS, MAX_STEPS, Scope, awaited, check_faults
-from ..engine.story import tell
 from ..errors import TraceLimitError
 from ..policies.setting import fresh_seed
+from ..runtime.current import current_scope
+from ..runtime.scope import MAX_SECONDS, MAX_STEPS, Scope, awaited, check_faults
+from ..runtime.story import tell
 from .budget import SEARCH_SECONDS, SEARCH_STATES, Budget
 from .exploration import Exploration, Findings, Subject
 from .guide import Order

@@ -10,15 +10,15 @@ import collections
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple, cast
 
-from ..check.verdicts import undeclared_ops
-from ..engine.history import History, task_of
-from ..engine.plan import Plan
-from ..engine.scope import Scope
+from ..core.schedule import StepName
+from ..core.verdict import undeclared_ops
+from ..dataflow.analysis.flow import Item, Node, Task, written_order
+from ..dataflow.executor.plan import Plan
+from ..dataflow.search.regions import affected, branching_ranks
 from ..policies.setting import Setting
 from ..policies.waits import FAULT, OWNER, Actor, Wait, in_turn
-from ..program.flow import Item, Node, Task, written_order
-from ..program.schedule import StepName
-from .regions import affected, branching_ranks
+from ..runtime.scope import Scope
+from .history import History, task_of
 
 Where = tuple[str, int]  # a ready set, and a count of its decisions
 

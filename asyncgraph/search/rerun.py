@@ -12,12 +12,12 @@ import itertools
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
-from ..check.verdicts import Evidence
-from ..engine.clock import real_time
-from ..engine.story import Event
+from ..core.schedule import FIRST_COME, ScopeSchedule, parse_schedule
+from ..core.text import plural
+from ..core.verdict import Evidence
 from ..policies.replay import FOR_EVER
-from ..program.schedule import FIRST_COME, ScopeSchedule, parse_schedule
-from ..text import plural
+from ..runtime.clock import real_time
+from ..runtime.story import Event
 from .budget import Budget, Spent
 from .guide import ALL_LATE, Decision, Order
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..check.verdicts import Evidence
-from ..text import listing, plural, printable, show_error, show_value, table
+from ..core.text import listing, plural, printable, show_error, show_value, table
+from ..core.verdict import Evidence
+from ..dataflow.search.gaps import Gaps, gaps_among
 from .exploration import Exploration, Outcome, Subject
-from .gaps import Gaps, gaps_among
 
 SHOWN_OUTCOMES = 16
 LISTED_OUTCOMES = 1000  # in JSON

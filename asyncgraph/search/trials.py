@@ -10,16 +10,16 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, TypeVar, cast
 
 from .. import policies
-from ..engine.clock import real_time
-from ..engine.current import current_scope
-from ..engine.scope import MAX_SECONDS, Scope, awaited, check_faults
-from ..engine.waking import is_asyncio
+from ..core.equality import snapshot
+from ..core.schedule import LONE_RUN, ScopeSchedule, parse_schedule
+from ..dataflow.executor.signals import is_asyncio
 from ..errors import LimitError, ScheduleError, TraceLimitError
-from ..graph.equality import snapshot
 from ..policies.adversarial import start_adversary
 from ..policies.replay import ScopeReplay
 from ..policies.setting import Setting
-from ..program.schedule import LONE_RUN, ScopeSchedule, parse_schedule
+from ..runtime.clock import real_time
+from ..runtime.current import current_scope
+from ..runtime.scope import MAX_SECONDS, Scope, awaited, check_faults
 from .budget import Budget
 from .exploration import OBSERVED, UNRETRIEVED, Exploration, Partial, Subject, uncomparable
 from .guide import Guide, Order, step_key

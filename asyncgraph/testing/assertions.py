@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, Unpack
 
+from ..dataflow.session import Session
 from ..search.exploration import Outcome
-from ..session import Session
 from .checks import Check, Feeds, Options
 
 __tracebackhide__ = True

@@ -8,19 +8,19 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
-from ..check.diagnostics import race_text, source_lines
-from ..check.races import report_on
-from ..check.verdicts import STABLE, Evidence
-from ..graph import nest
+from ..core import nest
+from ..core.text import show_error, show_value
+from ..core.verdict import STABLE, Evidence
+from ..dataflow.check.diagnostics import race_text, source_lines
+from ..dataflow.check.races import report_on
+from ..dataflow.search.graphs import GraphSearch
+from ..dataflow.search.swaps import closest_pair, reorderings
+from ..dataflow.session import Session
 from ..search.budget import SEARCH_SECONDS, SEARCH_STATES, Budget
 from ..search.exploration import UNSEEN_STATE, Exploration, Outcome, subjects_of
 from ..search.functions import FunctionSearch
-from ..search.graphs import GraphSearch
 from ..search.rerun import Trying
-from ..session import Session
-from ..text import show_error, show_value
-from .judging import Judge
-from .swaps import closest_pair, reorderings
+from .judge import Judge
 
 __tracebackhide__ = True
 

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 from hypothesis import strategies
 
-from ..graph.graph import Graph
-from ..session import Session
-from ..v1.initial_values import global_variables_initializer
+from ..compat.v1.initial_values import global_variables_initializer
+from ..dataflow.graph.graph import Graph
+from ..dataflow.session import Session
 
 T = TypeVar("T")
 _FILE = "<asyncgraph program>"

@@ -8,9 +8,9 @@ import random
 import hypothesis
 from hypothesis import strategies
 
+from ..dataflow.analysis.flow import Task
 from ..policies.setting import Setting
 from ..policies.waits import Wait, in_turn
-from ..program.flow import Task
 
 _MAX_DRAWS = 300  # for one example; past that, one more draw seeds the rest, so no health check trips
 

@@ -19,11 +19,11 @@ from _pytest.runner import runtestprotocol
 
 from .. import policies
 from ..agent.places import is_library
-from ..engine.current import current_scope
-from ..engine.patches import replaced
-from ..engine.scope import MAX_SECONDS, MAX_STEPS, Scope, check_faults
-from ..engine.story import tell
-from ..graph.defaults import fresh_global_graph
+from ..dataflow.graph.defaults import fresh_global_graph
+from ..runtime.current import current_scope
+from ..runtime.patches import replaced
+from ..runtime.scope import MAX_SECONDS, MAX_STEPS, Scope, check_faults
+from ..runtime.story import tell
 from ..search.guide import Order
 from ..search.rerun import Trial, play, shrunk
 from ..search.trials import set_to_try, trial_of

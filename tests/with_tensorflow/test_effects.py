@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from helpers import GRAPHS, cli
 
-from asyncgraph.graph.records import Role
-from asyncgraph.ops.define import RECORDS
+from asyncgraph.dataflow.graph.records import Role
+from asyncgraph.dataflow.ops.define import RECORDS
 
 pytestmark = pytest.mark.tensorflow
 FOR_TENSORFLOWS_OWN_TESTS = re.compile(r"Ref(In|Out)|TwoRefsIn|_")

@@ -11,8 +11,8 @@ import pytest
 from training_cases import OPTIMIZERS, training_step
 
 import asyncgraph as ag
-from asyncgraph.ops import foreign  # noqa: F401 - it records every op
-from asyncgraph.ops.define import RECORDS
+from asyncgraph.dataflow.ops import foreign  # noqa: F401 - it records every op
+from asyncgraph.dataflow.ops.define import RECORDS
 
 pytestmark = pytest.mark.tensorflow
 

@@ -8,7 +8,7 @@ from gradient_cases import CASES, inputs_for, weighted_sum
 from training_cases import MODELS, OPTIMIZERS, trained, training_step
 
 import asyncgraph as ag
-from asyncgraph.interop.loading import load_nodes, saved_nodes
+from asyncgraph.compat.interop.loading import load_nodes, saved_nodes
 
 pytestmark = pytest.mark.tensorflow
 

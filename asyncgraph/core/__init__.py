@@ -1,0 +1,1 @@
+"""What graphs and programs share: steps, accesses, conflicts, schedules, outcomes, verdicts and races."""

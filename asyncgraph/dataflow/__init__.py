@@ -1,0 +1,1 @@
+"""Dataflow graphs: how they are built, run, checked and searched."""

@@ -1,0 +1,66 @@
+"""Races between two calls that different threads or tasks make, with nothing to order them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...core.sites import Site
+from ..analysis.accesses import Access, Resource
+from ..analysis.flow import Flow
+from ..graph.records import Kind, Move
+from .hazards import LOG, Hazards, Known, Pair
+from .races import Fix, Race
+from .reach import NOWHERE, SUMMARY
+
+_ADVICE = (
+    "Hold one lock around both calls, or let one finish before the other starts. If the race is meant, as in Hogwild "
+    "training, put `# asyncgraph: ignore[threads]` on a call's line."
+)
+_FOR_INPUT_THREADS = (
+    "Fill the queue from one thread, and shuffle before it with a seed. To accept this, pass --ignore threads."
+)
+
+
+class Side(NamedTuple):
+    flow: Flow
+    known: Known
+    site: Site | None  # None if only a library's thread makes the call
+
+
+def race_between(first: Side, second: Side) -> Race | None:
+    written = [Hazards(side.flow, side.known).written for side in (first, second)]
+    hazards = [
+        Hazards(side.flow, side.known, others) for side, others in zip((first, second), written[::-1], strict=True)
+    ]
+    by_resource: dict[Resource, list[Access]] = {}
+    for access in _shared(hazards[1]):
+        by_resource.setdefault(access.resource, []).append(access)
+    pairs = []
+    for access in _shared(hazards[0]):
+        rivals = [other for other in by_resource.get(access.resource, ()) if access.conflicts_with(other)]
+        for other in rivals if len(rivals) < 8 else [*rivals[:4], *rivals[-4:]]:
+            # A library's own thread that saves or logs allows for what is being written meanwhile.
+            is_watching = any(
+                side.site is None and not each.writes for side, each in ((first, access), (second, other))
+            )
+            severity = hazards[0].severity(access, other, hazards[1])
+            pairs.append(Pair(access, other, min(severity, SUMMARY) if is_watching else severity, None))
+    pairs = [pair for pair in pairs if pair.severity > NOWHERE]
+    if not pairs:
+        return None
+    advice = _ADVICE if first.site and second.site else _FOR_INPUT_THREADS
+    race = Race(pairs, hazards, lambda _: Fix((), (), (advice,), False), code="threads")
+    race._calls = first.site, second.site
+    return race
+
+
+def _shared(hazards: Hazards) -> Iterator[Access]:
+    """Closing a queue is how one thread tells another to stop, and so is no race."""
+    for node, found in hazards.by_node.items():
+        if node.operation.record.move is not Move.CLOSE:
+            yield from (
+                access
+                for access in found
+                if access.resource.kind not in (Kind.MERGE, Kind.TENSOR) and access.resource != LOG
+            )

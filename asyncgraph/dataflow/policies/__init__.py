@@ -1,0 +1,1 @@
+"""The parts of the policies that read a graph's conflicts."""

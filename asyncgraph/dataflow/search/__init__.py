@@ -1,0 +1,1 @@
+"""Lists the outcomes of one run of a graph."""

@@ -1,0 +1,1 @@
+"""The event loops whose waits the scheduler orders."""

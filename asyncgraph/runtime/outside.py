@@ -1,0 +1,151 @@
+"""Watches work that the scheduler does not run: threads in calls that it cannot see, and child processes.
+
+Linux says whether each is asleep. That does not depend on how busy the machine is, as a pause of fixed length would.
+"""
+
+from __future__ import annotations
+
+import _thread
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from ..core.walk import reachable
+from .clock import real_sleep, real_time
+
+CAN_LOOK = os.path.exists("/proc/self/task")
+_TICKS_A_SECOND = os.sysconf("SC_CLK_TCK") if CAN_LOOK else 100
+_BLIND_GRACE = 0.005  # what work gets to settle where there is no way to look at it
+_helpers: dict[object, str | None] = {}  # the paths of our own threads; None for one that has not begun
+if CAN_LOOK:
+    os.register_at_fork(after_in_child=_helpers.clear)
+
+
+class Activity(NamedTuple):
+    is_asleep: bool  # or ended
+    seconds: float  # of processor time
+
+
+def _read(path: str) -> bytes:
+    """Empty once the thread or process has gone. A builtin file object would take locks."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return os.read(descriptor, 4096)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return b""
+
+
+def thread_path(thread: threading.Thread) -> str:
+    return f"/proc/self/task/{thread.native_id}"
+
+
+def own_path() -> str:
+    return f"/proc/self/task/{threading.get_native_id()}"
+
+
+def start_helper(function: Callable[[], object]) -> None:
+    """A thread that the program cannot see, and that settling knows of."""
+
+    def run() -> None:
+        _helpers[run] = own_path()
+        try:
+            function()
+        finally:
+            _helpers.pop(run, None)
+
+    _helpers[run] = None
+    try:
+        _thread.start_new_thread(run, ())
+    except RuntimeError:
+        del _helpers[run]
+        raise
+
+
+def activity(path: str) -> Activity:
+    fields = _read(path + "/stat").rpartition(b")")[2].split()
+    if not fields:
+        return Activity(True, 0.0)
+    return Activity(fields[0] not in b"RD", (int(fields[11]) + int(fields[12])) / _TICKS_A_SECOND)
+
+
+def progress(path: str) -> bytes:
+    """Changes whenever the thread runs."""
+    return _read(path + "/schedstat")
+
+
+def waits_on_a_lock(path: str) -> bool:
+    return b"futex" in _read(path + "/wchan")
+
+
+def is_alive(pid: int) -> bool:
+    return not CAN_LOOK or _read(f"/proc/{pid}/stat").rpartition(b")")[2][1:2] not in (b"", b"Z")
+
+
+def process_paths(pids: Iterable[int]) -> list[str]:
+    """The threads of these processes and of their descendants."""
+
+    def threads(pid: int) -> list[str]:
+        try:
+            return [f"/proc/{pid}/task/{name}" for name in os.listdir(f"/proc/{pid}/task")]
+        except OSError:
+            return []
+
+    def children(path: str) -> list[str]:
+        return [thread for pid in _read(path + "/children").split() for thread in threads(int(pid))]
+
+    return list(reachable([thread for pid in pids for thread in threads(pid)], children))
+
+
+class Settler:
+    def __init__(self) -> None:
+        self.busy: set[str] = set()  # what outlasted its grace, and has not slept since
+        self.parking: set[str] = set()  # threads without the turn that may not have fallen asleep, or ended, yet
+
+    def settle(self, paths: Callable[[], list[str]], grace: float) -> float:
+        """Wait until all is asleep, twice in a row. Returns `grace` if something computed for that long, or else 0."""
+        started: dict[str, float] = {}
+        charged, quiet_looks, patience = 0.0, 0, real_time() + 20 * grace + 5
+        while quiet_looks < 2 and (watched := paths()):
+            if not CAN_LOOK:
+                real_sleep(_BLIND_GRACE)
+                break
+            self.busy.intersection_update(watched)
+            parking = self.parking - {own_path()}
+            quiet_looks = quiet_looks + 1 if self.busy or real_time() > patience or _are_ours_asleep(parking) else 0
+            for path in watched:
+                is_asleep, seconds = activity(path)
+                if is_asleep:
+                    self.busy.discard(path)
+                elif path not in self.busy:
+                    quiet_looks = 0
+                    if seconds - started.setdefault(path, seconds) > grace or real_time() > patience:
+                        self.busy.add(path)
+                        charged = grace
+            if not quiet_looks:
+                real_sleep(0.0002)
+            elif quiet_looks == 2:
+                self.parking -= parking
+        return charged
+
+
+def _are_ours_asleep(parking: Iterable[str]) -> bool:
+    """Work that queues for the GIL looks asleep for as long as a thread ahead of it waits for a processor."""
+    own = own_path()
+    return all(path and (path == own or activity(path).is_asleep) for path in [*_helpers.copy().values(), *parking])
+
+
+def is_listening(sock: socket.socket) -> bool:
+    return bool(sock.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN))
+
+
+def ends(sock: socket.socket) -> tuple[Any, Any] | None:
+    """Its own address and its peer's, if it is a connected stream."""
+    try:
+        return (sock.getsockname(), sock.getpeername()) if sock.type == socket.SOCK_STREAM else None
+    except OSError:
+        return None

@@ -1,0 +1,1 @@
+"""Makes threads take turns."""

@@ -1,0 +1,240 @@
+"""A warm process that forks once for each run of a script, so that runs start quickly and share no state.
+
+It is sent a Job, and then one Attempt at a time, and answers each with a Result. It ends when its line closes.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import gc
+import hashlib
+import importlib
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import traceback
+from collections.abc import Sequence
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+from ..agent.hosting import Ending
+from ..cli.output import remark
+from ..cli.status import BadInput
+from ..core.equality import stable_digest
+from ..dataflow.graph.graph import Graph
+from ..dataflow.ops.variables import Variable
+from ..dataflow.session import Session
+from ..errors import AgentError, LimitError, MissingExtraError
+from ..runtime.patches import patched
+from ..runtime.scope import Scope
+from ..search.guide import Order
+from ..search.rerun import Trial
+from ..search.trials import not_controlled, set_to_try, trial_of
+from .digest import Digester
+from .script import Script
+from .streams import forget_streams
+
+_HEAD_BYTES, _TAIL_BYTES = 2**16, 2000  # how much of stdout and of stderr is kept
+NEVER_ENDED, TIMED_OUT = "never ended", "timed out"
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """All that a machine needs to run any seed, even one that cannot see the user's files."""
+
+    script: Script  # with an absolute path
+    source: bytes
+    files: dict[str, bytes]  # copied into each working directory
+    search_path: list[str]
+    workdir: str | None = None
+    preloads: Sequence[str] = ()  # libraries that the script is known to import
+
+
+class Attempt(NamedTuple):
+    seed: int
+    timeout: float
+    order: Order | None = None  # for its waits, in place of the seed's
+    targets: Sequence[str] = ()
+    has_details: bool = False
+    directory: str | None = None  # in place of a new one
+
+
+@dataclasses.dataclass
+class Result:
+    status: str
+    seed: int = 0
+    digest: str = ""  # of its run calls' values
+    calls: int = 0
+    error: str = ""
+    lost: Sequence[str] = ()  # the exceptions that nobody retrieved
+    has_waits: bool = False
+    was_stopped: bool = False
+    details: Sequence[Any] = ()
+    warnings: Sequence[str] = ()
+    trial: Trial | None = None
+    stdout_digest: str = ""
+    stdout: str = ""
+    stderr: str = ""
+    problem: str = ""  # of the command's, not the script's
+
+
+def _be_the_seed(job: Job, attempt: Attempt, script: Script, agent: Any, answer: Connection) -> NoReturn:
+    def conclude(ending: Ending) -> int:
+        is_endless = isinstance(digester.error, LimitError)
+        result = Result(
+            NEVER_ENDED if is_endless else f"exit {ending.status & 0xFF}",
+            attempt.seed,
+            digester.digest(),
+            digester.calls,
+            ending.error,
+        )
+        result.lost = sorted([*digester.story.errors, *(type(error).__name__ for error in digester.thread_errors)])
+        result.has_waits, result.was_stopped, result.details = (
+            digester.has_engaged or bool(digester.uncontrolled),
+            ending.was_stopped,
+            digester.details,
+        )
+        doubts = digester.evidence(Ending(0)).doubts if not digester.thread_errors else []
+        result.warnings = [*digester.warnings, *doubts, *map(not_controlled, filter(None, [digester.uncontrolled]))]
+        if attempt.order is not None or attempt.has_details:
+            result.trial = trial_of(digester, "ended", None, bool(ending.status or result.lost))
+        answer.send(result)
+        return 0
+
+    try:
+        digester = Digester(script, attempt.has_details)
+        digester.agent, digester.search_path = agent, job.search_path
+        digester.max_seconds = min(digester.max_seconds, 0.8 * attempt.timeout)  # so that it can say where it was
+        if attempt.order is not None:
+            set_to_try(digester, attempt.order)
+        elif script.faults:
+            digester.set_order(digester.policy, script.faults, attempt.targets)
+        digester.run_script(conclude)
+    except AgentError as error:
+        answer.send(Result(f"crashed ({error})"))
+    except BadInput as error:
+        answer.send(Result("", problem=error.message))
+    except BaseException:
+        remark(traceback.format_exc())
+    finally:
+        os._exit(1)
+
+
+def _await_answer(child: int, answer: Connection, line: Connection, timeout: float) -> Result:
+    """The seed's own answer, or else how it ended. Nothing that it started outlives this call."""
+    try:
+        result: Result = (
+            answer.recv() if answer in wait([answer, line], None if timeout > 1e6 else timeout) else Result(TIMED_OUT)
+        )
+    except (EOFError, OSError):
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        result = Result(f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exit {code}")
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(child, signal.SIGKILL)
+    return result
+
+
+def _lay_out(job: Job, directory: Path) -> Path:
+    """Put the inputs in place, and return the script's path."""
+    path, files = job.script.path, job.files
+    if not path.is_file() or path.read_bytes() != job.source:
+        path, files = directory / path.name, {**files, path.name: job.source}
+    directory.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_bytes(content)
+    return path
+
+
+def _run(job: Job, attempt: Attempt, agent: Any, line: Connection) -> Result:
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:  # earlier seeds are not waited for: tearing one down is slow
+            pass
+    with contextlib.ExitStack() as stack:
+        directory = attempt.directory or (
+            job.workdir
+            and not attempt.has_details
+            and not attempt.order
+            and os.path.join(job.workdir, f"seed-{attempt.seed}")
+        )
+        if not directory:  # a TemporaryDirectory would be removed by the seed's own exit handlers
+            directory = tempfile.mkdtemp(prefix="asyncgraph-")
+            stack.callback(shutil.rmtree, directory, ignore_errors=True)
+        path = job.script.path if attempt.directory else _lay_out(job, Path(directory))
+        stdout, stderr = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))
+        answer, childs_end = Pipe(duplex=False)
+        if not (child := os.fork()):
+            os.setpgid(0, 0)
+            line.close()
+            os.dup2(stdout.fileno(), 1)
+            os.dup2(stderr.fileno(), 2)
+            os.chdir(directory)
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            _be_the_seed(job, attempt, dataclasses.replace(job.script, path=path, seed=attempt.seed), agent, childs_end)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.setpgid(child, child)  # it may have to be killed before it has made the group itself
+        childs_end.close()
+        with answer:
+            result = _await_answer(child, answer, line, attempt.timeout)
+        stdout.seek(0)
+        digest = hashlib.blake2b((head := stdout.read(_HEAD_BYTES)).replace(directory.encode(), b"."), digest_size=16)
+        while block := stdout.read(_HEAD_BYTES):
+            digest.update(block)
+        stderr.seek(max(stderr.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        result.seed, result.stdout_digest = attempt.seed, digest.hexdigest()
+        result.stdout = head.decode(errors="replace") if attempt.has_details or attempt.order else ""
+        result.stderr = stderr.read().decode(errors="replace") if result.status != "exit 0" else ""
+        return result
+
+
+def warm_up() -> None:
+    """Python speeds code up once it has run a few times; let that happen here, not in every seed."""
+    for name in ("asyncgraph._api", "asyncgraph.compat.v1.standin", "numpy.random"):
+        importlib.import_module(name)
+    for seed in range(4):
+        with Scope("adversarial", seed).controlling(), Graph().as_default():
+            x = Variable(0)
+            session = Session()
+            session.run(x.initializer)
+            stable_digest(session.run([x, x.assign(1), x.assign(x + 1)]))
+
+
+def serve(line: Connection) -> NoReturn:
+    agent = None
+    try:
+        os.setsid()  # Ctrl-C is for the command, which then closes the line
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for number in range(3):
+            os.dup2(nowhere, number)
+        forget_streams()
+        job: Job = line.recv()
+        with patched():  # so that their locks are the sort that a script would have given them
+            for name in job.preloads:
+                with contextlib.suppress(Exception):
+                    importlib.import_module(name)
+        try:
+            if job.script.tensorflow:
+                from ..compat.interop.live import Agent
+
+                agent = Agent(job.script.python)
+        except (AgentError, MissingExtraError) as error:
+            line.send(Result("", problem=str(error)))
+        gc.freeze()
+        while True:
+            line.send(_run(job, line.recv(), agent, line))
+    finally:
+        if agent is not None:
+            agent.close()
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    from . import fork_server as seed_server  # so that what it sends names its classes as others know them
+
+    seed_server.warm_up()
+    seed_server.serve(Connection(int(sys.argv[1])))

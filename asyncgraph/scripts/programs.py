@@ -1,0 +1,186 @@
+"""Searches the orders of a whole script's waits and threads, by running it again in other processes."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import operator
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from ..core.text import plural, printable, shorten, table
+from ..core.verdict import Evidence
+from ..runtime.story import tell
+from ..search.budget import Budget
+from ..search.exploration import ALWAYS_FAILS
+from ..search.guide import Order
+from ..search.rerun import Reruns, Trial, play
+from .fork_server import Attempt, Job, Result
+from .pools import Servers
+from .script import Script
+from .sweep import OUTPUT_VARIES, first_difference, last_words
+
+_AFTER_A_WITNESS = 60  # more runs, for the other outcomes that lie near
+_SHOWN = 8
+
+
+class ProgramSearch:
+    """An outcome is the script's exit status, its output, and the values of its run calls."""
+
+    def __init__(self, script: Script, servers: Servers, job: Job, budget: Budget, first_status: int) -> None:
+        self._script, self._servers, self._budget = script, servers, budget
+        self._timeout = script.max_seconds or max(2 * (budget.seconds_left() or 0), 10)
+        self._directory: str | None = None
+        self._compares_output = True
+        self._witnessed_at: int | None = None
+        self._first_status = first_status
+        self.reruns = Reruns(
+            Order(watches_failures=True, faults=tuple(script.faults)), budget, self._has_enough, len(servers.lines)
+        )
+        servers.start(job)
+
+    def _has_enough(self, reruns: Reruns) -> bool:
+        has_failure = any(trial.has_failed for trial in reruns.found.values())
+        if len(reruns.found) > 1 and (has_failure or len(reruns.found) > _SHOWN):
+            self._witnessed_at = self._witnessed_at or self._budget.states
+        return self._witnessed_at is not None and self._budget.states > self._witnessed_at + _AFTER_A_WITNESS
+
+    def _run(self, orders: Sequence[Order]) -> list[Result]:
+        attempts = [
+            Attempt(self._script.seed, self._timeout, order, (), order.schedule is not None, self._directory)
+            for order in orders
+        ]
+        return [result for _, result in sorted(self._servers.results(attempts), key=operator.itemgetter(0))]
+
+    def _trial(self, result: Result) -> Trial:
+        if result.trial is None:  # it crashed, or took too long
+            return Trial(None, result, True, doubts=[f"a run {result.status}"])
+        key = (
+            result.status,
+            result.error,
+            result.digest,
+            tuple(result.lost),
+            result.stdout_digest * self._compares_output,
+        )
+        doubts = [*result.trial.doubts, *result.warnings]
+        return result.trial._replace(
+            key=result.trial.key and key, outcome=dataclasses.replace(result, trial=None), doubts=doubts
+        )
+
+    def _try_all(self, orders: list[Order]) -> list[Trial]:
+        trials = list(map(self._trial, self._run(orders)))
+        for place, trial in enumerate(trials if len(orders) > 1 else ()):
+            if trial.key not in self.reruns.found:  # runs side by side may have met on a port or a file
+                trials[place] = self._trial(self._run([orders[place]])[0])
+                self.reruns.width = self.reruns.width if trials[place].key == trial.key else 1
+        return trials
+
+    def search(self) -> None:
+        with contextlib.suppress(KeyboardInterrupt):
+            (first,) = self._run([Order()])
+            if (
+                first.status != "exit 0"
+                and not self._first_status
+                and (first.error == "FileNotFoundError" or not first.has_waits)
+            ):
+                # It needs the files of the directory in which it has just worked.
+                self._directory, self.reruns.width = os.getcwd(), 1
+                (first,) = self._run([Order()])
+            (second,) = self._run([Order()])
+            if first.stdout_digest != second.stdout_digest and first.status == second.status:
+                self._compares_output = False
+                (self.reruns.evidence.assume if first.calls else self.reruns.evidence.doubt)(OUTPUT_VARIES)
+            play(self.reruns.search(), self._try_all)
+            return
+        self.reruns.evidence.doubt("it was interrupted")
+
+    @property
+    def outcomes(self) -> list[Trial]:
+        return sorted(self.reruns.found.values(), key=lambda trial: trial.has_failed)
+
+    def evidence(self) -> Evidence:
+        evidence = Evidence(len(self.outcomes) > 1)
+        evidence.add(self.reruns.evidence)
+        if all(trial.outcome.status != "exit 0" for trial in self.outcomes) and len(self.outcomes) == 1:
+            evidence.doubt(f"{ALWAYS_FAILS}. Each run starts in an empty directory; bring input files with --copy")
+        return evidence
+
+    def command(self, trial: Trial) -> str:
+        return (
+            self._script.command("--schedule", trial.schedule)
+            if trial.schedule
+            else "(its schedule was too long to keep)"
+        )
+
+    def shown(self) -> list[Trial]:
+        """The first few, with room kept for a failure."""
+        return self.outcomes if len(self.outcomes) <= _SHOWN else [*self.outcomes[: _SHOWN - 1], self.outcomes[-1]]
+
+    def witness(self) -> Trial | None:
+        failed = [trial for trial in self.shown() if trial.has_failed]
+        return (
+            min(failed, key=lambda trial: len(trial.schedule or ""))
+            if failed
+            else self.outcomes[1]
+            if self.outcomes[1:]
+            else None
+        )
+
+    def rows(self) -> list[list[str]]:
+        rows, usual = [["#", "ended", "differs in"]], self.outcomes[0].outcome if self.outcomes else None
+        for number, trial in enumerate(self.shown(), 1):
+            result, other = (
+                trial.outcome,
+                self.outcomes[1 % len(self.outcomes)].outcome if trial.outcome is usual else usual,
+            )
+            difference = first_difference(result, other) if other else None
+            told = "" if difference is None else f"{difference['name']}: {difference['values'][0] or '(none)'}"
+            rows.append([str(number), " ".join([result.status, result.error]).strip(), shorten(printable(told), 100)])
+        return rows
+
+    def headline(self) -> str:
+        outcomes = "at least " * bool(self.reruns.evidence.doubts) + plural(len(self.outcomes), "outcome")
+        return f"the whole program: {outcomes} in {plural(self._budget.states, 'order')} of its waits and threads"
+
+    def as_text(self) -> str:
+        count, shown, witness = len(self.outcomes), self.shown(), self.witness()
+        lines = [self.headline()]
+        if count > 1:
+            lines += ["  " + line for line in table(self.rows())] + [f"  and {count - len(shown)} more"] * (
+                count > len(shown)
+            )
+            lines += [f"  replay {number}: {printable(self.command(trial))}" for number, trial in enumerate(shown, 1)]
+        if witness is not None:
+            name = f"outcome {shown.index(witness) + 1}"
+            lines += [
+                "",
+                tell(witness.events, witness.notes).replace("happened:", f"happened in {name}:", 1),
+                *last_words(name, witness.outcome),
+            ]
+        else:
+            lines += [f"  note: {printable(note)}" for trial in shown for note in trial.notes]
+        return "\n".join(lines)
+
+    def as_json(self) -> dict[str, Any]:
+        outcomes = [
+            {
+                "status": trial.outcome.status,
+                "error": trial.outcome.error or None,
+                "stdout": trial.outcome.stdout,
+                "stderr": trial.outcome.stderr,
+            }
+            | {
+                "schedule": trial.schedule,
+                "command": self.command(trial),
+                "story": tell(trial.events, trial.notes),
+                "notes": list(trial.notes),
+            }
+            for trial in self.outcomes
+        ]
+        return {
+            "complete": not self.reruns.evidence.doubts,
+            "orders": self._budget.states,
+            "count": len(outcomes),
+            "outcomes": outcomes,
+        }

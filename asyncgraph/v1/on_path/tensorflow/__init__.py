@@ -1,5 +1,0 @@
-"""A command puts this folder's parent on `sys.path`, so that a script and the workers it spawns get the stand-in."""
-
-import asyncgraph.v1.standin
-
-asyncgraph.v1.standin.install()
