@@ -12,7 +12,7 @@ from .compat.v1.modes import *
 from .compat.v1.namespace import missing_name, namespace
 from .compat.v1.variable_scopes import *
 from .core.display import Displayed
-from .dataflow.analysis.flow import Task as Task
+from .core.step import Task as Task
 from .dataflow.executor.trace import Trace as Trace
 from .dataflow.graph import dtypes as _dtypes
 from .dataflow.graph.defaults import *
@@ -62,7 +62,7 @@ _ON_DEMAND = {
     "explore": ".search.functions",
     "Exploration": ".search.exploration",
     "Outcome": ".search.exploration",
-    "Race": ".dataflow.check.races",
+    "Race": ".core.race",
     "RaceReport": ".dataflow.check.races",
     "find_races": ".dataflow.check.races",
     "import_graph_def": ".compat.interop.importing",

@@ -1,7 +1,8 @@
-"""`@pytest.mark.schedules`. pytest always loads this module, so it imports the rest only for a test that needs it."""
+"""`--asyncgraph` and `@pytest.mark.schedules`. pytest always loads this module, so it imports the rest on demand."""
 
 from __future__ import annotations
 
+import collections
 import importlib
 import inspect
 from collections.abc import Generator
@@ -9,36 +10,61 @@ from typing import Any
 
 import pytest
 
-_RUNNER = "asyncgraph.testing.marked"
+from .pytest_options import add_options, option
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    add = parser.getgroup("asyncgraph").addoption
-    add("--asyncgraph-seeds", type=int, metavar="N", help="run every async test under N seeds, as if it were marked")
-    add("--asyncgraph-policy", metavar="P", help="the policy for those, and for markers that name none")
-    add(
-        "--asyncgraph-fault",
-        action="append",
-        choices=["delay", "timeout", "cancel"],
-        help="likewise, a fault to inject",
-    )
-    add("--asyncgraph-seed", type=int, metavar="N", help="run tests marked `schedules` under this seed only")
-    add("--asyncgraph-schedule", metavar="S", help="with --asyncgraph-seed, follow a printed schedule")
+    add_options(parser)
+
+
+def _load(config: pytest.Config, name: str) -> Any:
+    module = importlib.import_module(f"{__package__}.testing.{name}")
+    if not config.pluginmanager.is_registered(module):
+        config.pluginmanager.register(module)
+    return module
+
+
+def _runs_whole_tests(config: pytest.Config) -> bool:
+    """Whether tests keep their ids, and the suite's search or one printed schedule orders them."""
+    if option(config, "seed") is not None or option(config, "seeds"):
+        return False
+    return bool(option(config, "") or option(config, "schedule"))
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    description = "schedules(count=20, policy='adversarial', faults=()): run the test under that many asyncgraph seeds"
-    config.addinivalue_line("markers", description)
-    if (seeds := config.getoption("--asyncgraph-seeds")) is not None and seeds < 1:
+    description = "run the test under that many asyncgraph seeds, after its pinned schedules; False leaves it alone"
+    config.addinivalue_line(
+        "markers", f"schedules(count=20, policy='adversarial', faults=(), pinned=()): {description}"
+    )
+    if (seeds := option(config, "seeds")) is not None and seeds < 1:
         raise pytest.UsageError("--asyncgraph-seeds must be 1 or more.")
+    if faults := option(config, "fault"):
+        from .runtime.scope import check_faults
+
+        try:
+            check_faults(faults)
+        except ValueError as error:
+            raise pytest.UsageError(str(error)) from None
+    if _runs_whole_tests(config):
+        from .testing.suite import Suite
+        from .testing.suite_report import SuiteReport
+
+        config.pluginmanager.register(SuiteReport(config))
+        config.pluginmanager.register(Suite(config))
+        _load(config, "test_runs")
+
+
+def _is_left_alone(item: pytest.Item) -> bool:
+    mark = item.get_closest_marker("schedules")
+    return mark is not None and mark.args[:1] != () and mark.args[0] is False
 
 
 def _is_governed(item: Any) -> bool:
-    if not isinstance(item, pytest.Function) or hasattr(item, "asyncgraph_seed"):
+    if not isinstance(item, pytest.Function) or hasattr(item, "asyncgraph_seed") or _is_left_alone(item):
         return False
     if item.get_closest_marker("schedules") is not None:
-        return True
-    if not item.config.getoption("--asyncgraph-seeds"):
+        return not _runs_whole_tests(item.config)
+    if not option(item.config, "seeds"):
         return False
     function = getattr(getattr(item.obj, "hypothesis", None), "inner_test", item.obj)
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(inspect.unwrap(function))
@@ -51,13 +77,23 @@ def pytest_make_collect_report(
     """Items are copied, and not parametrized, since unittest's methods and single parameters can be marked too."""
     report = yield
     if any(map(_is_governed, report.result)):
-        runner = importlib.import_module(_RUNNER)
-        if not collector.config.pluginmanager.is_registered(runner):
-            collector.config.pluginmanager.register(runner)
-        report.result = [
-            each for item in report.result for each in (runner.for_each_seed(item) if _is_governed(item) else [item])
-        ]
+        _load(collector.config, "test_runs")
+        marked, items = _load(collector.config, "marked"), list[Any]()
+        for item in report.result:
+            # One that the command line names in full must still be there for pytest to find. It is copied later.
+            is_named = item.name.endswith("]") and any(
+                each.endswith(f"::{item.name}") for each in collector.config.args
+            )
+            items += marked.for_each_seed(item) if _is_governed(item) and not is_named else [item]
+        report.result = items
     return report
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if any(map(_is_governed, items)):
+        marked = _load(config, "marked")
+        items[:] = [each for item in items for each in (marked.for_each_seed(item) if _is_governed(item) else [item])]
 
 
 @pytest.fixture
@@ -66,13 +102,17 @@ def asyncgraph_seed(request: pytest.FixtureRequest) -> int | None:
     return getattr(request.node, "asyncgraph_seed", None)
 
 
-def pytest_terminal_summary(terminalreporter: Any) -> None:
-    sorts = [
-        sort
-        for report in terminalreporter.stats.get("", ())
-        if (sort := getattr(report, "asyncgraph_uncontrolled", None))
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    ends = [each for each in terminalreporter.stats.get("", ()) if getattr(each, "when", "") == "teardown"]
+    facts = [(each.nodeid, each.asyncgraph) for each in ends if hasattr(each, "asyncgraph")]
+    lines = [f"{test}: {known['warning']}" for test, known in facts if known.get("warning")]
+    sorts = collections.Counter(known["uncontrolled"] for _, known in facts if known.get("uncontrolled"))
+    lines += [
+        f"{count} tests ran on {sort}, whose waits the seeds do not control." for sort, count in sorted(sorts.items())
     ]
-    for sort in sorted(set(sorts)):
-        terminalreporter.write_line(
-            f"asyncgraph: {sorts.count(sort)} tests ran on {sort}, whose waits the seeds do not control.", yellow=True
+    if option(config, "seeds") and (left_out := len(ends) - len(facts)):
+        lines.append(
+            f"the seeds left out {left_out} of the tests, which are not async or opt out; --asyncgraph covers plain tests too."
         )
+    for line in lines:
+        terminalreporter.write_line(f"asyncgraph: {line}", yellow=True)

@@ -10,7 +10,7 @@ from helpers import ROOT, TESTS
 
 import asyncgraph as ag
 from asyncgraph.cli.main import main
-from asyncgraph.dataflow.check.races import Fix, RaceAccess
+from asyncgraph.core.race import Fix, RaceAccess
 
 FROZEN, REFERENCE = TESTS / "formats" / "public_surface.txt", ROOT / "docs" / "reference.md"
 PRIVATE_MEMBERS = "as_element as_tensor assign_slice write".split()

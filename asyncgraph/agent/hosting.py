@@ -3,8 +3,10 @@
 import _thread
 import atexit
 import contextlib
+import faulthandler
 import gc
 import os
+import signal
 import sys
 import threading
 import traceback
@@ -35,6 +37,8 @@ class ScriptProcess:
 
     def __init__(self, conclude: Callable[[Ending], int], passed_on: Any = ()) -> None:
         self.is_stopping = False
+        self.prepare_code: Callable[[Any, Any], Any] = lambda code, names: code
+        self.on_main_thread_end: Callable[[], None] = lambda: None
         self._conclude = conclude
         self._passed_on = passed_on  # errors that are the command's, and not the script's
         self._pid = os.getpid()
@@ -53,12 +57,13 @@ class ScriptProcess:
         def script() -> None:
             with open(path, "rb") as file:
                 code = compile(file.read(), path, "exec", dont_inherit=True)
-            exec(code, vars(module))
+            exec(self.prepare_code(code, vars(module)), vars(module))
 
         ending = self._attempt(script)
         if os.getpid() != self._pid:  # a child that the script forked has come to its end
             flush_streams()
             _exit(ending.status)
+        self.on_main_thread_end()
         if not (ending.error or self.is_stopping):
             later = self._attempt(_join_threads)
             ending = later if later.error else ending
@@ -79,6 +84,7 @@ class ScriptProcess:
         except BaseException as error:
             if self.is_stopping:
                 return Ending(0)
+            sys.last_value = error
             shown = traceback.TracebackException.from_exception(error)
             _trim(shown)
             print("".join(shown.format()), end="", file=sys.stderr)
@@ -104,6 +110,7 @@ class ScriptProcess:
     def finish(self, ending: Ending, is_forced: bool = False) -> int:
         self._last_word.acquire()  # any later caller waits here until the process has ended
         vars(os)["_exit"] = _exit
+        _cancel_alarms()
         flush_streams()
         status = 2
         try:
@@ -115,6 +122,14 @@ class ScriptProcess:
         if is_forced or _lingering():
             leave(status)
         return status
+
+
+def _cancel_alarms() -> None:
+    """The script's own time limit must not end the command."""
+    faulthandler.cancel_dump_traceback_later()
+    if hasattr(signal, "setitimer"):
+        for timer in (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF):
+            signal.setitimer(timer, 0)
 
 
 def leave(status: int) -> None:

@@ -10,20 +10,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..agent.hosting import Ending
+from ..core.race import Race
 from ..core.sites import Site
 from ..core.text import listing, plural, printable
 from ..core.verdict import STABLE, Evidence
-from ..dataflow.check.diagnostics import note_json, race_json
-from ..dataflow.check.notes import Note, never_running
-from ..dataflow.check.races import Race, find_races
-from ..reporting.review import as_github, as_sarif
 from ..scripts.baseline import Baseline, Finding
-from ..scripts.calls import CallWatcher
+from ..scripts.explorer import Checker
+from ..scripts.review import as_github, as_sarif
 from ..scripts.script import Script, is_script
-from .output import check_output_path, remark, report, report_json, rule, write
-from .status import FAILED_AT_ONCE, STATUSES, BadInput
+from ..scripts.status import FAILED_AT_ONCE, STATUSES, BadInput
+from ..scripts.terminal import check_output_path, remark, report, report_json, rule, write
 
 if TYPE_CHECKING:
+    from ..dataflow.check.notes import Note
+    from ..dataflow.check.races import GraphRace
     from ..scripts.saved import SavedRuns
 
 
@@ -58,18 +58,19 @@ class _Check:
         self._leave_out_accepted([*runs, others], evidence)
         findings = [finding for run in (*runs, others) for finding in run.findings]
         races = [finding.found for finding in findings if isinstance(finding.found, Race)]
-        failing = [race for race in races if self.strict or not race._is_summary]
+        failing = [race for race in races if not race._is_note or (self.strict and race.severity == "summary")]
+        logged = [race for race in races if race.severity == "summary" and race not in failing]
         evidence.varies = bool(failing)
         verdict = "error" if is_error and not failing else evidence.verdict(self.assume_nothing)
         if self.form == "json":
             listed: list[dict[str, Any]] = [
-                race_json(each.found) | {"run": place}
+                each.as_json() | {"run": place}
                 for place, run in enumerate(runs)
                 for each in run.findings
                 if isinstance(each.found, Race)
             ]
-            listed.sort(key=lambda race: ["state", "fetch", "summary"].index(race["severity"]))
-            noted = [note_json(each.found) for each in findings if isinstance(each.found, Note)]
+            listed.sort(key=lambda race: ["state", "fetch", "summary", "note"].index(race["severity"]))
+            noted = [each.as_json() for each in findings if not isinstance(each.found, Race)]
             report_json(
                 "check",
                 verdict,
@@ -85,9 +86,7 @@ class _Check:
             report(FAILED_AT_ONCE)
         else:
             _print_text(runs, others, fixed)
-            summaries = (
-                f", and {plural(len(races) - len(failing), 'summary race')}" if len(races) > len(failing) else ""
-            )
+            summaries = f", and {plural(len(logged), 'summary race')}" if logged else ""
             found = plural(len(failing), "race") if failing else "no race"
             report(
                 "\n".join(
@@ -129,6 +128,9 @@ def check_command(
     update_baseline: bool,
     assume_nothing: bool,
     quiet: bool,
+    search_seconds: float,
+    copies: Sequence[Path],
+    jobs: int | None,
     **options: Any,
 ) -> int:
     if update_baseline and baseline is None:
@@ -145,18 +147,11 @@ def check_command(
         return _check_file(check, fetches, feeds, fix)
     if fix:
         raise BadInput("--fix is for saved graphs. For a script, follow the printed advice.")
-    watcher = CallWatcher(script)
+    watcher = Checker(script, search_seconds, copies, jobs)
     watcher.set_output(quiet, form != "text")
 
     def conclude(ending: Ending) -> int:
-        evidence = watcher.evidence(ending)
-        if not watcher.calls:
-            hint = "; for its waits and threads, use `asyncgraph explore`" * (
-                watcher.has_engaged or bool(watcher.uncontrolled)
-            )
-            evidence.doubt("the script never called Session.run" + hint)
-        if spawning := sorted({actor.label for actor in watcher.concurrent if actor.counts.get(".")}):
-            evidence.doubt(f"the tasks that {listing(spawning)} starts can end in any order; use `asyncgraph explore`")
+        evidence = watcher.conclude(ending)
         runs = [
             _Checked(
                 f"{place.heading()}  ({plural(place.calls, 'call')} examined)",
@@ -165,22 +160,24 @@ def check_command(
             )
             for place in watcher.sites.values()
         ]
+        scope = f"{plural(watcher.calls, 'run call')} at {plural(len(runs), 'site')}"
+        if (program := watcher.program) is not None:
+            findings = [Finding(race, None, program.command_for(race)) for race in program.races]
+            runs.append(_Checked(program.headline(), {"file": str(target), "orders": program.reruns.runs}, findings))
+            scope = plural(program.reruns.runs, "order") + " of the program"
+            if evidence.varies and all(finding.is_note for finding in findings):
+                evidence.doubt("its outcomes differ, but no race could be named; `asyncgraph explore` lists them")
         if form == "text" and not quiet:
             rule("check")
         notes = [] if ending.was_stopped or ending.status else watcher.idle_updates()
-        is_error = bool(ending.status) and not (watcher.calls or ending.was_interrupted or watcher.has_engaged)
-        return check.conclude(
-            runs,
-            notes,
-            evidence,
-            f"{plural(watcher.calls, 'run call')} at {plural(len(runs), 'site')}",
-            is_error=is_error,
-        )
+        is_error = bool(ending.status) and not (watcher.calls or ending.was_interrupted or watcher.has_waits)
+        return check.conclude(runs, notes, evidence, scope, is_error=is_error)
 
     return watcher.run_script(conclude)
 
 
 def _check_file(check: _Check, fetches: Sequence[str], feeds: Sequence[str], fix: Path | None) -> int:
+    from ..dataflow.check.notes import never_running
     from ..scripts.saved import open_saved
 
     if fix:
@@ -203,6 +200,7 @@ def _fix(saved: SavedRuns, output: Path) -> list[dict[str, Any]]:
     from ..compat.interop.files import graph_file_bytes
     from ..compat.interop.library import load_for_analysis
     from ..compat.interop.ordered_copy import ordered_copy
+    from ..dataflow.check.races import find_races
 
     graph_def, fixed = saved.file.meta.graph_def, []
     for checked in saved.reports:
@@ -221,9 +219,9 @@ def _print_text(runs: list[_Checked], others: _Checked, fixes: Sequence[dict[str
         texts = [finding.text for finding in run.findings]
         fresh = [text for text in texts if text not in seen]
         seen.update(texts)
-        has_race = any(isinstance(finding.found, Race) for finding in run.findings)
-        repeated = "  the same findings as above" if len(fresh) < len(texts) else "  no race" * (not has_race)
-        report("\n".join([run.heading, *[repeated] * bool(repeated), *(f"\n{text}" for text in fresh), ""]))
+        has_race = any(isinstance(finding.found, Race) and finding.found.severity != "note" for finding in run.findings)
+        repeated = "  the same findings as above" if len(fresh) < len(texts) else "" if has_race else "  no race"
+        report("\n".join([run.heading, *filter(None, [repeated]), *(f"\n{text}" for text in fresh), ""]))
     for finding in others.findings:
         report(finding.text + "\n")
     for fixed in fixes:
@@ -235,5 +233,5 @@ def _print_text(runs: list[_Checked], others: _Checked, fixes: Sequence[dict[str
         report(f"  {printable(command)}\n")
 
 
-def _findings(races: Iterable[Race], notes: Iterable[Note], call: Site | None) -> list[Finding]:
+def _findings(races: Iterable[GraphRace], notes: Iterable[Note], call: Site | None) -> list[Finding]:
     return [Finding(race, call) for race in races] + [Finding(note, call) for note in notes]

@@ -14,8 +14,8 @@ import click
 from .. import __version__
 from ..errors import AgentError, GraphFileError, MissingExtraError, ScheduleError
 from ..scripts import hash_seed as hashing
+from ..scripts.status import CODES, BadInput
 from .settings import project_settings
-from .status import CODES, BadInput
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _TARGET = click.Path(exists=True, path_type=Path)
@@ -79,10 +79,11 @@ _waits = _together(
     click.option(
         "--fault",
         "faults",
-        type=click.Choice(["delay", "timeout", "cancel"]),
+        metavar="F",
         multiple=True,
-        help="Let the policy inject this fault; may be repeated.",
+        help="Inject delay, delay=SECONDS, timeout, cancel, preempt, split or reset; may be repeated.",
     ),
+    click.option("--real-time", is_flag=True, help="Let sleeps take real time, as a server's own clock needs."),
     click.option("--max-steps", type=_COUNT, metavar="N", help="Limit on a program's waits.  [default: 500000]"),
 )
 _verdict = _together(
@@ -97,6 +98,9 @@ _saved = _together(
 _reruns = _together(
     click.option("--jobs", type=_COUNT, metavar="N", help="Local processes.  [default: one for each core]"),
     click.option("--copy", "copies", type=_TARGET, multiple=True, help="Copy this input into each run's directory."),
+)
+_compare = click.option(
+    "--compare", multiple=True, metavar="NAME", help="Count stderr, or the written files that match, in the outcome."
 )
 _trace = click.option("--trace", is_flag=True, help="Print each pick with the tasks that were ready.")
 
@@ -155,6 +159,7 @@ def replay(**options: Any) -> int:
 @_tensorflow
 @_waits
 @_reruns
+@_compare
 @_quiet
 @_verdict
 def explore(**options: Any) -> int:
@@ -186,12 +191,23 @@ def explore(**options: Any) -> int:
     help="Of the report.",
 )
 @_seed
+@click.option(
+    "--max-seconds",
+    "search_seconds",
+    type=_SECONDS,
+    default=30,
+    metavar="S",
+    help="For a program's leads.  [default: 30]",
+)
 @_script_options
 @_tensorflow
+@_waits
+@_reruns
+@_compare
 @_quiet
 @_verdict
 def check(**options: Any) -> int:
-    """Report the races of a script or a saved graph, with fixes."""
+    """Report the races of a program, a graph's script or a saved graph, with fixes."""
     return _call("check", options)
 
 

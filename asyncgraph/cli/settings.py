@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from .status import BadInput
+from ..scripts.status import BadInput
 
 _PATHS = ("baseline", "python")  # they are taken from the file's own directory
 

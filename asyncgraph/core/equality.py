@@ -6,16 +6,23 @@ import collections
 import copy
 import dataclasses
 import enum
+import math
 import re
+import struct
+import sys
 import types
 from collections.abc import Hashable
 from typing import Any
 
-import numpy as np
-
 _INLINE_BYTES = 64
 _MAX_DEPTH = 100
 _NAMED = type | types.ModuleType | types.BuiltinFunctionType | enum.Enum
+
+
+def is_array(value: Any) -> bool:
+    """Whether it is NumPy's array or scalar. A program that has not loaded NumPy has none, and need not load it."""
+    np = sys.modules.get("numpy")
+    return hasattr(np, "generic") and isinstance(value, (np.ndarray, np.generic))  # type: ignore[union-attr]
 
 
 def exact_key(value: Any, is_strict: bool = False) -> Hashable:
@@ -31,13 +38,11 @@ class _Keys:
         self._open: dict[int, int] = {}
 
     def of(self, value: Any) -> Hashable:
-        import hashlib
-
-        if isinstance(value, np.ndarray | np.generic | float) and (array := np.asarray(value)).dtype != object:
-            if array.dtype.kind in "fc":
-                array = np.where(np.isnan(array), array.dtype.type(np.nan), array if self._is_strict else array + 0)
-            data = array.tobytes()
-            return array.dtype.char, array.shape, data if len(data) <= _INLINE_BYTES else hashlib.blake2b(data).digest()
+        if isinstance(value, float):
+            number = math.nan if value != value else value if self._is_strict else value + 0
+            return "d", (), struct.pack("d", number)  # as for an array of one such number
+        if is_array(value) and value.dtype != object:
+            return self._of_array(value)
         if value is None or isinstance(value, str | bytes | int):
             return type(value).__name__, value
         if id(value) in self._open:
@@ -50,9 +55,19 @@ class _Keys:
         finally:
             del self._open[id(value)]
 
+    def _of_array(self, value: Any) -> Hashable:
+        import hashlib
+
+        np = sys.modules["numpy"]
+        array = np.asarray(value)
+        if array.dtype.kind in "fc":
+            array = np.where(np.isnan(array), array.dtype.type(np.nan), array if self._is_strict else array + 0)
+        data = array.tobytes()
+        return array.dtype.char, array.shape, data if len(data) <= _INLINE_BYTES else hashlib.blake2b(data).digest()
+
     def _of_parts(self, value: Any) -> Hashable:
         kind: Any = type(value)
-        if isinstance(value, np.ndarray):
+        if is_array(value):
             return (value.shape, tuple(map(self.of, value.flat))) if value.ndim else self.of(value[()])
         if isinstance(value, list | tuple | collections.deque):
             return kind.__name__, tuple(map(self.of, value))
@@ -109,7 +124,7 @@ class _ByEquality:
 
 def snapshot(value: Any) -> tuple[Any, list[str]]:
     """A deep copy, and the types of the parts that can be neither copied nor compared."""
-    if isinstance(value, np.ndarray | np.generic) and value.dtype != object:
+    if is_array(value) and value.dtype != object:
         return value, []
     keys = _Keys()
     keys.of(value)

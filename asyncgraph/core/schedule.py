@@ -6,11 +6,13 @@ Version 1 orders one run. A step is an op's name, percent-encoded; then `@` and 
 loop; then `:read`, `:write` or `:fetch0` for a part of an op. `:fails` marks the step at which the run failed, and
 a last item `:stops` marks a run that ended early for another reason.
 
-    ag2:t1.2-1+3,timeout:t1-4@2;t1-r1=Assign~1,Assign
+    ag3:t1.1-1+t1.2-1,main.h1/get.pool/2+,timeout:t1-4@2;t1-r1=Assign~1,Assign
 
-Version 2 orders a controlled scope, by where it departs from first come, first served. `+3` passes a wait over
-three times. `@2` takes a step that would otherwise not be taken yet, such as a fault, when it is offered the second
-time. After each `;` come a run's name and its steps, as in version 1.
+Version 3 orders a controlled scope, by where it departs from first come, first served. `A+B` holds step A until B has
+been taken, and `A+` for as long as anything else can go. `@2` takes a step that would otherwise not be taken yet, such
+as a fault, when it is offered the second time. After each `;` come a run's name and its steps, as in version 1.
+
+Version 2 is like version 3, but `A+3` passes A over three times, and it is replayed with fewer switch points.
 """
 
 from __future__ import annotations
@@ -20,14 +22,15 @@ import enum
 import re
 import urllib.parse
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..dataflow.analysis.flow import Task
-from ..dataflow.graph.ops import Operation
 from ..errors import ScheduleError
 
 _STEP = re.compile(r"([^@:,\s]+)(?:@(\d{1,18}(?:\.\d{1,18})*))?(?::(read|write|fetch\d{1,9}))?", re.ASCII)
-_DEPARTURE = re.compile(r"([\w.:-]+)([+@])(\d{1,9})", re.ASCII)
+_DEPARTURES = {
+    2: re.compile(r"([\w.:-]+)(?:\+(\d{1,9})|@(\d{1,9}))", re.ASCII),
+    3: re.compile(r"([\w.:/-]+)(?:\+([\w.:/-]*)|@(\d{1,9}))", re.ASCII),
+}
 _RUN = re.compile(r"([\w.-]+)=(.*)", re.ASCII)
 
 
@@ -43,7 +46,7 @@ class StepName(NamedTuple):
     part: str
 
     @classmethod
-    def of(cls, task: Task, names: Mapping[Operation, str] | None = None) -> StepName:
+    def of(cls, task: Any, names: Mapping[Any, str] | None = None) -> StepName:
         op = task.node.operation
         return cls(op.name if names is None else names[op], task.path, task.node.part)
 
@@ -60,7 +63,7 @@ class Schedule(NamedTuple):
 
     @classmethod
     def of(
-        cls, tasks: Iterable[Task], ending: Ending = Ending.FINISHED, names: Mapping[Operation, str] | None = None
+        cls, tasks: Iterable[Any], ending: Ending = Ending.FINISHED, names: Mapping[Any, str] | None = None
     ) -> Schedule:
         return cls(tuple(StepName.of(task, names) for task in tasks), ending)
 
@@ -91,29 +94,34 @@ class Schedule(NamedTuple):
 class ScopeSchedule(NamedTuple):
     """The order of a controlled scope."""
 
-    holds: Mapping[str, int]
+    holds: Mapping[str, str]  # what each held step waits for; in version 2, a count
     takes: Mapping[str, int]
     runs: Mapping[str, Schedule]
+    version: int = 3
 
     @classmethod
-    def from_body(cls, body: str) -> ScopeSchedule:
+    def from_body(cls, body: str, version: int) -> ScopeSchedule:
         departures, *runs = body.split(";")
-        items = [_matched(_DEPARTURE, item) for item in departures.split(",") if departures]
-        holds, takes = ({key: int(count) for key, sign, count in items if sign == wanted} for wanted in "+@")
+        items = [_matched(_DEPARTURES[version], item) for item in departures.split(",") if departures]
+        holds = {key: until for key, until, count in items if count is None}
+        takes = {key: int(count) for key, _, count in items if count is not None}
         sections = [_matched(_RUN, run) for run in runs]
-        return cls(holds, takes, {name: Schedule.from_body(steps) for name, steps in sections})
+        return cls(holds, takes, {name: Schedule.from_body(steps) for name, steps in sections}, version)
 
     @property
     def faults(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(key.partition(":")[0] for key in self.takes if ":" in key))
+        """The key of a fault's step starts with the fault's name."""
+        keys = [*self.takes, *self.holds, *self.holds.values()]
+        return tuple(fault for fault in FAULTS if any(key.startswith(fault + ":") for key in keys))
 
     def __str__(self) -> str:
-        items = [
-            f"{key}{sign}{count}" for sign, part in zip("+@", self[:2], strict=True) for key, count in part.items()
-        ]
-        return "ag2:" + ";".join([",".join(items), *(f"{name}={run.body}" for name, run in self.runs.items())])
+        items = [f"{key}+{until}" for key, until in self.holds.items()]
+        items += [f"{key}@{count}" for key, count in self.takes.items()]
+        runs = [f"{name}={run.body}" for name, run in self.runs.items()]
+        return f"ag{self.version}:" + ";".join([",".join(items), *runs])
 
 
+FAULTS = ("delay", "timeout", "cancel", "preempt", "split", "reset")
 LONE_RUN = "r"  # the name of the run, in the schedule of a scope that is about one run
 FIRST_COME = ScopeSchedule({}, {}, {})
 
@@ -121,10 +129,11 @@ FIRST_COME = ScopeSchedule({}, {}, {})
 def parse_schedule(text: str) -> Schedule | ScopeSchedule:
     header = re.match(r"ag(\d{1,9}):", text.strip(), re.ASCII)
     if header is None:
-        raise ScheduleError(f"{text[:60]!r} is not a schedule, which starts with 'ag1:' or 'ag2:'.")
-    if int(header[1]) not in (1, 2):
-        raise ScheduleError(f"This schedule has format {header[1]}; this release reads formats 1 and 2.")
-    return (Schedule if int(header[1]) == 1 else ScopeSchedule).from_body(text.strip()[header.end() :])
+        raise ScheduleError(f"{text[:60]!r} is not a schedule, which starts with 'ag1:', 'ag2:' or 'ag3:'.")
+    version, body = int(header[1]), text.strip()[header.end() :]
+    if version not in (1, 2, 3):
+        raise ScheduleError(f"This schedule has format {version}; this release reads formats 1 to 3.")
+    return Schedule.from_body(body) if version == 1 else ScopeSchedule.from_body(body, version)
 
 
 def _matched(pattern: re.Pattern[str], item: str) -> Sequence[str]:

@@ -26,10 +26,25 @@ class Site(NamedTuple):
     @property
     def brief(self) -> str:
         """With the file's name alone, for text that is read away from this directory."""
-        return f"{os.path.basename(self.file)}:{self.line}"
+        return str(self) if is_library(self.file) else f"{os.path.basename(self.file)}:{self.line}"
+
+    @property
+    def package(self) -> str:
+        """The library that it is in."""
+        return _inside_library(self.file).replace(os.sep, ".").partition(".")[0]
 
     def __str__(self) -> str:
+        if is_library(self.file):
+            return f"{_inside_library(self.file)}:{self.line}"
         return f"{self.file.removeprefix(os.getcwd() + os.sep)}:{self.line}"
+
+
+def _inside_library(file: str) -> str:
+    """A library's file from its package down, as in `jmespath/parser.py`."""
+    folder = os.path.dirname(file)
+    while os.path.isfile(os.path.join(folder, "__init__.py")):
+        folder = os.path.dirname(folder)
+    return file.removeprefix(folder + os.sep).removeprefix("<frozen ").removesuffix(">")
 
 
 class NestedSite(Site):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import reprlib
+import shlex
 import sys
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from ..dataflow.graph.values import QueueContents
+from .equality import is_array
 
 
 def printable(text: str) -> str:
@@ -22,12 +22,14 @@ def shorten(text: str, width: int) -> str:
 
 
 def show_value(value: Any, width: int = 48) -> str:
-    if isinstance(value, QueueContents):
-        text = "[" + ", ".join(show_value(e, width) for e in value.elements[:8]) + "]" + " closed" * value.closed
-    elif isinstance(value, np.ndarray):
-        text = " ".join(np.array2string(value, sys.maxsize, threshold=8, edgeitems=2, floatmode="unique").split())
-    elif isinstance(value, np.generic):
-        text = str(value)
+    if hasattr(type(value), "_as_text"):
+        text = value._as_text(width)
+    elif is_array(value):
+        np = sys.modules["numpy"]
+        if isinstance(value, np.generic):
+            text = str(value)
+        else:
+            text = " ".join(np.array2string(value, sys.maxsize, threshold=8, edgeitems=2, floatmode="unique").split())
     elif isinstance(value, list | tuple):
         text = "[" + ", ".join(show_value(item, width) for item in value[:width]) + "]"
     elif isinstance(value, dict):
@@ -59,3 +61,17 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
     columns = max(map(len, rows))
     widths = [max((len(row[c]) for row in rows if len(row) > c + 1), default=0) for c in range(columns)]
     return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False)).rstrip() for row in rows]
+
+
+def shell_command(words: Sequence[str]) -> str:
+    """A command that can be printed and pasted. A word that a terminal would not show is spelled with escapes."""
+
+    def quoted(word: str) -> str:
+        if word.isprintable():
+            return shlex.quote(word)
+        parts = (
+            c if c.isprintable() and c not in "'\\" else "".join(f"\\x{b:02x}" for b in os.fsencode(c)) for c in word
+        )
+        return f"$'{''.join(parts)}'"
+
+    return " ".join(map(quoted, words))

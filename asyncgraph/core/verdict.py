@@ -1,6 +1,8 @@
 """The one rule for a verdict, which every command, assertion and page uses.
 
-A *doubt* is something that happened and was not examined. An *assumption* is something that the user chose.
+- Unstable needs a witness that was replayed, or in a graph two unordered accesses.
+- A *doubt* is something that happened and was not examined. It makes the verdict undecided.
+- An *assumption* is a limit that the run met and that the verdict rests on. It is printed with "stable".
 """
 
 from __future__ import annotations
@@ -8,23 +10,23 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from ..dataflow.analysis.flow import Flow
-from .text import listing, printable
+from .text import printable
 
-STABLE, UNSTABLE, UNDECIDED = "stable", "unstable", "undecided"
+STABLE, UNSTABLE, UNDECIDED, ERROR = "stable", "unstable", "undecided", "error"
 
 
 @dataclasses.dataclass
 class Evidence:
-    varies: bool = False  # there is a witness, or two unordered accesses
+    varies: bool = False
     doubts: list[str] = dataclasses.field(default_factory=list)
     assumptions: list[str] = dataclasses.field(default_factory=list)
+    never_began: bool = False  # the program failed before it did anything that has an order
 
     def doubt(self, *reasons: str | None) -> None:
         self.doubts = list(dict.fromkeys([*self.doubts, *filter(None, reasons)]))
 
-    def assume(self, *choices: str | None) -> None:
-        self.assumptions = list(dict.fromkeys([*self.assumptions, *filter(None, choices)]))
+    def assume(self, *limits: str | None) -> None:
+        self.assumptions = list(dict.fromkeys([*self.assumptions, *filter(None, limits)]))
 
     def add(self, other: Evidence) -> None:
         self.varies |= other.varies
@@ -34,25 +36,21 @@ class Evidence:
     def verdict(self, assume_nothing: bool = False) -> str:
         if self.varies:
             return UNSTABLE
-        return UNDECIDED if self.doubts or (assume_nothing and self.assumptions) else STABLE
+        if self.never_began:
+            return ERROR
+        if self.doubts or (assume_nothing and self.assumptions):
+            return UNDECIDED
+        return STABLE
 
     def is_stable(self) -> bool | None:
-        return {STABLE: True, UNSTABLE: False, UNDECIDED: None}[self.verdict()]
+        return {STABLE: True, UNSTABLE: False}.get(self.verdict())
 
     def lines(self) -> list[str]:
-        return [f"  not examined: {printable(each)}" for each in self.doubts] + [
-            f"  assuming: {printable(each)}" for each in self.assumptions
-        ]
+        """What qualifies the verdict. A witness needs no assumption, so then only the doubts are given."""
+        lines = [f"  not examined: {printable(each)}" for each in self.doubts]
+        if not self.varies:
+            lines += [f"  assuming: {printable(each)}" for each in self.assumptions]
+        return lines
 
     def as_json(self) -> dict[str, Any]:
         return {"doubts": self.doubts, "assumptions": self.assumptions}
-
-
-def undeclared_ops(flow: Flow) -> str | None:
-    """The assumption that a run's Python ops call for, if any."""
-    functions = {
-        op.attrs["token"] for op in flow.last_of if "_function" in op.attrs and op.attrs["_function"].is_undeclared
-    }
-    if not functions:
-        return None
-    return f"no shared state in {listing(sorted(map(repr, functions)), 5)} (declare reads=, writes= or pure=True)"

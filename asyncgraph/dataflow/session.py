@@ -135,15 +135,17 @@ class Session:
         setting = Setting(request.plan, self._unset(request.plan), self.seed, next(self._run_indices))
         limit = self._timeout if timeout is None else timeout
         call = Call(request, setting, self._policy, self._environment, limit, scope, is_async)
-        imposed = scope.before_run(self, request, call.trace.setting) if scope else None
+        imposed = None
+        for observer in scope.run_observers() if scope else ():
+            imposed = observer.before_run(self, request, call.trace.setting) or imposed
         if (followed := imposed if schedule is None else parse_schedule(schedule)) is not None:
             call.follow(followed)
         return call
 
     def _end(self, request: Request, call: Call, values: list[Any]) -> Any:
         self.last_trace = call.trace
-        if self._scope is not None:
-            self._scope.after_run(self, request, call.trace, values)
+        for observer in self._scope.run_observers() if self._scope else ():
+            observer.after_run(self, request, call.trace, values)
         return nest.pack(request.structure, values)
 
     def _fail(self, request: Request, call: Call, error: Exception) -> None:
@@ -160,16 +162,17 @@ class Session:
             elif self._scope is not None:
                 again = self._scope.how_to_repeat or again
             error.add_note(f"To repeat this order: {again}")
-        if self._scope is not None:
-            self._scope.after_run(self, request, trace, error)
+        for observer in self._scope.run_observers() if self._scope else ():
+            observer.after_run(self, request, trace, error)
 
     def _run_in_background(self, op: Any) -> None:
         """For queue runners: they may wait for ever, and must not shift the seeds of the script's runs."""
         request = self._request(op, None)
         setting = Setting(request.plan, self._unset(request.plan), self.seed, next(self._background_indices))
         environment = self._environment._replace(stall_timeout=None)
-        if (scope := current_scope()) is not None:
-            scope.background_run(self, request)
+        scope = current_scope()
+        for observer in scope.run_observers() if scope else ():
+            observer.background_run(self, request)
         Call(request, setting, self._policy, environment, None, scope, False).finish()
 
     def explore(

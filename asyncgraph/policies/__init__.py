@@ -1,17 +1,17 @@
-"""Policies: each decides which ready task goes next, be it an op, a wait or a caller."""
+"""Policies: each decides which ready task goes next, be it an op, a wait or a thread."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from .adversarial import start_adversary
-from .custom import Custom
+from .custom import Custom, CustomOnWaits
 from .fifo import Fifo
 from .lifo import Lifo
 from .pct import Pct
-from .setting import Dice, Setting, Start, mix
+from .setting import Rng, Setting, Start, mix
 from .uniform import Uniform
-from .waits import Waits
+from .waits import BuiltIn, WaitPolicy
 
 BUILT_IN: dict[str, Start] = {
     "fifo": Fifo,
@@ -34,11 +34,15 @@ def resolve(policy: Any) -> tuple[str, Start]:
         return repr(policy), policy._start
     if isinstance(policy, type) or not callable(getattr(policy, "pick", None)):
         raise TypeError(f"A policy is a name, or an instance with a method pick(ready, rng); got {policy!r}.")
-    return type(policy).__name__, lambda setting: Custom(policy, setting)
+
+    def start(setting: Setting) -> Any:
+        return CustomOnWaits(policy, setting) if setting.plan is None else Custom(policy, setting)
+
+    return type(policy).__name__, start
 
 
-def start_on_waits(start: Start, setting: Setting) -> Any:
+def start_on_waits(start: Start, setting: Setting) -> WaitPolicy:
     ready = start(setting)
-    if hasattr(ready, "discard"):
+    if isinstance(ready, WaitPolicy):
         return ready
-    return Waits(ready, None if start in FIXED else Dice(mix(setting.chance)), setting.seed)
+    return BuiltIn(ready, None if start in FIXED else Rng(mix(setting.chance)), setting.seed)

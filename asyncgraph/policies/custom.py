@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import random
+import types
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
-from ..dataflow.analysis.flow import Task
+from ..core.step import Task
 from .setting import Setting
+from .waits import Actor, Wait, WaitPolicy
+
+_OFFERED_ARRIVALS = 8  # of one thread at one switch point; a long loop would otherwise ask at every round
 
 
 class Policy(Protocol):
@@ -31,3 +35,48 @@ class Custom:
             raise TypeError(f"{type(self._policy).__name__}.pick must return one of the ready tasks, not {picked!r}.")
         self._tasks.remove(picked)
         return picked
+
+
+class _WaitTask(Task):
+    """Shows a wait to a policy that was written for ops."""
+
+    __slots__ = ("wait",)
+
+    def __init__(self, wait: Wait) -> None:
+        self.wait = wait
+
+    @property
+    def name(self) -> str:
+        return self.wait.name
+
+    @property
+    def op(self) -> Any:
+        if (step := getattr(self.wait, "op_step", None)) is not None:
+            return step.op
+        return types.SimpleNamespace(type=self.wait.kind, name=self.name, site=None, inputs=(), control_inputs=[])
+
+    @property
+    def path(self) -> tuple[int, ...]:
+        return getattr(getattr(self.wait, "op_step", None), "path", ())
+
+
+class CustomOnWaits(WaitPolicy):
+    def __init__(self, policy: Policy, setting: Setting) -> None:
+        self._custom = Custom(policy, setting)
+        self._tasks: dict[Wait, Task] = {}
+
+    def add(self, wait: Wait) -> None:
+        task = self._tasks[wait] = _WaitTask(wait)
+        self._custom.add(task)
+
+    def discard(self, wait: Wait) -> None:
+        self._custom.discard(self._tasks.pop(wait))
+
+    def pick(self) -> Wait:
+        picked = self._custom.pick()
+        assert isinstance(picked, _WaitTask)
+        del self._tasks[picked.wait]
+        return picked.wait
+
+    def pauses_at(self, actor: Actor, label: str, count: int) -> bool:
+        return count <= _OFFERED_ARRIVALS

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import collections
 
-from ..dataflow.analysis.flow import Task
+from ..core.step import Step
 from .setting import Setting
 
 
 class Fifo:
     def __init__(self, setting: Setting) -> None:
-        tasks: collections.deque[Task] = collections.deque()
+        tasks: collections.deque[Step] = collections.deque()
         self.add = tasks.append
         self.pick = tasks.popleft

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ..dataflow.analysis.flow import Task
+from ..core.step import Step
 from .setting import Setting
 
 
 class Lifo:
     def __init__(self, setting: Setting) -> None:
-        tasks: list[Task] = []
+        tasks: list[Step] = []
         self.add = tasks.append
         self.pick = tasks.pop

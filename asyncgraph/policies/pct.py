@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import heapq
 
-from ..dataflow.analysis.flow import Task
-from .setting import Dice, Setting
+from ..core.step import Step
+from .setting import Rng, Setting
 
 CHANGE_POINTS = 2
 PRIORITIES = 2**30
@@ -23,9 +23,9 @@ class Pct:
     """
 
     def __init__(self, setting: Setting) -> None:
-        self._dice = Dice(setting.chance)
+        self._rng = Rng(setting.chance)
         self._horizon = _WAITS if setting.plan is None else max(len(setting.steps or setting.flow.nodes), 1)
-        self._tasks: list[Task] = []  # by place; a pick frees its place for a later task
+        self._tasks: list[Step] = []  # by place; a pick frees its place for a later task
         self._free: list[int] = []
         self._recent: list[int] = []  # a heap
         self._settled: list[int] = []  # sorted, the lowest last
@@ -33,7 +33,7 @@ class Pct:
         self._picked = self._redraw_at = 0
         self._change_points: set[int] = set()
 
-    def add(self, task: Task) -> None:
+    def add(self, task: Step) -> None:
         priority, self._inherited = self._inherited, None
         if self._free:
             place = self._free.pop()
@@ -41,13 +41,13 @@ class Pct:
         else:
             place = len(self._tasks)
             self._tasks.append(task)
-        heapq.heappush(self._recent, (self._dice.below(PRIORITIES) if priority is None else priority) << 28 | place)
+        heapq.heappush(self._recent, (self._rng.below(PRIORITIES) if priority is None else priority) << 28 | place)
 
-    def pick(self) -> Task:
+    def pick(self) -> Step:
         picked, recent, settled = self._picked, self._recent, self._settled
         if picked == self._redraw_at:  # loops make a run longer than its plan
             span = max(self._horizon, picked)
-            self._change_points = {picked + self._dice.below(span) for _ in range(CHANGE_POINTS)}
+            self._change_points = {picked + self._rng.below(span) for _ in range(CHANGE_POINTS)}
             self._redraw_at += span
         if len(recent) > len(settled) + 256:
             settled += recent

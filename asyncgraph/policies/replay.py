@@ -1,116 +1,18 @@
-"""The policies that follow a schedule.
-
-What a schedule does not name goes in a fixed order, which does not depend on what is known to conflict. So it keeps
-its outcome in a release that finds more conflicts.
-"""
+"""The policies that follow the schedule of a controlled scope, and how a schedule is made from a scope's picks."""
 
 from __future__ import annotations
 
 import collections
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from typing import Any
 
-from ..core.schedule import LONE_RUN, Ending, Schedule, ScopeSchedule, StepName
-from ..core.walk import reachable
-from ..dataflow.analysis.flow import READ_HALF, WRITE_HALF, Node, Task
-from ..dataflow.graph.ops import Operation
-from ..errors import ScheduleError
-from .setting import ReadySet, Setting
-from .waits import EARLY, FAULT, Wait
+from ..core.schedule import Ending, Schedule, ScopeSchedule
+from .holds import Holds
+from .setting import Setting
+from .waits import EARLY, READY, Wait, WaitPolicy
 
-FOR_EVER = 999_999_999  # a hold that lasts as long as anything else can go
-
-
-def _by_name(setting: Setting, names: Mapping[Operation, str] | None) -> dict[tuple[str, str], Node]:
-    steps = setting.flow.nodes[len(setting.flow.feeds) :]
-    return {(StepName.of(node, names).op, node.part): node for node in steps}
-
-
-def misfit(schedule: Schedule, setting: Setting, names: Mapping[Operation, str] | None = None) -> str | None:
-    """Why the schedule cannot be for this run, as far as can be told before it starts."""
-    nodes = _by_name(setting, names)
-    named = set()
-    for step in schedule.steps:
-        node = nodes.get((step.op, step.part))
-        if node is None and (step.op, WRITE_HALF) in nodes and not step.part:  # an update that had no halves then
-            continue
-        if node is None or len(step.path) - len(node.frame.loops) not in (0, node.is_mapped):
-            return f"The schedule names {str(step)!r}, but this run has no such step."
-        named.add(node)
-    # Every release has seen the race between two plain assigns, so a schedule that is for this run names both.
-    assigns = [node for node in named if _is_plain_assign(node)] if schedule.ending is Ending.FINISHED else []
-    for node in setting.conflicts.racing if assigns else ():
-        if node not in named and _is_plain_assign(node) and not setting.conflicts.conditions.of(node):
-            rivals = [other for other in assigns if other.inputs[0] is node.inputs[0]]
-            if any(setting.conflicts.conflict(node, other) for other in rivals):
-                return f"The schedule does not place {node.name!r}, which races in this run ({node.op.describe()})."
-    return None
-
-
-def misfit_of_lone_run(schedule: ScopeSchedule, setting: Setting) -> str | None:
-    if schedule.runs.keys() - {LONE_RUN}:
-        return "The schedule is for a whole program. Give it to asyncgraph.run, or to `asyncgraph run`."
-    return misfit(schedule.runs[LONE_RUN], setting, setting.flow.local_names) if schedule.runs else None
-
-
-def _is_plain_assign(node: Node) -> bool:
-    return node.is_op and node.operation.record.overwrites and node.inputs[0].operation.record.creates is not None
-
-
-class Replay:
-    """One run's schedule: its steps go in its order, and the others as those need them."""
-
-    def __init__(self, schedule: Schedule, setting: Setting, names: Mapping[Operation, str] | None = None) -> None:
-        nodes = _by_name(setting, names)
-        steps = [
-            step._replace(part=part)
-            for step in schedule.steps
-            for part in ((step.part,) if (step.op, step.part) in nodes else (READ_HALF, WRITE_HALF))
-            if (step.op, part) in nodes and (setting.steps is None or nodes[step.op, part] in setting.steps)
-        ]
-        self.remaining = collections.deque(steps)
-        self._names = names
-        self._named = set(steps)
-        self._is_whole = schedule.ending is Ending.FINISHED
-        self._racing = {} if self._is_whole else setting.conflicts.racing
-        self._held: dict[StepName, Task] = {}
-        # A step that no named one needs goes last: in a failed run it may never have run.
-        self._needed: collections.deque[Task] = collections.deque()
-        self._spare: collections.deque[Task] = collections.deque()
-        self._unplaced: collections.deque[Task] = collections.deque()
-        self._named_nodes = {nodes[step.op, step.part] for step in steps}
-        self._ancestors = set(reachable(self._named_nodes, Node.sources))
-
-    def add(self, task: Task) -> None:
-        if task.node in self._named_nodes and (name := StepName.of(task, self._names)) in self._named:
-            self._held[name] = task
-        elif task.node in self._racing and not task.node.is_mapped:
-            self._unplaced.append(task)
-        else:
-            (self._needed if task.node in self._ancestors else self._spare).append(task)
-
-    def pick(self) -> Task:
-        # Where nothing fails, unnamed steps go first, so that two replays part exactly at a race.
-        if self.remaining and self.remaining[0] in self._held and not (self._is_whole and self._needed):
-            return self._held.pop(self.remaining.popleft())
-        if line := self._needed or self._spare or self._unplaced:
-            return line.popleft()
-        return self._out_of_turn()
-
-    def _out_of_turn(self) -> Task:
-        raise self.strayed()
-
-    def strayed(self) -> ScheduleError:
-        return ScheduleError(f"The schedule wants {str(self.remaining[0])!r} next, but it is not ready then.")
-
-
-class LooseReplay(Replay):
-    """Takes the named steps as nearly in their order as the run allows."""
-
-    def _out_of_turn(self) -> Task:
-        name = next(name for name in self.remaining if name in self._held)
-        self.remaining.remove(name)
-        return self._held.pop(name)
+OFFERED, WITHDRAWN, PICKED, CHOSEN = range(4)
+Event = tuple[int, str, int]  # one of those, with a step's key and its rank
 
 
 class ScopeReplay:
@@ -118,75 +20,98 @@ class ScopeReplay:
 
     def __init__(self, schedule: ScopeSchedule) -> None:
         self.schedule = schedule
-        self.unused = {*schedule.holds, *schedule.takes, *schedule.runs}
+        self._unused_runs = set(schedule.runs)
+        self._started: list[Holds | _CountedHolds] = []
 
-    def _start(self, setting: Setting) -> ReadySet:
-        if setting.plan is None:
-            return _WaitReplay(self)
-        self.unused.discard(setting.name)
-        steps = self.schedule.runs.get(setting.name, Schedule((), Ending.FINISHED))
-        return LooseReplay(steps, setting, setting.flow.local_names)
+    @property
+    def unused(self) -> set[str]:
+        """What the schedule names that never happened, which shows that it does not fit the program."""
+        named = {*self.schedule.holds, *self.schedule.takes}
+        return self._unused_runs | {key for key in named if all(key in each.unused for each in self._started)}
+
+    def _start(self, setting: Setting) -> Any:
+        schedule = self.schedule
+        if setting.plan is not None:
+            self._unused_runs.discard(setting.name)
+            return setting.plan.replay(schedule.runs.get(setting.name, Schedule((), Ending.FINISHED)), setting)
+        if schedule.version == 2:
+            self._started.append(_CountedHolds(schedule))
+        else:
+            holds = [(key, [until] if until else []) for key, until in schedule.holds.items()]
+            self._started.append(Holds(holds, schedule.takes))
+        return self._started[-1]
 
     def __repr__(self) -> str:
         return "schedule"
 
 
-class _WaitReplay:
-    def __init__(self, replay: ScopeReplay) -> None:
-        self._replay = replay
-        self._holds = dict(replay.schedule.holds)
-        self._takes = dict(replay.schedule.takes)
-        self._ready: dict[Any, None] = {}
-        self._counted: dict[Any, None] = {}
+def departures(events: Iterable[Event]) -> tuple[dict[str, str], dict[str, int]]:
+    """The holds and takes with which `Holds` makes the same picks."""
+    holds: dict[str, str] = {}
+    takes: dict[str, int] = {}
+    line: collections.OrderedDict[str, None] = collections.OrderedDict()  # ordinary steps, never yet passed over
+    offered_at: dict[str, int] = {}  # for the optional steps on offer, how many picks there had been
+    offers: collections.Counter[str] = collections.Counter()
+    picks, previous = 0, ""
+    for what, key, rank in events:
+        if what == CHOSEN:
+            takes[key] = 1
+        elif what == OFFERED and rank == READY:
+            line[key] = None
+        elif what == OFFERED:
+            offered_at[key] = picks
+        elif key in offered_at:
+            offers[key] += picks - offered_at.pop(key)
+            if what == PICKED:
+                takes[key] = offers[key] + 1
+        elif key in line:
+            while what == PICKED and next(iter(line)) != key:
+                holds[line.popitem(last=False)[0]] = ""
+            del line[key]
+            if "/" in key:  # a thread stops at a switch point only if the schedule names that
+                holds[key] = previous if what == PICKED else ""
+        elif what == PICKED:
+            holds[key] = previous
+        if what == PICKED:
+            picks, previous = picks + 1, key
+    return holds, takes
 
-    def add(self, wait: Any) -> None:
-        self._replay.unused.discard(wait.key)
+
+class _CountedHolds(WaitPolicy):
+    """Follows a schedule of version 2, where a hold counts how often its step is passed over."""
+
+    def __init__(self, schedule: ScopeSchedule) -> None:
+        self.unused = {*schedule.holds, *schedule.takes}
+        self._holds = {key: int(count) for key, count in schedule.holds.items()}
+        self._takes = dict(schedule.takes)
+        self._ready: dict[Wait, None] = {}
+        self._counted: dict[Wait, None] = {}
+
+    def add(self, wait: Wait) -> None:
+        self.unused.discard(wait.key)
         self._ready[wait] = None
         if wait.rank and wait.key in self._takes:
             self._counted[wait] = None
 
-    def discard(self, wait: Task) -> None:
+    def discard(self, wait: Wait) -> None:
         del self._ready[wait]
         self._counted.pop(wait, None)
 
-    def pick(self) -> Task:
+    def pick(self) -> Wait:
         for wait in self._counted:
             self._takes[wait.key] -= 1
-        picked: Task = (
-            next((wait for wait in self._counted if not self._takes[wait.key]), None) or self._first_not_held()
-        )
+        picked = next((wait for wait in self._counted if not self._takes[wait.key]), None) or self._first_not_held()
         self.discard(picked)
         return picked
 
-    def _first_not_held(self) -> Any:
-        passed = []
+    def _first_not_held(self) -> Wait:
+        held = []
         for wait in self._ready:
             if not wait.rank:
                 if not self._holds.get(wait.key):
                     return wait
                 self._holds[wait.key] -= 1
-                passed.append(wait)
-        return fallback(self._ready, passed)
-
-
-def fallback(ready: Iterable[Any], held: Sequence[Any]) -> Any:
-    """What goes when every ordinary step is held: time moves on if it can, or else the oldest of them."""
-    later = min((wait for wait in ready if wait.rank), key=lambda wait: wait.rank, default=None)
-    return held[0] if held and (later is None or later.rank > EARLY) else later
-
-
-def departures(picks: Iterable[tuple[Wait, Collection[Wait]]]) -> tuple[dict[str, int], dict[str, int]]:
-    """The holds and takes that repeat these picks, each given with the steps that were ready, oldest first."""
-    holds: collections.Counter[str] = collections.Counter()
-    offers: collections.Counter[str] = collections.Counter()
-    takes = {}
-    for picked, ready in picks:
-        offers.update(wait.key for wait in ready if wait.rank)
-        ordinary = [wait for wait in ready if not wait.rank]
-        if not picked.rank:
-            holds.update(wait.key for wait in ordinary[: ordinary.index(picked)])
-        elif fallback(ready, ordinary) is picked and picked.rank != FAULT and all(w.key in holds for w in ordinary):
-            holds.update(wait.key for wait in ordinary)
-        else:
-            takes[picked.key] = offers[picked.key]
-    return dict(holds), takes
+                held.append(wait)
+        # Every ordinary step is held, so time moves on if it can. Or else the oldest of them goes.
+        later = min((wait for wait in self._ready if wait.rank), key=lambda wait: wait.rank, default=None)
+        return held[0] if later is None or (held and later.rank > EARLY) else later

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from ..dataflow.analysis.conflicts import Conflicts
-from ..dataflow.analysis.flow import Flow, Node, Task
+from ..core.schedule import Schedule
 
 MASK = 2**64 - 1
 # Knuth's MMIX generator. Seeding `random.Random` would cost a small run a third of its time.
@@ -25,7 +24,9 @@ def mix(*numbers: int) -> int:
     return state
 
 
-class Dice:
+class Rng:
+    """A seeded source of random integers."""
+
     def __init__(self, state: int) -> None:
         self._state = state
 
@@ -35,12 +36,18 @@ class Dice:
 
 
 class Planned(Protocol):
-    """A plan, or just a flow that another executor will run."""
+    """A graph's run, as far as a policy needs it. The parts of a policy that read a graph come from here."""
 
     @property
-    def flow(self) -> Flow: ...
+    def flow(self) -> Any: ...
 
-    def conflicts(self, unset: tuple[str, ...]) -> Conflicts: ...
+    def conflicts(self, unset: tuple[str, ...]) -> Any: ...
+
+    def adversary(self, setting: Setting) -> ReadySet: ...
+
+    def guided(self, guide: Any, setting: Setting) -> ReadySet: ...
+
+    def replay(self, schedule: Schedule, setting: Setting) -> ReadySet: ...
 
 
 class Setting(NamedTuple):
@@ -50,18 +57,18 @@ class Setting(NamedTuple):
     unset: tuple[str, ...]
     seed: int
     run: int  # tells apart the runs under one seed: the session's index and the run's
-    lane: int = 0  # a run with blocking steps has a ready set for each; see `program.lanes`
-    steps: Collection[Node] | None = None  # those that it will be given, if not all
+    lane: int = 0  # tells apart the ready sets of one run or scope
+    steps: Collection[Any] | None = None  # those that it will be given, if not all
     name: str = ""  # of the run, in a scope's schedule
     is_gated: bool = False  # other tasks or threads can act between its steps
 
     @property
-    def flow(self) -> Flow:
+    def flow(self) -> Any:
         assert self.plan is not None
         return self.plan.flow
 
     @property
-    def conflicts(self) -> Conflicts:
+    def conflicts(self) -> Any:
         assert self.plan is not None
         return self.plan.conflicts(self.unset)
 
@@ -71,16 +78,13 @@ class Setting(NamedTuple):
 
 
 class ReadySet(Protocol):
-    """A policy at work. `pick` removes and returns a task that was added.
-
-    One that is given waits also has `discard`, for a wait that is no longer ready.
-    """
+    """A policy at work. `pick` removes and returns a step that was added."""
 
     @property
-    def add(self) -> Callable[[Task], None]: ...
+    def add(self) -> Callable[[Any], None]: ...
 
     @property
-    def pick(self) -> Callable[[], Task]: ...
+    def pick(self) -> Callable[[], Any]: ...
 
 
 Start = Callable[[Setting], ReadySet]

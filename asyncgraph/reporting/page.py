@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Collection, Mapping, Sequence
-from importlib import resources
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.outcome import Subject
 from ..core.schedule import Schedule
 from ..core.sites import Site
 from ..core.text import big_number, listing, show_value
@@ -16,16 +15,18 @@ from ..core.verdict import Evidence
 from ..dataflow.analysis.flow import Flow
 from ..dataflow.check.diagnostics import headline, note_text, race_text
 from ..dataflow.check.notes import Note
-from ..dataflow.check.races import Race
+from ..dataflow.check.races import GraphRace
 from ..dataflow.executor.run import Environment
 from ..dataflow.graph.graph import Graph
 from ..dataflow.graph.ops import Operation
+from ..dataflow.search.outcomes import GraphExploration
 from ..runtime.clock import real_time
-from ..search.exploration import Exploration, Outcome, Subject
+from ..search.exploration import Exploration, Outcome
 from ..search.tables import gaps_of, outcome_rows, shown_outcomes, split_subjects, verdict_line
 from .dot import inline_svg
 from .playback import play_back
 from .scene import Scene, run_scene, scope_scene
+from .template import filled_page
 
 LISTED_OUTCOMES = 200
 _PLAYBACK_SECONDS = 2.0  # for one call's outcomes
@@ -38,7 +39,7 @@ class Drawn(NamedTuple):
 
     title: str
     flow: Flow
-    races: Sequence[Race]
+    races: Sequence[GraphRace]
     notes: Sequence[Note] = ()
     fed: Mapping[str, str] = {}
     dead: Collection[Operation] = ()
@@ -46,7 +47,7 @@ class Drawn(NamedTuple):
     remark: str = ""
     line: int | None = None
 
-    def scene(self, races: Sequence[Race] | None = None) -> Scene:
+    def scene(self, races: Sequence[GraphRace] | None = None) -> Scene:
         return run_scene(self.flow, self.races if races is None else races, self.title, self.dead)
 
 
@@ -54,7 +55,7 @@ def outcomes_data(
     exploration: Exploration, environment: Environment, command: Callable[[Outcome], str]
 ) -> dict[str, Any]:
     """`environment` must hold the state that the search started from."""
-    assert exploration._request is not None
+    assert isinstance(exploration, GraphExploration)
     (header, *rows), shown = outcome_rows(exploration, LISTED_OUTCOMES), shown_outcomes(exploration, LISTED_OUTCOMES)
     outcomes, deadline = list[dict[str, Any]](), real_time() + _PLAYBACK_SECONDS
     for cells, outcome in zip(rows, shown, strict=True):
@@ -172,7 +173,7 @@ def page(
     for place in sorted(range(len(calls)), key=lambda place: (place != first, not calls[place].races)):
         drawn = calls[place]
         races = [
-            {"headline": f"race[{race.code}]: {headline(race)}", "text": race_text(race), "isNote": race._is_summary}
+            {"headline": f"race[{race.code}]: {headline(race)}", "text": race_text(race), "isNote": race._is_note}
             for race in drawn.races
         ]
         fields = {
@@ -183,16 +184,9 @@ def page(
         }
         fields |= {"fetches": listing([fetch.name for fetch in drawn.flow.fetches], 8), "fed": list(drawn.fed.items())}
         listed[place] = fields | {"exploration": drawn.outcomes} | pictures.of(drawn)
-    data = {"title": title, "verdict": evidence.verdict(), **evidence.as_json(), "notes": notes, "program": program}
-    data |= {
-        "calls": [listed[place] for place in range(len(calls))],
-        "first": first,
-        "graphs": list(map(_graph_data, pictures.graphs.values())),
-    }
-    files = resources.files(__package__) / "assets"
-    script = "\n".join(
-        (files / f"{name}.js").read_text("utf-8") for name in ("parts", "picture", "outcomes", "timeline", "main")
+    graphs = list(map(_graph_data, pictures.graphs.values()))
+    shown = [listed[place] for place in range(len(calls))]
+    causes = program["causes"] if program else []
+    return filled_page(
+        title, evidence, notes=notes, program=program, causes=causes, calls=shown, first=first, graphs=graphs
     )
-    template = (files / "page.html").read_text("utf-8").replace("/* style */", (files / "page.css").read_text("utf-8"))
-    # With no "<" in it, no text of the user's can end the script element.
-    return template.replace("/* script */", script).replace("/* data */", json.dumps(data).replace("<", "\\u003c"))

@@ -8,13 +8,13 @@ from typing import Any
 
 from ..core.schedule import Schedule
 from ..core.text import show_value
-from ..dataflow.analysis.flow import Task
+from ..dataflow.analysis.flow import OpStep
 from ..dataflow.executor.request import Request
 from ..dataflow.executor.run import Environment, Run
 from ..dataflow.executor.trace import Trace
-from ..policies.replay import LooseReplay, Replay
+from ..dataflow.policies.replay import LooseReplay, Replay
+from ..dataflow.search.outcomes import state_facts
 from ..policies.setting import Setting
-from ..search.exploration import state_facts
 
 MAX_STEPS = 2000
 _READY_SHOWN = 30
@@ -32,7 +32,7 @@ class _Spy:
         self._shown: dict[str, str] = {}
         self._arrays: dict[str, Any] = {}
 
-    def pick(self) -> Task:
+    def pick(self) -> OpStep:
         self.look()
         return self._replay.pick()
 
@@ -49,7 +49,7 @@ class _Spy:
 
 def play_back(request: Request, environment: Environment, steps_taken: Schedule) -> dict[str, Any]:
     """The state at the start, then each step with what it changed. `environment` is left as it was."""
-    plan, environment = request.plan, environment.rehearsal()
+    plan, environment = request.plan, environment.isolated_copy()
     setting = Setting(plan, environment.store.unset(plan.ref_variables), 0, 0)
     makers = setting.conflicts.accesses.makers
     for op in makers.values():

@@ -11,7 +11,7 @@ from ..core.text import plural, shorten, show_value
 from ..dataflow.analysis.accesses import created_by
 from ..dataflow.analysis.flow import Flow
 from ..dataflow.check.hazards import is_initializer
-from ..dataflow.check.races import Race
+from ..dataflow.check.races import GraphRace
 from ..dataflow.graph.graph import Graph
 from ..dataflow.graph.ops import Operation
 
@@ -48,7 +48,7 @@ def graph_scene(graph: Graph) -> Scene:
     return scene
 
 
-def run_scene(flow: Flow, races: Sequence[Race], caption: str, dead: Collection[Operation] = ()) -> Scene:
+def run_scene(flow: Flow, races: Sequence[GraphRace], caption: str, dead: Collection[Operation] = ()) -> Scene:
     running = {*flow.last_of, *(tensor.op for tensor in flow.feeds)}
     shown = [race for race in races if race.function is None and running.issuperset(race.ops)][:_MAX_RACES]
     verdict = "No race: no result of this run depends on the order."
@@ -127,7 +127,7 @@ class _Composer:
         ops: list[Operation],
         running: set[Operation],
         dead: Collection[Operation],
-        races: Sequence[Race],
+        races: Sequence[GraphRace],
         fetched: set[Operation],
     ) -> None:
         self._scene = scene
@@ -145,7 +145,7 @@ class _Composer:
         is_small = len(self._ops) <= SMALL_GRAPH
         if is_small:
             for race in self._races:
-                self._roles |= {a.node.operation: race._describe(a).action for pair in race._pairs for a in pair[:2]}
+                self._roles |= {a.step.operation: race._describe(a).action for pair in race._pairs for a in pair[:2]}
             for op in self._ops:
                 self._add_op(op)
         else:
@@ -158,7 +158,7 @@ class _Composer:
                         links[place, target, kind] = None
         for race in self._races:
             for pair in race._pairs[: 6 if is_small else 1]:
-                self._link(pair.first.node.operation, pair.second.node.operation, "race")
+                self._link(pair.first.step.operation, pair.second.step.operation, "race")
             pictured = {access.op for access in race.accesses}
             for first, then in race.fix.edges:
                 if is_small or {first, then} <= pictured:

@@ -1,55 +1,105 @@
 """Virtual time.
 
 While a scope has an event loop or a second thread, its clock moves only when the scheduler moves it, and by a tick
-at each reading and step. Ticks are shorter than the real work takes, so a timeout never fires too soon. Otherwise
+at each reading and turn. Ticks are shorter than the real work takes, so a timeout never fires too soon. Otherwise
 the clock is the real one, plus what has been skipped.
 """
 
 from __future__ import annotations
 
-from time import monotonic as real_time
-from time import perf_counter, process_time
-from time import sleep as real_sleep
-from time import time as wall_time
+import _thread
+import io
+import time
+from collections.abc import Callable
 
-__all__ = ["READ_TICK", "STEP_TICK", "Clock", "real_sleep", "real_time"]
+from .replacing import copy_of_builtin
+
+real_time: Callable[[], float] = copy_of_builtin(time.monotonic)
+real_sleep: Callable[[float], None] = copy_of_builtin(time.sleep)
+REAL_CLOCKS: dict[str, Callable[[], float]] = {
+    name: copy_of_builtin(getattr(time, name)) for name in ("time", "monotonic", "perf_counter")
+}
 
 READ_TICK, STEP_TICK = 1e-6, 4e-6
 _SLACK = 1.0  # seconds of unbroken computing, after which the clock keeps up with it
+_BLOCKED = 0.02  # seconds asleep between two readings, which show that a call blocked where we could not see it
+
+# The last reading of each clock in any scope. The next scope starts from there, so that no clock goes back.
+latest_readings = dict.fromkeys(REAL_CLOCKS, 0.0)
 
 
 class Clock:
     def __init__(self) -> None:
         self.now = real_time()
         self.is_virtual = False
-        self.origins = {"monotonic": 0.0, "time": wall_time() - self.now, "perf_counter": perf_counter() - self.now}
+        self.origins = {name: max(real(), latest_readings[name]) - self.now for name, real in REAL_CLOCKS.items()}
+        self.seen = 0.0  # the latest time that the program has read
+        self.has_followed_real_time = False
         self._offset = 0.0
         self._rested = self.now, self.now, 0.0  # the virtual, real and processor time when the program last waited
+        self._last_read: tuple[int, float, float] | None = None  # the thread, the real time and its time awake
+
+    def peek(self) -> float:
+        """The time, for the scheduler's own use."""
+        return self.now if self.is_virtual else real_time() + self._offset
 
     def read(self) -> float:
+        """The time, as the program sees it."""
         if not self.is_virtual:
             return real_time() + self._offset
-        self.now += READ_TICK
-        if real_time() - self._rested[1] > _SLACK:
+        real, last = real_time(), self._last_read
+        if last is None or real - last[1] > _BLOCKED / 4:
+            self._count_blocked_time(real)
+        if real - self._rested[1] > _SLACK:
             self.keep_up()
+        self.seen = self.now = self.now + READ_TICK
         return self.now
+
+    def read_as(self, name: str) -> float:
+        """The reading of one of the `time` module's clocks."""
+        reading = latest_readings[name] = self.read() + self.origins[name]
+        return reading
+
+    def _count_blocked_time(self, real: float) -> None:
+        """A thread that slept in a call which the scheduler cannot see must find that time has passed."""
+        thread, awake, last = _thread.get_ident(), _time_awake(), self._last_read
+        if last is not None and last[0] == thread and (asleep := real - last[1] - (awake - last[2])) > _BLOCKED:
+            self.now += asleep
+            self.has_followed_real_time = True
+        self._last_read = thread, real, awake
+
+    def forget_last_reading(self) -> None:
+        """The reader is about to wait for the scheduler, which accounts for that time itself."""
+        self._last_read = None
 
     def keep_up(self) -> None:
         """A program that computes until some time has passed must see it pass."""
         if real_time() - self._rested[1] > _SLACK:
-            self.now = max(self.now, self._rested[0] + process_time() - self._rested[2] - _SLACK)
+            computed_until = self._rested[0] + time.process_time() - self._rested[2] - _SLACK
+            if computed_until > self.now:
+                self.now, self.has_followed_real_time = computed_until, True
 
     def rest_until(self, when: float) -> None:
         self.now = max(self.now, when)
-        self._rested = self.now, real_time(), process_time()
+        self._rested = self.now, real_time(), time.process_time()
 
     def set_virtual(self, is_virtual: bool) -> None:
         if is_virtual and not self.is_virtual:
             self.rest_until(self.read())
         elif self.is_virtual and not is_virtual:
             self._offset = max(self._offset, self.now - real_time())
-        self.is_virtual = is_virtual
+        self.is_virtual, self._last_read = is_virtual, None
 
     def lead(self) -> float:
-        """How far it is ahead of the real clock."""
-        return self.read() - real_time()
+        """How far its monotonic reading is ahead of the real one."""
+        return self.peek() + self.origins["monotonic"] - real_time()
+
+
+def _time_awake() -> float:
+    """How long this thread has run or, where Linux tells, has waited for a processor. Load does not add to the rest."""
+    try:
+        with io.FileIO("/proc/thread-self/schedstat") as file:
+            waiting = int(file.read(100).split()[1]) / 1e9
+    except (OSError, IndexError):
+        waiting = 0.0
+    return time.thread_time() + waiting

@@ -1,46 +1,62 @@
-"""Which scope and scheduler the calling thread belongs to. It is light, since every session asks."""
+"""Which scope and scheduler the calling thread belongs to. It imports little, since every session asks."""
 
 from __future__ import annotations
 
 import _thread
 import contextlib
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .scheduler import Caller
+    from .scheduler import Scheduler
     from .scope import Scope
-
+    from .threads.caller import Caller
 
 UNSEEN_RUNS = "ASYNCGRAPH_UNSEEN_RUNS"  # under a command, names a file that a session in another process creates
 
 
 class _Local(_thread._local):
-    caller: Caller | None = None
+    place: tuple[Scheduler, Caller] | None = None
 
 
 local = _Local()
-outermost: list[Scope] = []  # a thread that no scheduler knows still takes its policy from the last of these
+schedulers: list[Scheduler] = []  # a thread that none of them knows still takes its policy from the last
 
 
-def current_caller() -> Caller | None:
-    """The calling thread, if it takes turns."""
-    caller = local.caller
-    return None if caller is None or caller.scheduler.is_closed else caller
+def current_place() -> tuple[Scheduler, Caller] | None:
+    """The calling thread and its scheduler, if it takes turns."""
+    place = local.place
+    return None if place is None or place[0].is_closed else place
+
+
+def program_place() -> tuple[Scheduler, Caller] | None:
+    """The same, unless the thread is running the scheduler's own code."""
+    place = local.place
+    return None if place is None or place[0].is_closed or place[1].is_picking else place
 
 
 def current_scope() -> Scope | None:
-    caller = local.caller
-    if caller is not None and caller.scheduler.scope.is_open:
-        return caller.scheduler.scope
-    return outermost[-1] if outermost else None
+    place = local.place
+    if place is not None and place[0].scope.is_open:
+        return place[0].scope
+    scope = schedulers[-1].scope if schedulers else None
+    while scope is not None and scope.outer is not None:
+        scope = scope.outer
+    return scope
 
 
 @contextlib.contextmanager
 def suspended() -> Iterator[None]:
     """A block in which this thread, and those that it starts, see real locks, loops and clocks."""
-    caller, local.caller = local.caller, None
+    place, local.place = local.place, None
     try:
         yield
     finally:
-        local.caller = caller
+        local.place = place
+
+
+def is_asyncio() -> bool:
+    """Whether the calling coroutine runs on asyncio, and not on trio."""
+    module = sys.modules.get("asyncio")
+    return module is not None and module._get_running_loop() is not None and module.current_task() is not None

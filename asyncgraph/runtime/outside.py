@@ -6,11 +6,11 @@ Linux says whether each is asleep. That does not depend on how busy the machine 
 from __future__ import annotations
 
 import _thread
+import io
 import os
-import socket
 import threading
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..core.walk import reachable
 from .clock import real_sleep, real_time
@@ -29,13 +29,10 @@ class Activity(NamedTuple):
 
 
 def _read(path: str) -> bytes:
-    """Empty once the thread or process has gone. A builtin file object would take locks."""
+    """Empty once the thread or process has gone."""
     try:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            return os.read(descriptor, 4096)
-        finally:
-            os.close(descriptor)
+        with io.FileIO(path) as file:
+            return file.read(4096)
     except OSError:
         return b""
 
@@ -79,11 +76,17 @@ def progress(path: str) -> bytes:
 
 
 def waits_on_a_lock(path: str) -> bool:
-    return b"futex" in _read(path + "/wchan")
+    return not CAN_LOOK or b"futex" in _read(path + "/wchan")
 
 
 def is_alive(pid: int) -> bool:
-    return not CAN_LOOK or _read(f"/proc/{pid}/stat").rpartition(b")")[2][1:2] not in (b"", b"Z")
+    if CAN_LOOK:
+        return _read(f"/proc/{pid}/stat").rpartition(b")")[2][1:2] not in (b"", b"Z")
+    try:
+        os.kill(pid, 0)  # this only asks
+    except OSError:
+        return False
+    return True
 
 
 def process_paths(pids: Iterable[int]) -> list[str]:
@@ -109,21 +112,21 @@ class Settler:
     def settle(self, paths: Callable[[], list[str]], grace: float) -> float:
         """Wait until all is asleep, twice in a row. Returns `grace` if something computed for that long, or else 0."""
         started: dict[str, float] = {}
-        charged, quiet_looks, patience = 0.0, 0, real_time() + 20 * grace + 5
+        charged, quiet_looks, deadline = 0.0, 0, real_time() + 20 * grace + 5
         while quiet_looks < 2 and (watched := paths()):
             if not CAN_LOOK:
                 real_sleep(_BLIND_GRACE)
                 break
             self.busy.intersection_update(watched)
             parking = self.parking - {own_path()}
-            quiet_looks = quiet_looks + 1 if self.busy or real_time() > patience or _are_ours_asleep(parking) else 0
+            quiet_looks = quiet_looks + 1 if self.busy or real_time() > deadline or _are_ours_asleep(parking) else 0
             for path in watched:
                 is_asleep, seconds = activity(path)
                 if is_asleep:
                     self.busy.discard(path)
                 elif path not in self.busy:
                     quiet_looks = 0
-                    if seconds - started.setdefault(path, seconds) > grace or real_time() > patience:
+                    if seconds - started.setdefault(path, seconds) > grace or real_time() > deadline:
                         self.busy.add(path)
                         charged = grace
             if not quiet_looks:
@@ -137,15 +140,3 @@ def _are_ours_asleep(parking: Iterable[str]) -> bool:
     """Work that queues for the GIL looks asleep for as long as a thread ahead of it waits for a processor."""
     own = own_path()
     return all(path and (path == own or activity(path).is_asleep) for path in [*_helpers.copy().values(), *parking])
-
-
-def is_listening(sock: socket.socket) -> bool:
-    return bool(sock.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN))
-
-
-def ends(sock: socket.socket) -> tuple[Any, Any] | None:
-    """Its own address and its peer's, if it is a connected stream."""
-    try:
-        return (sock.getsockname(), sock.getpeername()) if sock.type == socket.SOCK_STREAM else None
-    except OSError:
-        return None

@@ -2,269 +2,331 @@
 
 from __future__ import annotations
 
-import asyncio
 import collections
+import gc
+import re
+import sys
 import traceback
-from collections.abc import Iterable, Sequence
+import types
+from collections.abc import Collection, Iterable, Sequence
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ..agent.places import is_library
+from ..core.events import Event
 from ..core.sites import Site, user_site
-from ..core.text import plural, printable, shorten, show_error
-from ..dataflow.analysis.flow import Task
+from ..core.text import show_error
 from ..policies.waits import Actor, Wait
+from .frames import awaited_frames, own_frames, running_frames, site_of
+from .observer import Observer
+from .scope import Scope
+from .threads.caller import DONE, Caller
 
-if TYPE_CHECKING:
-    from .scheduler import Caller, Scheduler
-    from .scope import Scope
-
-STARTING = "a thread's start"
-_ROOM = 1500  # steps that are watched; a longer program keeps only its reorderings after that
+_ROOM = 1500  # steps that are followed; a longer program keeps only its reorderings after that
 _REORDERINGS = 200
-_SHOWN = 40
-_PRIMITIVES = {
-    "Lock": "a lock",
-    "Semaphore": "a semaphore",
-    "CapacityLimiter": "a semaphore",
-    "Queue": "a queue",
-    "Event": "an event",
-    "Condition": "a condition",
-    "Barrier": "a barrier",
-    "MemoryObjectReceiveStream": "a stream",
-    "MemoryObjectSendStream": "a stream",
-}
 
 
-class Event(NamedTuple):
-    """One line of a story. It holds plain values, so that it can cross to another process."""
+class _Line(NamedTuple):
+    """An event whose actors have no names yet. Each `{}` in the text stands for one of them."""
 
-    lane: str  # who acts
+    lane: Actor | None
     text: str
-    file: str = ""
-    line: int = 0
-    is_reordering: bool = False
+    actors: tuple[Actor, ...]
+    site: Site | None
+    moment: int
 
 
-class Waiting(NamedTuple):
-    text: str
-    has_lock: bool
+class _Origin(NamedTuple):
+    function: str  # which may be a library's
+    site: Site | None  # the user's line that started it
 
 
-def awaited_frames(task: Any) -> list[FrameType]:
-    """Where a task is suspended, outermost first."""
-    frames, waiter = [], task.get_coro()
-    while (frame := getattr(waiter, "cr_frame", None) or getattr(waiter, "gi_frame", None)) is not None:
-        frames.append(frame)
-        waiter = getattr(waiter, "cr_await", None) or getattr(waiter, "gi_yieldfrom", None)
-    return frames
+def in_creation_order(actors: Iterable[Actor]) -> list[Actor]:
+    def place(actor: Actor) -> list[Any]:
+        return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", actor.key))]
+
+    return sorted(actors, key=place)
 
 
-def own_frames(frames: Iterable[FrameType]) -> list[FrameType]:
-    return [frame for frame in frames if not is_library(frame.f_code.co_filename)]
+class Story(Observer):
+    """With a `focus`, it follows only the actors with those keys, and for as long as they run."""
 
+    follows_steps = True
 
-def primitive_awaited(frames: list[FrameType]) -> Any:
-    """The lock, queue or event that the user's own line, or else an op itself, awaits."""
-    own = own_frames(frames) or [frame for frame in frames if frame.f_code.co_name in ("_work", "_converted")]
-    for frame in frames[frames.index(own[-1]) + 1 :] if own else ():
-        if not frame.f_globals.get("__name__", "").startswith(("asyncio", "anyio", "trio", "asyncgraph.cli")):
-            break
-        if "self" in frame.f_locals:
-            return frame.f_locals["self"] if primitive_name(frame.f_locals["self"]) else None
-    return None
-
-
-def primitive_name(primitive: Any) -> str | None:
-    return next((_PRIMITIVES[kind.__name__] for kind in type(primitive).__mro__ if kind.__name__ in _PRIMITIVES), None)
-
-
-def _site(frame: FrameType) -> Site:
-    return Site(frame.f_code.co_filename, frame.f_lineno)
-
-
-class Story:
-    def __init__(self, scope: Scope) -> None:
-        self.events: list[Event] = []
-        self.has_room = True
-        self.left_running: list[str] = []
-        self.errors: dict[str, str] = {}  # exceptions that nobody retrieved: what each was, and where
+    def __init__(self, scope: Scope, focus: Collection[str] | None = None) -> None:
+        self.moment = 0  # counts the steps that ran Python
+        self.left_running: list[tuple[Actor, Site]] = []
+        self.errors: dict[str, str] = {}  # exceptions that reached nobody: what each was, and where
+        self.thread_errors: list[str] = []
         self.faults: list[str] = []
         self._scope = scope
+        self._focus = focus
+        self._lines: list[_Line] = []
+        self._actors: dict[Actor, None] = {}
         self._places: dict[Actor, Site] = {}
-        self._labels: collections.Counter[str] = collections.Counter()
-        self._names: dict[Actor, str] = {}
-        self._watched = self._reorderings = 0
-        self._slowed: Event | None = None
+        self._passed: set[str] = set()
+        self._has_room = True
 
-    def name(self, actor: Actor) -> str:
-        if not actor.label and not actor.origin:
-            return {"task": "a library's task", "thread": "a library's thread"}.get(actor.kind, f"the {actor.kind}")
-        if actor not in self._names:
-            label = f"{actor.kind} {actor.label}" if actor.label else f"line {actor.origin}'s thread"
-            self._labels[label] += 1
-            self._names[actor] = label + (f" #{self._labels[label]}" if self._labels[label] > 1 else "")
-        return self._names[actor]
+    def end(self) -> None:
+        """What follows is no part of the story."""
+        self._has_room = False
+        self._scope.stop_following_steps(self)
+
+    def program_stopped(self, error: Exception) -> None:
+        self.end()
+
+    # Names.
+
+    def actor_made(self, actor: Actor, thing: Any) -> None:
+        if self._has_room and actor.origin is None:
+            function = _function_of(thing[0] if isinstance(thing, tuple) else thing)
+            code = getattr(function, "cr_code", None) or getattr(function, "__code__", None)
+            if code is not None and not is_library(code.co_filename) and code.co_name != "<lambda>":
+                actor.label = actor.label or code.co_name
+            actor.origin = _Origin(_library_name(function, code), user_site(sys._getframe(1)))
+            self._actors[actor] = None
+
+    def label(self, actor: Actor, own: Sequence[FrameType]) -> None:
+        self._actors[actor] = None
+        named = [frame.f_code.co_name for frame in own if not frame.f_code.co_name.startswith("<")]
+        if named and not actor.label:
+            actor.label = named[0]
 
     def lanes(self) -> int:
         """How many tasks and threads, apart from those of ops, have been seen in the user's own code."""
-        return sum(actor.owner is None and actor.kind != "socket" for actor in self._names if actor.label)
+        return sum(actor.owner is None and bool(actor.label or actor.key == "main") for actor in self._actors)
 
-    def _add(self, lane: str, text: str, site: Site | None, is_reordering: bool = False) -> None:
-        self.events.append(Event(lane, text, *(site or ("", 0)), is_reordering))
+    def place_of(self, actor: Actor) -> Site | None:
+        return self._places.get(actor)
 
-    def _count(self) -> bool:
-        self._watched += 1
-        self.has_room = self.has_room and self._watched < _ROOM
-        return self.has_room
+    def names(self) -> dict[Actor, str]:
+        """Actors of one function are numbered in the order of their making, which holds in every outcome."""
+        alike: dict[str, list[Actor]] = collections.defaultdict(list)
+        for actor in in_creation_order(self._actors):
+            alike[_title(actor)].append(actor)
+        names = _Names()
+        for title, actors in alike.items():
+            for number, actor in enumerate(actors, 1):
+                head, at, line = title.partition(" (")
+                names[actor] = f"{head} #{number}{at}{line}" if len(actors) > 1 else title
+        return names
 
-    def _moved(self, actor: Actor, site: Site | None, ending: str) -> None:
+    # Steps.
+
+    def _count(self) -> None:
+        self.moment += 1
+        if self.moment > _ROOM and self._focus is None:
+            self.end()
+
+    def _add(self, lane: Actor | None, text: str, site: Site | None, *actors: Actor) -> None:
+        self._actors.update(dict.fromkeys([lane, *actors] if lane else actors))
+        self._lines.append(_Line(lane, text, actors, site, self.moment))
+
+    def _moved(self, actor: Actor, site: Site | None, ending: str, goes_round: bool = True) -> None:
+        if self._focus is not None and actor.key not in self._focus and self.moment > _ROOM:
+            return
         start = self._places.get(actor)
         if site is None:
             if start is not None or actor.label:
-                self._add(
-                    self.name(actor), f"{f'runs on from line {start.line}' if start else 'runs'}, and {ending}", start
-                )
+                self._add(actor, f"{f'runs on from line {start.line}' if start else 'runs'}, and {ending}", start)
                 self._places.pop(actor, None)
             return
         self._places[actor] = site
         if start is None:
-            self._add(self.name(actor), f"starts, and {ending} at line {site.line}", site)
+            self._add(actor, f"starts, and {ending} at line {site.line}", site)
         elif start != site:
-            self._add(self.name(actor), f"runs from line {start.line}, and {ending} at line {site.line}", site)
-        elif self.events[-1].lane != self.name(actor) and ending == "waits" and actor.counts.get("again"):
-            self._add(self.name(actor), f"goes round, and waits at line {site.line} again", site)
+            self._add(actor, f"runs from line {start.line}, and {ending} at line {site.line}", site)
+        elif self._lines[-1].lane is not actor and goes_round:
+            self._add(actor, f"goes on, and {ending} at line {site.line} again", site)
 
-    def task_starts(self, task: Any, actor: Actor) -> None:
-        if not actor.label and (own := own_frames(awaited_frames(task))):
-            actor.label = own[0].f_code.co_name
+    def callback_begins(self, actor: Actor | None, callback: Any, task: Any) -> None:
+        self._count()
+        if actor is not None and not actor.label:
+            self.label(actor, own_frames(awaited_frames(task)))
+        elif actor is None and (code := getattr(getattr(callback, "_callback", None), "__code__", None)) is not None:
+            if not is_library(code.co_filename):
+                site = Site(code.co_filename, code.co_firstlineno)
+                self._add(_CALLBACKS, f"run {code.co_name.strip('<>')} at line {site.line}", site)
 
-    def task_ran(self, task: Any, actor: Actor) -> None:
-        if not self._count():
+    def callback_ends(self, actor: Actor | None, task: Any) -> None:
+        if actor is None:
             return
-        if task.done():
-            error = None if task.cancelled() else task._exception  # `exception()` would count as retrieving it
-            self._moved(
-                actor,
-                None,
-                "is cancelled" if task.cancelled() else f"raises {type(error).__name__}" if error else "ends",
-            )
+        if (ending := _ending_of(task)) is not None:
+            self._moved(actor, None, ending)
         elif own := own_frames(frames := awaited_frames(task)):
-            actor.label = actor.label or own[0].f_code.co_name
+            self.label(actor, own)
             # A library's inner waits leave the user's line as it was, and so does a loop that comes round to it.
-            actor.counts["again"] = len(frames) - frames.index(own[-1]) <= 3
-            self._moved(actor, _site(own[-1]), "waits")
+            self._moved(actor, site_of(own[-1]), "waits", goes_round=len(frames) - frames.index(own[-1]) <= 3)
         elif actor in self._places:  # a test runner's task outlives the user's function
             self._moved(actor, None, "ends")
-            actor.label = ""
-        if (
-            self.events[-2:-1] and self.events[-2] is self._slowed
-        ):  # it was chosen during the step, and is told after it
-            self.events[-2:], self._slowed = self.events[:-3:-1], None
 
-    def thread_stops(self, caller: Caller, has_ended: bool = False) -> None:
-        caller.site = None if has_ended else user_site()
-        if self._count() and not (caller.why == STARTING and asyncio._get_running_loop()):
-            actor = self._scope.actor_of(caller)
-            if caller.site is not None and not actor.label:
-                actor.label = getattr(getattr(caller.thread, "_target", None), "__name__", None) or caller.thread.name
-            if caller.site is not None or has_ended:
-                self._moved(actor, caller.site, "ends" if has_ended else f"waits for {caller.why}")
-            elif caller.is_pooled and not caller.is_idle_worker:
-                self._moved(actor, None, "finishes")
+    def thread_resumes(self, caller: Caller, wait: Wait | None) -> None:
+        if wait is None or wait.kind != "Turn":
+            self._count()
 
-    def op_runs(self, actor: Actor, task: Task) -> None:
-        if self._count():
-            self._add(self.name(actor), f"runs {task.name!r}", task.op.site)
-
-    def describe(self, wait: Wait) -> str:
-        who, site = self.name(wait.actor), self._places.get(wait.actor)
-        if wait.kind == "Timer":
-            sort = (
-                "sleep"
-                if getattr(wait, "is_sleep", False)
-                else "deadline"
-                if getattr(wait, "is_deadline", False)
-                else "timer"
+    def thread_stops(self, caller: Caller) -> None:
+        actor = caller.pause[0] if caller.pause else self._scope.actors.of(caller, "thread")
+        if caller.state == DONE:
+            self._moved(actor, None, "ends")
+        elif not caller.why or caller.is_idle_worker or (_runs_a_loop(caller) and not caller.pause):
+            pass
+        elif caller.site is not None:
+            if actor.key != "main" and not actor.label:
+                self.label(actor, own_frames(running_frames(sys._getframe())))
+            self._moved(
+                actor, caller.site, "is paused" if caller.pause else f"waits for {caller.why}", bool(caller.pause)
             )
-            return f"the {sort} of {who}" + (f" at line {site.line}" if site else "")
-        if wait.kind == "Socket":
-            return f"I/O for {wait.actor.label}" if wait.actor.label else "a socket's I/O"
-        return {"Turn": "the tasks that are ready", "Op": f"{wait.name!r} of {who}"}.get(wait.kind, who)
+        elif caller.why == "the loop to take its result":
+            if actor.label:
+                self._moved(actor, None, "finishes")
+            elif self._lines and self._lines[-1].lane is not actor:
+                self._add(actor, "has a result for the loop", None)
+
+    def op_runs(self, actor: Actor, name: str, site: Site | None) -> None:
+        if self._has_room:
+            self._count()
+            self._add(actor, f"runs {name!r}".replace("{", "{{").replace("}", "}}"), site)
+
+    def _describe(self, wait: Wait) -> tuple[str, Actor]:
+        actor = wait.actor.user or wait.actor
+        site = self._places.get(actor)
+        where = f" at line {site.line}" if site else ""
+        if wait.kind == "Timer":
+            sort = "sleep" if getattr(wait, "is_sleep", False) else "timer"
+            return f"the {'deadline' if getattr(wait, 'is_deadline', False) else sort} of {{}}{where}", actor
+        if wait.kind == "Op":
+            return repr(wait.name).replace("{", "{{").replace("}", "}}") + " of {}", actor
+        what = {"Socket": "the I/O for {}", "Send": "the request of {}"}.get(wait.kind, "{}")
+        return what + where, actor
 
     def reordered(self, picked: Wait, passed: Wait) -> None:
-        text = f"{self.describe(picked)} goes ahead of {self.describe(passed)}"
         # One step that is passed over again and again is one reordering.
-        if self._reorderings < _REORDERINGS and passed.key not in self._labels:
-            self._labels[passed.key] = self._reorderings = self._reorderings + 1
-            self._add("scheduler", text, self._places.get(passed.actor), is_reordering=True)
+        if passed.key in self._passed or len(self._passed) >= _REORDERINGS or self._scope.error is not None:
+            return
+        if passed.kind == "Turn":
+            text, actor = self._describe(picked)
+            self._add(None, f"{text} goes ahead of the tasks that are ready", self._places.get(actor), actor)
+        else:
+            (first, early), (second, late) = self._describe(picked), self._describe(passed)
+            if picked.kind == "Turn":
+                self._add(None, f"{second} is held back while the ready tasks run", self._places.get(late), late)
+            else:
+                self._add(None, f"{first} goes ahead of {second}", self._places.get(late), early, late)
+        self._passed.add(passed.key)
 
-    def fault(self, kind: str, text: str, actor: Actor) -> None:
+    def fault_injected(self, kind: str, actor: Actor, what: str) -> None:
         self.faults.append(kind)
-        self._add("scheduler", f"fault '{kind}': {text}", self._places.get(actor), is_reordering=True)
-        self._slowed = self.events[-1] if kind == "delay" else None
+        site = self._places.get(actor)
+        who = f"{{}} at line {site.line}" if site else "{}"
+        self._add(None, f"fault '{kind}': {what.format(who)}", site, actor)
 
-    def who_waits(self, scheduler: Scheduler) -> Waiting:
-        lines, has_lock = [], False
-        for control in scheduler.loops:
-            tasks = [(self._scope.actor_of(task), task) for task in asyncio.all_tasks(control.loop)]
-            for actor, task in sorted(tasks, key=lambda pair: pair[0].key):
-                if own := own_frames(frames := awaited_frames(task)):
-                    actor.label = actor.label or own[0].f_code.co_name
-                    what = primitive_name(primitive_awaited(frames))
-                    has_lock |= what in ("a lock", "a semaphore")
-                    lines.append(_waits(self.name(actor), what, _site(own[-1])))
-        for caller in scheduler.callers:
-            if caller.why and caller.site is not None:
-                has_lock |= caller.why == "a lock" and ".acquire" in caller.site.source
-                lines.append(_waits(self.name(self._scope.actor_of(caller)), caller.why, caller.site))
-        more = [f"and {len(lines) - _SHOWN} more"] * (len(lines) > _SHOWN)
-        return Waiting("".join(f"\n  {printable(line)}" for line in lines[:_SHOWN] + more), has_lock)
+    # What is noted beside the story.
 
-    def note_left_running(self, task: Any) -> None:
-        if own := own_frames(awaited_frames(task)):
-            actor = self._scope.actor_of(task)
-            actor.label = actor.label or own[0].f_code.co_name
-            self.left_running.append(f"{self.name(actor)} was left running, at {_site(own[-1])}")
+    def tasks_left(self, tasks: list[Any]) -> None:
+        left = {self._scope.actors.of(task, "task"): task for task in tasks}
+        for actor in in_creation_order(left) if self._scope.error is None else ():
+            if own := own_frames(awaited_frames(left[actor])):
+                self.label(actor, own)
+                self.left_running.append((actor, site_of(own[-1])))
+        self.scope_closes()
 
-    def unretrieved(self, error: BaseException) -> None:
-        own = own_frames(frame for frame, _ in traceback.walk_tb(error.__traceback__))
-        lines = dict(traceback.walk_tb(error.__traceback__))
-        where = f", raised at {Site(own[-1].f_code.co_filename, lines[own[-1]])}" if own else ""
-        if own:
-            self.errors[type(error).__name__ + where] = f"nobody retrieved {show_error(error)}{where}"
+    def scope_closes(self) -> None:
+        for each, _ in self._scope.actors.known.items():
+            if getattr(each, "_log_traceback", False):
+                self.error_lost(each._exception, "a task")
+
+    def error_lost(self, error: BaseException, how: str) -> None:
+        if self._scope.error is not None:
+            return
+        if how == "a thread":
+            self.thread_errors.append(type(error).__name__)
+        sites = [Site(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        own = [site for site in sites if not is_library(site.file)]
+        if own or (sites and how != "a task"):
+            where = f", raised at {(own or sites)[-1]}"
+            start = "nobody retrieved" if how == "a task" else f"{how} failed with"
+            self.errors[type(error).__name__ + where] = f"{start} {show_error(error)}{where}"
 
     @property
     def notes(self) -> list[str]:
-        return [*self.left_running, *self.errors.values()]
+        names = self.names() if self.left_running else {}
+        return [
+            *(f"{names[actor]} was left running, at {site}" for actor, site in self.left_running),
+            *self.errors.values(),
+        ]
+
+    @property
+    def events(self) -> list[Event]:
+        names, events = self.names(), []
+        for lane, text, actors, site, moment in self._lines:
+            told = text.format(*(names[actor] for actor in actors))
+            events.append(Event(names[lane] if lane else "scheduler", told, *(site or ("", 0)), lane is None, moment))
+        return events
 
 
-def _waits(who: str, what: str | None, site: Site) -> str:
-    return f"{who} waits{f' for {what}' if what else ''} at {site}: {shorten(site.source, 80)}"
+_CALLBACKS = Actor("callbacks", "loop")
 
 
-def story_text(events: Sequence[Event]) -> str:
-    """The steps around each reordering, and the last few. `*` marks a reordering or a fault."""
-    marks = [place for place, event in enumerate(events) if event.is_reordering][: _SHOWN // 5]
-    near = {place for mark in marks for place in range(mark - 4, mark + 9)} | set(range(len(events) - 4, len(events)))
-    lines, skipped, file = [], 0, ""
-    for place, event in enumerate(events):
-        if len(events) > _SHOWN and place not in near:
-            skipped += 1
-            continue
-        lines += [f"    ({plural(skipped, 'step')} left out)"] * bool(skipped)
-        skipped = 0
-        if event.is_reordering:
-            lines.append(f"  * {event.text}")
-        else:
-            site, line = Site(event.file, event.line), f"    {event.lane} {event.text}"
-            if event.file and event.text.endswith((f"at line {event.line}", "'", "again")):
-                line += f"{'' if event.file == file else f' ({site.brief})'}:  {shorten(site.source, 70)}"
-                file = event.file
-            lines.append(line)
-    return "\n".join(map(printable, lines))
+class _Names(dict[Actor, str]):
+    def __missing__(self, actor: Actor) -> str:
+        return _title(actor)
 
 
-def tell(events: Sequence[Event], notes: Sequence[str]) -> str:
-    lines = ["What happened:", story_text(events)] if len(events) > 1 else []
-    return "\n".join([*lines, *(f"  note: {printable(note)}" for note in notes)])
+def _title(actor: Actor) -> str:
+    if actor.key == "main":
+        return "the main thread"
+    if actor.kind in ("loop", "socket"):
+        return "the callbacks" if actor.kind == "loop" else "a connection"
+    if actor.label:
+        return f"{actor.kind} {actor.label}"
+    if actor.origin is None:
+        return f"a library's {actor.kind}"
+    function, site = actor.origin
+    return f"{actor.kind} {function}" + (f" (started at line {site.line})" if site else "")
+
+
+def _function_of(thing: Any) -> Any:
+    """The user's coroutine or function that a task or thread will run, if that can be seen inside a library's wrapper."""
+    start = thing.get_coro() if hasattr(thing, "get_coro") else getattr(thing, "coro", None)
+    if start is None:
+        function = (
+            getattr(thing, "function", None) or getattr(thing, "_target", None) or getattr(type(thing), "run", thing)
+        )
+        return getattr(function, "func", function)
+    layer = [start]
+    for _ in range(4):
+        for each in layer:
+            if type(each) is types.CoroutineType and not is_library(each.cr_code.co_filename):
+                return each
+        layer = [each for each in gc.get_referents(*layer[:12]) if _may_wrap_a_coroutine(each)]
+    return start
+
+
+def _may_wrap_a_coroutine(thing: Any) -> bool:
+    return type(thing) in (types.CoroutineType, types.CellType, dict) or "Handle" in type(thing).__name__
+
+
+def _library_name(function: Any, code: Any) -> str:
+    if code is None:
+        return str(getattr(function, "__name__", type(function).__name__))
+    if not is_library(code.co_filename):
+        return "lambda"
+    package = Site(code.co_filename, 0).package
+    return (
+        f"{code.co_name} of {package}"
+        if not code.co_name.startswith("_") and code.co_name != "run"
+        else f"of {package}"
+    )
+
+
+def _ending_of(task: Any) -> str | None:
+    if not hasattr(task, "done"):  # trio's
+        return "ends" if getattr(task.coro, "cr_frame", True) is None else None
+    if not task.done():
+        return None
+    error = None if task.cancelled() else task._exception  # `exception()` would count as retrieving it
+    return "is cancelled" if task.cancelled() else f"raises {type(error).__name__}" if error else "ends"
+
+
+def _runs_a_loop(caller: Caller) -> bool:
+    return caller.why == "a thread's start" and caller.is_in_a_loop

@@ -8,17 +8,22 @@ import linecache
 import os
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from ..cli.output import write
+from ..agent.places import is_library
+from ..core.race import Race
 from ..core.sites import Site, chain_of
-from ..dataflow.check.diagnostics import note_text, race_text
-from ..dataflow.check.hazards import Pair
-from ..dataflow.check.notes import Note
-from ..dataflow.check.races import Race
-from ..dataflow.check.source import statement_at
-from ..dataflow.graph.ops import Operation
+from ..core.source import statement_at
+from ..search import diagnostics
+from ..search.explain import ProgramRace
 from .stored import field, items, stored
+from .terminal import write
+
+if TYPE_CHECKING:
+    from ..dataflow.check.hazards import Pair
+    from ..dataflow.check.notes import Note
+    from ..dataflow.check.races import GraphRace
+    from ..dataflow.graph.ops import Operation
 
 FORMAT, VERSION = "asyncgraph-baseline", 1
 
@@ -30,14 +35,39 @@ Entry = tuple[str, ...]  # a code, a resource, a file and the text of a line; no
 class Finding(NamedTuple):
     found: Race | Note
     call: Site | None
+    replay: str | None = None  # the command that repeats a program's race
 
     @property
     def code(self) -> str:
         return self.found.code if isinstance(self.found, Race) else self.found.kind
 
     @property
+    def is_note(self) -> bool:
+        return not isinstance(self.found, Race) or self.found._is_note
+
+    @property
     def text(self) -> str:
-        return race_text(self.found) if isinstance(self.found, Race) else note_text(self.found)
+        from ..dataflow.check.diagnostics import note_text, race_text
+
+        if isinstance(self.found, ProgramRace):
+            return diagnostics.race_text(self.found, self.replay)
+        return race_text(cast("GraphRace", self.found)) if isinstance(self.found, Race) else note_text(self.found)
+
+    def as_json(self) -> dict[str, Any]:
+        from ..dataflow.check.diagnostics import note_json, race_json
+
+        if isinstance(self.found, ProgramRace):
+            return diagnostics.race_json(self.found, self.replay)
+        return race_json(cast("GraphRace", self.found)) if isinstance(self.found, Race) else note_json(self.found)
+
+    @property
+    def sites(self) -> list[Site]:
+        """Its lines, the best one to point at first."""
+        if isinstance(self.found, ProgramRace):
+            own = [access.called_from if is_library(access.file) else access._site for access in self.found.accesses]
+            return list(dict.fromkeys(filter(None, [*own, *(access._site for access in self.found.accesses)])))
+        ops = [access.op for access in self.found.accesses] if isinstance(self.found, Race) else self.found.ops
+        return list(dict.fromkeys([*(op.site for op in reversed(ops) if op.site), *self.calls]))
 
     @property
     def calls(self) -> list[Site]:
@@ -45,22 +75,27 @@ class Finding(NamedTuple):
 
     def is_ignored(self) -> bool:
         """By a comment on a call's line, or on that of one side of each racing pair."""
+        from ..dataflow.check.races import GraphRace
 
         def is_silenced(op: Operation) -> bool:
             return op.site is not None and any(_silences(site, self.code) for site in chain_of(op.site))
 
+        if isinstance(self.found, ProgramRace):
+            return any(_silences(site, self.code) for site in self.sites)
         if any(_silences(site, self.code) for site in self.calls):
             return True
-        if isinstance(self.found, Note):
+        if not isinstance(self.found, GraphRace):
             return all(map(is_silenced, self.found.ops))
         silenced = {op for op in self.found.ops if is_silenced(op)}
         shown = {access.op for access in self.found.accesses}
         return bool(silenced & shown) and all(
-            silenced & {a.node.operation for a in pair[:2]} or _is_beside(pair, self.found)
+            silenced & {a.step.operation for a in pair[:2]} or _is_beside(pair, self.found)
             for pair in self.found._pairs
         )
 
     def entries(self, folder: Path) -> set[Entry]:
+        from ..dataflow.check.races import GraphRace
+
         def entry(resource: str, site: Site | None, name: str) -> Entry:
             stem = re.sub(r"_\d+(?=/|$)", "", resource)
             if site is None:
@@ -69,17 +104,28 @@ class Finding(NamedTuple):
             text = ast.unparse(statement.node).partition("\n")[0] if statement else site.source
             return self.code, stem, Path(os.path.relpath(site.file, folder)).as_posix(), text
 
-        if isinstance(self.found, Note):
+        if isinstance(self.found, ProgramRace):
+            # A race is known by its state, and by the user's lines that write it.
+            files = {
+                Path(os.path.relpath(site.file, folder)).as_posix() for site in self.sites if not is_library(site.file)
+            }
+            writes = [
+                access for access in self.found.accesses if "read" not in access.action and not is_library(access.file)
+            ]
+            state = self.found.resources[0]
+            lines = {entry(state, access._site, "") for access in writes if access.file}
+            return lines or {(self.code, state, file, "") for file in files or [""]}
+        if not isinstance(self.found, GraphRace):
             return {entry("", op.site, op.name) for op in self.found.ops}
-        accesses = {(a.resource.name, a.node.operation) for pair in self.found._pairs for a in pair[:2]}
+        accesses = {(a.resource.name, a.step.operation) for pair in self.found._pairs for a in pair[:2]}
         calls = {entry(name, site, "") for name in self.found.resources for site in self.calls}
         return calls | {entry(name, op.site, op.name) for name, op in accesses}
 
 
-def _is_beside(pair: Pair, race: Race) -> bool:
+def _is_beside(pair: Pair, race: GraphRace) -> bool:
     """A read and its write are often several pairs of ops, made by the lines that are shown."""
     shown = {access.op.site for access in race.accesses}
-    return {access.node.operation.site for access in pair[:2]} <= shown
+    return {access.step.operation.site for access in pair[:2]} <= shown
 
 
 def _silences(site: Site, code: str) -> bool:
@@ -103,6 +149,9 @@ class Baseline:
         if self.is_new:
             self._entries |= entries
         return entries <= self._entries
+
+    def add(self, entries: set[Entry]) -> None:
+        self._entries |= entries
 
     def save(self) -> None:
         findings = [dict(zip(_FIELDS, entry, strict=True)) for entry in sorted(self._entries)]

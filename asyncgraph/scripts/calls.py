@@ -6,21 +6,13 @@ import _thread
 import dataclasses
 import weakref
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from ..agent.hosting import Ending
 from ..core.schedule import Schedule
 from ..core.sites import Site, user_site
 from ..core.text import printable, shorten
 from ..core.verdict import Evidence
-from ..dataflow.analysis.flow import Flow
-from ..dataflow.check.between import Side, race_between
-from ..dataflow.check.hazards import NOTHING_KNOWN, Known
-from ..dataflow.check.notes import Note, never_running
-from ..dataflow.check.races import Race, report_on
-from ..dataflow.executor.request import Request
-from ..dataflow.graph.graph import Graph
-from ..dataflow.session import Session
 from ..policies.setting import Setting
 from .host import Host
 from .script import Script
@@ -28,6 +20,14 @@ from .task_ordering import TaskOrdering
 
 if TYPE_CHECKING:
     from ..compat.interop.live import LiveCall
+    from ..dataflow.analysis.flow import Flow
+    from ..dataflow.check.between import Side
+    from ..dataflow.check.hazards import Known
+    from ..dataflow.check.notes import Note
+    from ..dataflow.check.races import GraphRace
+    from ..dataflow.executor.request import Request
+    from ..dataflow.graph.graph import Graph
+    from ..dataflow.session import Session
 
 NO_LINE = Site("a library's thread", 0)
 
@@ -36,15 +36,15 @@ NO_LINE = Site("a library's thread", 0)
 class CallSite:
     site: Site
     calls: int = 0
-    races: dict[Hashable, Race] = dataclasses.field(default_factory=dict)
+    races: dict[Hashable, GraphRace] = dataclasses.field(default_factory=dict)
     notes: dict[Hashable, Note] = dataclasses.field(default_factory=dict)
 
     def heading(self) -> str:
         return printable(f"{self.site}: {shorten(self.site.source, 100)}") if self.site.line else self.site.file
 
-    def add(self, race: Race) -> bool:
+    def add(self, race: GraphRace) -> bool:
         """False if it is known. A script that builds new ops for each call repeats a finding under new names."""
-        key = race.code, race.severity, frozenset(race._calls), *(a.op.site or a.op.name for a in race.accesses)
+        key: Any = race.code, race.severity, frozenset(race._calls), *(a.op.site or a.op.name for a in race.accesses)
         return self.races.setdefault(key, race) is race
 
 
@@ -65,11 +65,10 @@ class CallWatcher(Host):
 
     def prepare(self) -> None:
         self._ordering.install()
-        self.task_class = self._ordering.task_class()
+        self.scope.task_class = self._ordering.task_class()
 
-    def restart_clock(self) -> None:
+    def loop_starts(self, loop: Any) -> None:
         self.has_used_a_loop = True
-        super().restart_clock()
 
     def before_run(self, session: Session, request: Request, setting: Setting) -> Schedule | None:
         if self.count_call():
@@ -84,6 +83,8 @@ class CallWatcher(Host):
         """For subclasses that do more with a call than check it."""
 
     def _note(self, session: Session, request: Request, site: Site) -> CallSite:
+        from ..dataflow.check.between import Side
+
         flow, known = request.plan.flow, known_from(request)
         with self._lock:
             place = self._file(site, flow, known, id(flow.graph))
@@ -99,10 +100,14 @@ class CallWatcher(Host):
         self._file(call.site or NO_LINE, call.flow, call.known, call.graph_key)
 
     def live_pair(self, first: LiveCall, second: LiveCall) -> None:
+        from ..dataflow.check.between import Side
+
         self._pair(Side(first.flow, first.known, first.site), Side(second.flow, second.known, second.site))
 
-    def _pair(self, first: Side, second: Side) -> Race | None:
+    def _pair(self, first: Side, second: Side) -> GraphRace | None:
         """Their race, if they have a new one."""
+        from ..dataflow.check.between import race_between
+
         first, second = (
             sorted((first, second), key=lambda side: side.site or NO_LINE)
             if first.site and second.site
@@ -112,6 +117,8 @@ class CallWatcher(Host):
         return race if race is not None and self.sites[first.site or second.site or NO_LINE].add(race) else None
 
     def _file(self, site: Site, flow: Flow, known: Known, graph_key: Hashable) -> CallSite:
+        from ..dataflow.check.races import report_on
+
         place = self.sites.get(site) or self.sites.setdefault(site, CallSite(site))
         if (site, known) not in flow.memo:
             flow.memo[site, known] = report = report_on(flow, known)
@@ -135,6 +142,8 @@ class CallWatcher(Host):
         self._running[graph].update(op.name for op in flow.last_of if op.record.is_update)
 
     def _note_idle(self, graph: Graph) -> None:
+        from ..dataflow.check.notes import never_running
+
         running = {op for op in graph.get_operations() if op.name in self._running[graph]}
         self._idle[self._graph_keys[graph]] = [note.detached() for note in never_running(graph, running)]
 
@@ -153,6 +162,8 @@ class CallWatcher(Host):
 
 
 def known_from(request: Request) -> Known:
+    from ..dataflow.check.hazards import NOTHING_KNOWN, Known
+
     if not request.feeds or not request.plan.has_routes:
         return NOTHING_KNOWN
     fed = zip(request.plan.flow.feeds, request.feeds, strict=True)

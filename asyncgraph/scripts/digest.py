@@ -8,22 +8,23 @@ from typing import TYPE_CHECKING, Any
 from ..core.equality import stable_digest
 from ..core.sites import Site, user_site
 from ..core.text import show_value
-from ..dataflow.check.races import report_on
-from ..dataflow.executor.request import Request
-from ..dataflow.executor.trace import Trace
-from ..dataflow.graph.records import Kind
-from ..dataflow.ops.cells import state_name
-from ..dataflow.session import Session
-from ..search.exploration import state_facts
 from .calls import NO_LINE
 from .runner import Runner
 from .script import Script
 
 if TYPE_CHECKING:
     from ..compat.interop.live import LiveCall
+    from ..dataflow.executor.request import Request
+    from ..dataflow.executor.trace import Trace
+    from ..dataflow.session import Session
 
 DETAILED_CALLS = 20_000
-_VARIABLES = (Kind.REF_VARIABLE, Kind.RESOURCE_VARIABLE)
+
+
+def _is_variable(kind: Any) -> bool:
+    from ..dataflow.graph.records import Kind
+
+    return kind in (Kind.REF_VARIABLE, Kind.RESOURCE_VARIABLE)
 
 
 class Digester(Runner):
@@ -40,10 +41,18 @@ class Digester(Runner):
         self.warnings[text] = None
 
     def after_run(self, session: Session, request: Request, trace: Trace, result: list[Any] | Exception) -> None:
+        from ..dataflow.check.races import report_on
+        from ..dataflow.ops.cells import state_name
+        from ..dataflow.search.outcomes import state_facts
+
         flow, site = request.plan.flow, user_site() or NO_LINE
-        is_pinned = session.seed != self.seed or (session.policy != self.policy and trace.policy in ("fifo", "lifo"))
-        is_pinned &= self.order is self.policy or not trace.setting.name
-        if (is_pinned or (trace.policy == "schedule" and self.order is self.policy)) and not report_on(flow).clean:
+        is_pinned = session.seed != self.scope.seed or (
+            session.policy != self.scope.policy and trace.policy in ("fifo", "lifo")
+        )
+        is_pinned &= self.scope.order is self.scope.policy or not trace.setting.name
+        if (is_pinned or (trace.policy == "schedule" and self.scope.order is self.scope.policy)) and not report_on(
+            flow
+        ).clean:
             self.warn(f"the run call at {site.brief} can race, but the script fixes its order")
         if isinstance(result, Exception):
             facts: list[tuple[str, Any]] = [("the run's error", type(result).__name__)]
@@ -52,7 +61,7 @@ class Digester(Runner):
             used = (
                 []
                 if trace.setting.is_gated
-                else sorted({state_name(op) for op in flow.last_of if op.record.creates in _VARIABLES})
+                else sorted({state_name(op) for op in flow.last_of if _is_variable(op.record.creates)})
             )
             state = state_facts(session._environment.store, used)
             facts = [
@@ -68,10 +77,12 @@ class Digester(Runner):
             self._add(site, shown)
 
     def live_call(self, call: LiveCall) -> None:
+        from ..dataflow.check.races import report_on
+
         super().live_call(call)
         accesses = report_on(call.flow, call.known)._hazards.conflicts.accesses
         written = {access.resource for found in accesses.by_node.values() for access in found if access.writes}
-        makers = [op for resource, op in accesses.makers.items() if resource in written and resource.kind in _VARIABLES]
+        makers = [op for resource, op in accesses.makers.items() if resource in written and _is_variable(resource.kind)]
         reads = [(op.name, read) for op in makers if (read := call.live.read_of(op)) is not None]
         call.reported = sorted(reads) if call.is_on_main_thread and not call.is_rewired else None
 
@@ -85,6 +96,8 @@ class Digester(Runner):
 
     def digest(self) -> str:
         """At the script's end. Which of simultaneous runs got which value is no result, but what they leave is."""
+        from ..dataflow.search.outcomes import state_facts
+
         for session in self._shared:
             store = session._environment.store
             state = state_facts(store, sorted(store.cells))

@@ -10,6 +10,7 @@ import dataclasses
 import gc
 import hashlib
 import importlib
+import itertools
 import os
 import shutil
 import signal
@@ -23,23 +24,22 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from ..agent.hosting import Ending
-from ..cli.output import remark
-from ..cli.status import BadInput
 from ..core.equality import stable_digest
-from ..dataflow.graph.graph import Graph
-from ..dataflow.ops.variables import Variable
-from ..dataflow.session import Session
 from ..errors import AgentError, LimitError, MissingExtraError
+from ..runtime.control import controlling
 from ..runtime.patches import patched
-from ..runtime.scope import Scope
-from ..search.guide import Order
-from ..search.rerun import Trial
-from ..search.trials import not_controlled, set_to_try, trial_of
+from ..runtime.scope import Limits, Scope
+from ..search.orders import Order, Trial
+from ..search.trials import ending_of, not_controlled, set_to_try, trial_of
+from ..watch.instrument import rewritten
 from .digest import Digester
 from .script import Script
+from .status import BadInput
 from .streams import forget_streams
+from .terminal import remark
 
 _HEAD_BYTES, _TAIL_BYTES = 2**16, 2000  # how much of stdout and of stderr is kept
+_MOST_FILES = 1000
 NEVER_ENDED, TIMED_OUT = "never ended", "timed out"
 
 
@@ -76,16 +76,19 @@ class Result:
     was_stopped: bool = False
     details: Sequence[Any] = ()
     warnings: Sequence[str] = ()
+    assumptions: Sequence[str] = ()
     trial: Trial | None = None
     stdout_digest: str = ""
     stdout: str = ""
     stderr: str = ""
+    outputs: dict[str, str] = dataclasses.field(default_factory=dict)  # digests of stderr, and of each written file
+    rewritten: dict[Any, Any] = dataclasses.field(default_factory=dict)  # code that later runs need not rewrite again
     problem: str = ""  # of the command's, not the script's
 
 
 def _be_the_seed(job: Job, attempt: Attempt, script: Script, agent: Any, answer: Connection) -> NoReturn:
     def conclude(ending: Ending) -> int:
-        is_endless = isinstance(digester.error, LimitError)
+        is_endless = isinstance(scope.error, LimitError)
         result = Result(
             NEVER_ENDED if is_endless else f"exit {ending.status & 0xFF}",
             attempt.seed,
@@ -93,27 +96,33 @@ def _be_the_seed(job: Job, attempt: Attempt, script: Script, agent: Any, answer:
             digester.calls,
             ending.error,
         )
-        result.lost = sorted([*digester.story.errors, *(type(error).__name__ for error in digester.thread_errors)])
-        result.has_waits, result.was_stopped, result.details = (
-            digester.has_engaged or bool(digester.uncontrolled),
-            ending.was_stopped,
-            digester.details,
-        )
-        doubts = digester.evidence(Ending(0)).doubts if not digester.thread_errors else []
-        result.warnings = [*digester.warnings, *doubts, *map(not_controlled, filter(None, [digester.uncontrolled]))]
+        story, result.was_stopped = digester.story, ending.was_stopped
+        result.lost, result.has_waits, result.details = sorted(story.errors), digester.has_waits, digester.details
+        doubts = digester.evidence(Ending(0)).doubts if not story.thread_errors else []
+        result.warnings = [*digester.warnings, *doubts, *map(not_controlled, filter(None, [scope.uncontrolled]))]
+        if digester.has_waits and digester.has_drawn_random_numbers():
+            scope.evidence.assume(f"what `random` gives under --data-seed {script.data_seed} stands for any other draw")
         if attempt.order is not None or attempt.has_details:
-            result.trial = trial_of(digester, "ended", None, bool(ending.status or result.lost))
+            error = getattr(sys, "last_value", None)
+            failure = ending_of(error) if ending.error and error is not None else ""
+            if not failure and (ending.status or story.errors):
+                failure = f"it exits with {ending.status}" if ending.status else next(iter(story.errors.values()))
+            result.trial = trial_of(scope, attempt.order or Order(), "ended", None, failure)
+        result.assumptions = scope.evidence.assumptions
+        result.rewritten = {key: rewritten[key] for key in list(rewritten)[known:]}
         answer.send(result)
         return 0
 
     try:
         digester = Digester(script, attempt.has_details)
         digester.agent, digester.search_path = agent, job.search_path
-        digester.max_seconds = min(digester.max_seconds, 0.8 * attempt.timeout)  # so that it can say where it was
+        scope, known = digester.scope, len(rewritten)
+        # It stops a little early, so that it can say where it was.
+        scope.limits = Limits(scope.limits.steps, min(scope.limits.seconds, 0.8 * attempt.timeout))
         if attempt.order is not None:
-            set_to_try(digester, attempt.order)
+            set_to_try(scope, attempt.order)
         elif script.faults:
-            digester.set_order(digester.policy, script.faults, attempt.targets)
+            scope.set_order(scope.policy, script.faults, attempt.targets)
         digester.run_script(conclude)
     except AgentError as error:
         answer.send(Result(f"crashed ({error})"))
@@ -151,6 +160,19 @@ def _lay_out(job: Job, directory: Path) -> Path:
     return path
 
 
+def _digest(content: bytes) -> str:
+    return hashlib.blake2b(content, digest_size=16).hexdigest()
+
+
+def _written_files(directory: Path, job: Job) -> dict[str, str]:
+    found = {}
+    for path in itertools.islice(filter(Path.is_file, directory.rglob("*")), _MOST_FILES):
+        if "__pycache__" not in path.parts and path.name != job.script.path.name:
+            with contextlib.suppress(OSError), path.open("rb") as file:
+                found[path.relative_to(directory).as_posix()] = hashlib.file_digest(file, "blake2b").hexdigest()
+    return found
+
+
 def _run(job: Job, attempt: Attempt, agent: Any, line: Connection) -> Result:
     with contextlib.suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:  # earlier seeds are not waited for: tearing one down is slow
@@ -181,6 +203,12 @@ def _run(job: Job, attempt: Attempt, agent: Any, line: Connection) -> Result:
         childs_end.close()
         with answer:
             result = _await_answer(child, answer, line, attempt.timeout)
+        rewritten.update(result.rewritten)
+        result.rewritten = {}
+        if attempt.order is not None:
+            result.outputs = _written_files(Path(directory), job) if not attempt.directory else {}
+            stderr.seek(0)
+            result.outputs["stderr"] = _digest(stderr.read(_HEAD_BYTES).replace(directory.encode(), b"."))
         stdout.seek(0)
         digest = hashlib.blake2b((head := stdout.read(_HEAD_BYTES)).replace(directory.encode(), b"."), digest_size=16)
         while block := stdout.read(_HEAD_BYTES):
@@ -194,10 +222,14 @@ def _run(job: Job, attempt: Attempt, agent: Any, line: Connection) -> Result:
 
 def warm_up() -> None:
     """Python speeds code up once it has run a few times; let that happen here, not in every seed."""
+    from ..dataflow.graph.graph import Graph
+    from ..dataflow.ops.variables import Variable
+    from ..dataflow.session import Session
+
     for name in ("asyncgraph._api", "asyncgraph.compat.v1.standin", "numpy.random"):
         importlib.import_module(name)
     for seed in range(4):
-        with Scope("adversarial", seed).controlling(), Graph().as_default():
+        with controlling(Scope("adversarial", seed)), Graph().as_default():
             x = Variable(0)
             session = Session()
             session.run(x.initializer)
@@ -213,7 +245,7 @@ def serve(line: Connection) -> NoReturn:
             os.dup2(nowhere, number)
         forget_streams()
         job: Job = line.recv()
-        with patched():  # so that their locks are the sort that a script would have given them
+        with patched:  # so that their locks are the sort that a script would have given them
             for name in job.preloads:
                 with contextlib.suppress(Exception):
                     importlib.import_module(name)
@@ -234,7 +266,7 @@ def serve(line: Connection) -> NoReturn:
 
 
 if __name__ == "__main__":
-    from . import fork_server as seed_server  # so that what it sends names its classes as others know them
+    from . import fork_server  # so that what it sends names its classes as others know them
 
-    seed_server.warm_up()
-    seed_server.serve(Connection(int(sys.argv[1])))
+    fork_server.warm_up()
+    fork_server.serve(Connection(int(sys.argv[1])))

@@ -8,24 +8,32 @@ import os
 import random
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import IO, TYPE_CHECKING, Any
 
-import numpy as np
-
 from ..agent.hosting import Ending, ScriptProcess, StopScript
 from ..agent.places import PACKAGE_DIRECTORY
-from ..cli.output import remark
-from ..cli.status import BadInput
 from ..core.text import printable
 from ..core.verdict import Evidence
 from ..errors import LimitError, ScheduleError
-from ..runtime.current import UNSEEN_RUNS, current_caller, suspended
-from ..runtime.scheduler import at_once
-from ..runtime.scope import MAX_SECONDS, MAX_STEPS, Scope
+from ..runtime.control import controlling
+from ..runtime.current import UNSEEN_RUNS, current_place, suspended
+from ..runtime.observer import Observer
+from ..runtime.replacing import when_imported
+from ..runtime.scheduler import Scheduler
+from ..runtime.scope import MAX_SECONDS, MAX_STEPS, Limits, Scope
+from ..runtime.story import Story
+from ..runtime.threads.caller import at_once
+from ..search.trials import follow
+from ..watch.instrument import watched_code
+from ..watch.log import state
+from ..watch.watcher import Watcher, may_start_threads
 from .script import Script
+from .status import BadInput
 from .streams import keep_streams, take_streams_back
+from .terminal import remark
 
 if TYPE_CHECKING:
     from ..compat.interop.live import Agent, Conversation, LiveCall
@@ -35,20 +43,28 @@ _ON_PATH = os.path.join(PACKAGE_DIRECTORY, "compat", "v1", "on_path")
 _IN_OTHER_PROCESSES = "another process of the script's runs a session, and its calls are not seen"
 
 
-class Host(Scope):
-    """Counts the script's run calls. On real TensorFlow, the `live_` hooks see them in place of the scope's."""
+class Host(Observer):
+    """Counts the script's run calls. On real TensorFlow, the `live_` hooks see them in place of the observer's."""
 
-    takes_every_run = False
+    _scheduler: Scheduler | None = None
     imposes = False  # an order on real TensorFlow
     agent: Agent | None = None  # a warm one, which forks
     conversation: Conversation
     search_path: Sequence[str] = ()
 
     def __init__(self, script: Script) -> None:
-        limits: Any = {"max_steps": script.max_steps or MAX_STEPS, "max_seconds": script.max_seconds or MAX_SECONDS}
-        super().__init__(script.load_policy(), script.seed, script.data_seed, **limits)
+        limits = Limits(script.max_steps or MAX_STEPS, script.max_seconds or MAX_SECONDS)
+        self.scope = Scope(
+            script.load_policy(),
+            script.seed,
+            script.data_seed,
+            limits=limits,
+            takes_every_run=False,
+            real_time=script.real_time,
+        )
+        self.scope.observe(self)
+        self.scope.how_to_repeat = script.command()
         self.script = script
-        self.how_to_repeat = script.command()
         self.calls = 0
         self._numbers = itertools.count(1)
         self._pid = os.getpid()
@@ -56,15 +72,24 @@ class Host(Scope):
         self._has_unseen_runs = False
         self._hidden: IO[bytes] | None = None
 
+    @property
+    def story(self) -> Story:
+        return self.scope.find(Story) or Story(self.scope)
+
+    @property
+    def has_waits(self) -> bool:
+        """Whether it ran a loop or a thread."""
+        return self.scope.actors.has_any or bool(self.scope.uncontrolled)
+
     def count_call(self) -> int:
         if os.getpid() != self._pid:
             open(self._unseen, "w").close()
             return 0
         number = next(self._numbers)
         if self.script.max_runs is not None and number > self.script.max_runs:
-            me = current_caller()
-            if me is not None and me is not me.scheduler.first:
-                me.scheduler.first.error, me.scheduler.first.until = StopScript(), at_once
+            place = current_place()
+            if place is not None and place[1] is not (first := place[0].first):
+                first.error, first.until = StopScript(), at_once
             self._process.stop()
         self.calls = number
         return number
@@ -96,8 +121,9 @@ class Host(Scope):
         keep_streams()
 
         def ended(ending: Ending) -> int:
-            if self.is_open:
-                self.scheduler.freeze()
+            if self.scope.is_open and self._scheduler is not None:
+                state.set_on(False)
+                self._scheduler.freeze()
             take_streams_back()
             os.chdir(home)
             with contextlib.suppress(FileNotFoundError):
@@ -118,15 +144,47 @@ class Host(Scope):
         sys.modules["tensorboard.compat.notf"] = ModuleType("notf")  # so that it uses its own stub of TensorFlow
         os.environ[UNSEEN_RUNS] = self._unseen
         random.seed(script.data_seed)
-        np.random.seed(script.data_seed)
+        self._random_state = random.getstate()
+        if self.scope.find(Story) is None:
+            follow(self.scope, watches_from_the_start=self._may_start_threads())
+        self._process.prepare_code = self._watched
         try:
-            with self.controlling():
+            with when_imported("numpy.random", self._seed_numpy), controlling(self.scope) as scheduler:
+                self._scheduler = scheduler
+                self._process.on_main_thread_end = lambda: setattr(scheduler.first, "has_ended", True)
                 self.prepare()
                 ending = self._process.run(str(script.path), script.arguments)
-                self.story.has_room = False
+                self.story.end()
         except ScheduleError as error:
             raise BadInput(str(error)) from None
         return self._process.finish(ending)
+
+    def _seed_numpy(self, module: Any) -> list[Any]:
+        module.seed(self.script.data_seed)
+        return []
+
+    def _may_start_threads(self) -> bool:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                code = compile(self.script.path.read_bytes(), "<script>", "exec", dont_inherit=True)
+        except (SyntaxError, ValueError):  # running it will say so
+            return False
+        return may_start_threads(code, {})
+
+    def _watched(self, code: Any, names: dict[str, Any]) -> Any:
+        watcher = self.scope.find(Watcher)
+        if watcher is None or not watcher.is_watching:
+            return code
+        watcher.outcome.append(sys.stdout)
+        watcher.outcome_is_everything = bool(self.script.compare)
+        state.set_on(False)
+        try:
+            return watched_code(code, names)
+        finally:
+            state.set_on(True)
+
+    def has_drawn_random_numbers(self) -> bool:
+        return not self.script.tensorflow and random.getstate() != self._random_state
 
     def _run_on_tensorflow(self) -> Ending:
         from ..compat.interop.live import Agent
@@ -159,16 +217,14 @@ class Host(Scope):
         evidence = Evidence()
         if ending.was_interrupted:
             evidence.doubt("it was interrupted, so later calls were not seen")
-        elif isinstance(self.error, LimitError):
-            evidence.doubt(str(self.error).partition("\n")[0])
+        elif isinstance(self.scope.error, LimitError):
+            evidence.doubt(str(self.scope.error).partition("\n")[0])
         elif ending.status and not ending.was_stopped:
             evidence.doubt(
                 f"the script failed with {ending.error or f'status {ending.status}'}, so later calls were not seen"
             )
-        if self.thread_errors:
-            evidence.doubt(
-                f"a thread failed with {type(self.thread_errors[0]).__name__}, so its later calls were not seen"
-            )
+        if self.story.thread_errors:
+            evidence.doubt(f"a thread failed with {self.story.thread_errors[0]}, so its later calls were not seen")
         evidence.doubt(_IN_OTHER_PROCESSES if self._has_unseen_runs else None)
         evidence.doubt(*(self.conversation.doubts if self.script.tensorflow else ()))
         evidence.assume(later_calls(self.script) if ending.was_stopped else None)

@@ -1,7 +1,8 @@
-"""Runs a script many times: on local seed servers, or on a Dask cluster's."""
+"""Runs a script many times: on local fork servers, or on a Dask cluster's."""
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import copy
 import dataclasses
@@ -20,13 +21,13 @@ from pathlib import Path
 from typing import Any, cast
 
 from ..agent.hosting import flush_streams
-from ..cli.output import remark
-from ..cli.status import BadInput
 from ..errors import MissingExtraError
-from ..search.guide import Order
-from . import fork_server as seed_server
+from ..search.orders import Order
+from . import fork_server
 from .fork_server import Attempt, Job, Result
 from .script import Script
+from .status import BadInput
+from .terminal import remark
 
 MAX_COPIED_BYTES = 256 * 2**20
 _CLUSTER_JOBS = 256  # seeds that are handed out at a time
@@ -81,7 +82,7 @@ class Servers:
             if not (pid := os.fork()):
                 for each in self.lines:
                     each.close()
-                seed_server.serve(theirs)
+                fork_server.serve(theirs)
             self._pids.append(pid)
             theirs.close()
 
@@ -149,6 +150,14 @@ class Cluster:
             self._job = self._client.submit(copy.copy, job, key=f"asyncgraph-job-{self._name}")
 
     def results(self, attempts: Iterable[Attempt]) -> Iterator[tuple[int, Result]]:
+        try:
+            yield from self._results(attempts)
+        except BadInput:
+            raise
+        except (Exception, asyncio.CancelledError) as error:  # Dask reports a lost scheduler in many ways
+            raise BadInput(f"The Dask scheduler at {self._address} was lost. {type(error).__name__}: {error}") from None
+
+    def _results(self, attempts: Iterable[Attempt]) -> Iterator[tuple[int, Result]]:
         remaining, pending, alone = enumerate(attempts), dict[Any, tuple[int, Attempt]](), 0
         while True:
             for place, attempt in itertools.islice(remaining, _CLUSTER_JOBS - len(pending)):
@@ -174,7 +183,8 @@ class Cluster:
                 yield place, _checked(result)
 
     def close(self) -> None:
-        self._client.close()
+        with contextlib.suppress(Exception):  # its scheduler may be gone
+            self._client.close(timeout=5)
 
 
 _on_this_thread = threading.local()
@@ -187,7 +197,7 @@ def _run_on_worker(name: str, attempt: Attempt, job: Job) -> Result:
         line, theirs = Pipe()
         environment = os.environ | {"PYTHONHASHSEED": str(job.script.hash_seed)}
         subprocess.Popen(
-            [sys.executable, "-P", "-m", seed_server.__name__, str(theirs.fileno())],
+            [sys.executable, "-P", "-m", fork_server.__name__, str(theirs.fileno())],
             pass_fds=[theirs.fileno()],
             env=environment,
         )

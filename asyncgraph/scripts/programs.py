@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import fnmatch
 import operator
 import os
 from collections.abc import Sequence
 from typing import Any
 
+from ..core.events import tell
+from ..core.outcome import UNRETRIEVED, Subject, outcome_key
 from ..core.text import plural, printable, shorten, table
 from ..core.verdict import Evidence
-from ..runtime.story import tell
 from ..search.budget import Budget
+from ..search.diagnostics import race_json, race_text
+from ..search.explain import ProgramRace, explain
 from ..search.exploration import ALWAYS_FAILS
-from ..search.guide import Order
-from ..search.rerun import Reruns, Trial, play
+from ..search.orders import Order, Trial
+from ..search.rerun import Reruns, play
 from .fork_server import Attempt, Job, Result
 from .pools import Servers
 from .script import Script
 from .sweep import OUTPUT_VARIES, first_difference, last_words
 
-_AFTER_A_WITNESS = 60  # more runs, for the other outcomes that lie near
+_AFTER_A_WITNESS = 30  # more runs, for the other outcomes that lie near
 _SHOWN = 8
 
 
@@ -38,6 +42,8 @@ class ProgramSearch:
         self.reruns = Reruns(
             Order(watches_failures=True, faults=tuple(script.faults)), budget, self._has_enough, len(servers.lines)
         )
+        self.reruns.starts_warm = True
+        self.races: list[ProgramRace] = []
         servers.start(job)
 
     def _has_enough(self, reruns: Reruns) -> bool:
@@ -56,22 +62,26 @@ class ProgramSearch:
     def _trial(self, result: Result) -> Trial:
         if result.trial is None:  # it crashed, or took too long
             return Trial(None, result, True, doubts=[f"a run {result.status}"])
-        key = (
-            result.status,
-            result.error,
-            result.digest,
-            tuple(result.lost),
-            result.stdout_digest * self._compares_output,
-        )
-        doubts = [*result.trial.doubts, *result.warnings]
+        compared = {
+            name for name in result.outputs if any(fnmatch.fnmatch(name, each) for each in self._script.compare)
+        }
+        facts: dict[Subject, Any] = {"status": result.status, "values": result.digest, UNRETRIEVED: tuple(result.lost)}
+        facts |= {f"output {name}": result.outputs[name] for name in compared}
+        if self._compares_output:
+            facts["stdout"] = result.stdout_digest
         return result.trial._replace(
-            key=result.trial.key and key, outcome=dataclasses.replace(result, trial=None), doubts=doubts
+            key=result.trial.key and outcome_key(result.error, facts),
+            outcome=dataclasses.replace(result, trial=None),
+            doubts=[*result.trial.doubts, *result.warnings],
+            uncompared={name: digest for name, digest in result.outputs.items() if name not in compared},
         )
 
     def _try_all(self, orders: list[Order]) -> list[Trial]:
         trials = list(map(self._trial, self._run(orders)))
         for place, trial in enumerate(trials if len(orders) > 1 else ()):
-            if trial.key not in self.reruns.found:  # runs side by side may have met on a port or a file
+            if (
+                trial.key not in self.reruns.found and trial.has_failed
+            ):  # runs side by side may have met on a port or a file
                 trials[place] = self._trial(self._run([orders[place]])[0])
                 self.reruns.width = self.reruns.width if trials[place].key == trial.key else 1
         return trials
@@ -92,6 +102,7 @@ class ProgramSearch:
                 self._compares_output = False
                 (self.reruns.evidence.assume if first.calls else self.reruns.evidence.doubt)(OUTPUT_VARIES)
             play(self.reruns.search(), self._try_all)
+            self.races = play(explain(self.reruns), self._try_all)
             return
         self.reruns.evidence.doubt("it was interrupted")
 
@@ -113,19 +124,20 @@ class ProgramSearch:
             else "(its schedule was too long to keep)"
         )
 
+    def command_for(self, race: ProgramRace) -> str | None:
+        return None if race.schedule is None else self._script.command("--schedule", race.schedule)
+
+    def races_json(self) -> list[dict[str, Any]]:
+        return [race_json(race, self.command_for(race)) for race in self.races if not race._is_note]
+
     def shown(self) -> list[Trial]:
         """The first few, with room kept for a failure."""
         return self.outcomes if len(self.outcomes) <= _SHOWN else [*self.outcomes[: _SHOWN - 1], self.outcomes[-1]]
 
     def witness(self) -> Trial | None:
-        failed = [trial for trial in self.shown() if trial.has_failed]
-        return (
-            min(failed, key=lambda trial: len(trial.schedule or ""))
-            if failed
-            else self.outcomes[1]
-            if self.outcomes[1:]
-            else None
-        )
+        explained = {race.schedule for race in self.races[:1]}
+        others = [trial for trial in self.shown() if trial.has_failed] or self.outcomes[1:2]
+        return min(others, key=lambda trial: (trial.schedule not in explained, len(trial.schedule or "")), default=None)
 
     def rows(self) -> list[list[str]]:
         rows, usual = [["#", "ended", "differs in"]], self.outcomes[0].outcome if self.outcomes else None
@@ -136,26 +148,35 @@ class ProgramSearch:
             )
             difference = first_difference(result, other) if other else None
             told = "" if difference is None else f"{difference['name']}: {difference['values'][0] or '(none)'}"
+            if trial.ending or not told:
+                files = [name for name, digest in result.outputs.items() if other and other.outputs.get(name) != digest]
+                told = trial.ending or ("nothing fails" if other and other.status != "exit 0" else ", ".join(files))
             rows.append([str(number), " ".join([result.status, result.error]).strip(), shorten(printable(told), 100)])
         return rows
 
     def headline(self) -> str:
-        outcomes = "at least " * bool(self.reruns.evidence.doubts) + plural(len(self.outcomes), "outcome")
+        outcomes = ("at least " if self.reruns.evidence.doubts else "") + plural(len(self.outcomes), "outcome")
         return f"the whole program: {outcomes} in {plural(self._budget.states, 'order')} of its waits and threads"
 
     def as_text(self) -> str:
         count, shown, witness = len(self.outcomes), self.shown(), self.witness()
         lines = [self.headline()]
         if count > 1:
-            lines += ["  " + line for line in table(self.rows())] + [f"  and {count - len(shown)} more"] * (
-                count > len(shown)
-            )
+            lines += ["  " + line for line in table(self.rows())]
+            if count > len(shown):
+                lines.append(f"  and {count - len(shown)} more")
             lines += [f"  replay {number}: {printable(self.command(trial))}" for number, trial in enumerate(shown, 1)]
+        for race in self.races:
+            lines += ["", race_text(race, self.command_for(race))]
+        for trial in list(self.reruns.unconfirmed.values())[:1]:
+            seen = trial.ending or "the result differed"
+            lines.append(printable(f"warning: in one run {seen}, but its schedule did not repeat that"))
         if witness is not None:
+            lanes = self.races[0]._lanes if self.races else ()
             name = f"outcome {shown.index(witness) + 1}"
             lines += [
                 "",
-                tell(witness.events, witness.notes).replace("happened:", f"happened in {name}:", 1),
+                tell(witness.events, witness.notes, f"What happened in {name}", lanes),
                 *last_words(name, witness.outcome),
             ]
         else:
@@ -175,6 +196,7 @@ class ProgramSearch:
                 "command": self.command(trial),
                 "story": tell(trial.events, trial.notes),
                 "notes": list(trial.notes),
+                "replays": dict(zip(("repeated", "tried"), trial.replays, strict=True)),
             }
             for trial in self.outcomes
         ]

@@ -10,14 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from .. import policies
-from ..cli.output import write
 from ..core.schedule import ScopeSchedule, parse_schedule
 from ..runtime.scope import check_faults
 from .runner import RunKey
 from .script import Script
 from .stored import field, items, stored
+from .terminal import write
 
 FORMAT, VERSION = "asyncgraph-recording", 2
+_NOT_RECORDED = ("path", "python", "compare", "real_time")
 _SINCE_VERSION_2: dict[str, Any] = {
     "waits": None,
     "faults": [],
@@ -49,7 +50,8 @@ def save(recording: Recording, path: Path) -> None:
         "version": VERSION,
         "script": Path(os.path.relpath(script.path.resolve(), path.resolve().parent)).as_posix(),
         "script_sha256": recording.script_sha256,
-        **{name: value for name, value in dataclasses.asdict(script).items() if name not in ("path", "python")},
+        **{name: value for name, value in dataclasses.asdict(script).items() if name not in _NOT_RECORDED},
+        **({"real_time": True} if script.real_time else {}),
         "waits": recording.waits,
         "runs": [
             {"session": session, "fetches": list(fetches), "schedules": schedules}
@@ -74,7 +76,7 @@ def _parse(fields: dict[str, Any], path: Path) -> Recording:
     if (waits := field(fields, "waits", str | None)) is not None and not isinstance(
         parse_schedule(waits), ScopeSchedule
     ):
-        raise ValueError("its waits are not a schedule of version 2")
+        raise ValueError("its waits are not a schedule of waits")
     policy, data_seed, hash_seed = (
         field(fields, "policy", str),
         field(fields, "data_seed", int),
@@ -95,5 +97,6 @@ def _parse(fields: dict[str, Any], path: Path) -> Recording:
         hash_seed,
         field(fields, "max_steps", int | None),
         field(fields, "max_seconds", int | float | None),
+        fields.get("real_time") is True,
     )
     return Recording(script, field(fields, "script_sha256", str), runs, waits, policy not in policies.BUILT_IN)

@@ -7,22 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 from .. import policies
 from ..agent.hosting import flush_streams
-from ..cli.output import remark
 from ..core.schedule import Schedule, ScopeSchedule
 from ..core.sites import user_site
 from ..core.text import listing, printable
-from ..dataflow.analysis.flow import Flow
-from ..dataflow.check.races import report_on
-from ..dataflow.executor.request import Request
-from ..dataflow.executor.trace import Trace
-from ..dataflow.session import Session
-from ..policies.replay import LooseReplay
 from ..policies.setting import Setting
 from .host import Host
 from .script import Script
+from .terminal import remark
 
 if TYPE_CHECKING:
     from ..compat.interop.live import LiveCall
+    from ..dataflow.analysis.flow import Flow
+    from ..dataflow.executor.request import Request
+    from ..dataflow.executor.trace import Trace
+    from ..dataflow.session import Session
 
 RunKey = tuple[
     int, tuple[str, ...]
@@ -61,6 +59,8 @@ class Runner(Host):
     def live_call(self, call: LiveCall) -> None:
         """One order serves each set of fetches and feeds, so that the graph does not grow with each call."""
         from ..compat.interop import imposing
+        from ..dataflow.check.races import report_on
+        from ..dataflow.policies.replay import LooseReplay
 
         if not call.is_on_main_thread:
             self.warn("the script runs the session from other threads, whose order no seed controls")
@@ -71,13 +71,14 @@ class Runner(Host):
             return
         key, setting = (
             run_key(call.session, call.flow),
-            imposing.setting_for(found._hazards, self.seed, len(self._imposed)),
+            imposing.setting_for(found._hazards, self.scope.seed, len(self._imposed)),
         )
         schedule = self.schedule_for(key, call.total, setting)
         followed = schedule if isinstance(schedule, Schedule) else None
         if (same := (call.flow, call.known, followed)) not in self._imposed:
             order = imposing.order_of(
-                call.flow, LooseReplay(followed, setting) if followed else policies.resolve(self.policy)[1](setting)
+                call.flow,
+                LooseReplay(followed, setting) if followed else policies.resolve(self.scope.policy)[1](setting),
             )
             for problem in imposing.impose(call, found._hazards, order):
                 self.warn(problem)

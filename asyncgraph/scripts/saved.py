@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..cli.status import BadInput
 from ..compat.interop.files import GraphFile, read_graph_file
 from ..compat.interop.library import load_for_analysis
 from ..core.text import listing
 from ..dataflow.check.races import RaceReport, find_races
 from ..dataflow.graph.graph import Graph
 from ..errors import OpError
+from .status import BadInput
 
 
 class SavedRuns(NamedTuple):

@@ -5,14 +5,15 @@ from __future__ import annotations
 import dataclasses
 import importlib
 import os
-import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from .. import policies
-from ..cli.status import BadInput
+from ..core.text import shell_command
+from ..runtime.scope import check_faults
+from .status import BadInput
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Script:
     hash_seed: int = 0
     max_steps: int | None = None
     max_seconds: float | None = None
+    real_time: bool = False
+    compare: Sequence[str] = ()  # "stderr", or patterns of written files
 
     @classmethod
     def of(cls, path: Path, options: dict[str, Any]) -> Script:
@@ -36,24 +39,30 @@ class Script:
         fields = {field.name: options.pop(field.name) for field in dataclasses.fields(cls) if field.name in options}
         fields["tensorflow"] = bool(fields.get("tensorflow") or fields.get("python"))
         script = cls(path, **fields)
+        try:
+            check_faults(script.faults)
+        except ValueError as error:
+            raise BadInput(str(error)) from None
         if script.tensorflow and script.faults:
             raise BadInput("--fault is for waits that asyncgraph controls, and it controls none on real TensorFlow.")
         return script
 
     def command(self, *options: str) -> str:
         """The command that runs it this way again."""
-        words = [
-            "asyncgraph",
-            "run",
-            str(self.path),
-            *(["--python", self.python] if self.python else ["--tensorflow"] * self.tensorflow),
-        ]
-        words += ["--policy", self.policy] * (self.policy != policies.DEFAULT) + ["--seed", str(self.seed)]
+        words = ["asyncgraph", "run", str(self.path)]
+        if self.tensorflow:
+            words += ["--python", self.python] if self.python else ["--tensorflow"]
+        if self.policy != policies.DEFAULT:
+            words += ["--policy", self.policy]
+        words += ["--seed", str(self.seed)]
         for name in ("data_seed", "hash_seed", "max_runs", "max_steps", "max_seconds"):
-            words += ["--" + name.replace("_", "-"), str(getattr(self, name))] * bool(getattr(self, name))
-        if not any(option.startswith("ag2:") for option in options):  # that names its own faults
+            if getattr(self, name):
+                words += ["--" + name.replace("_", "-"), str(getattr(self, name))]
+        if self.real_time:
+            words.append("--real-time")
+        if not any(option.startswith(("ag2:", "ag3:")) for option in options):  # that names its own faults
             words += [word for fault in self.faults for word in ("--fault", fault)]
-        return shlex.join([*words, *options, *(["--", *self.arguments] if self.arguments else [])])
+        return shell_command([*words, *options, *(["--", *self.arguments] if self.arguments else [])])
 
     def load_policy(self) -> Any:
         if self.policy in policies.BUILT_IN:

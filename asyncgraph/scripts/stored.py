@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..cli.status import BadInput
+from .status import BadInput
 
 MAX_BYTES = 256 * 2**20
 

@@ -7,11 +7,12 @@ import hashlib
 import itertools
 from typing import Any, NamedTuple
 
+from ..core.events import tell
+from ..core.outcome import UNRETRIEVED, Subject, outcome_key
 from ..core.text import plural, printable, shorten, table
 from ..core.verdict import Evidence
-from ..runtime.story import tell
-from ..search.rerun import Trial
-from .fork_server import NEVER_ENDED, Result
+from ..search.orders import Trial
+from .fork_server import NEVER_ENDED, TIMED_OUT, Result
 from .host import later_calls
 from .script import Script
 
@@ -77,7 +78,11 @@ class Tally:
 
     def _unrepeatable(self) -> list[int]:
         by = self._compared()
-        return sorted(seed for seed, again in self._repeats.items() if _key(again, by) != _key(self._results[seed], by))
+        return sorted(
+            seed
+            for seed, again in self._repeats.items()
+            if again.status != TIMED_OUT and _key(again, by) != _key(self._results[seed], by)
+        )
 
     def failure_to_shrink(self) -> Result | None:
         repeats = [
@@ -90,9 +95,11 @@ class Tally:
 
     def evidence(self) -> Evidence:
         results, groups = self._results.values(), self.groups()
-        evidence = Evidence(
-            sum(group.first.status != NEVER_ENDED for group in groups) > 1 or bool(self._unrepeatable())
-        )
+        ended = [group for group in groups if group.first.status not in (NEVER_ENDED, TIMED_OUT)]
+        evidence = Evidence(len(ended) > 1 or bool(self._unrepeatable()))
+        if late := sum(len(group.seeds) for group in groups if group.first.status == TIMED_OUT):
+            evidence.doubt(f"{plural(late, 'seed')} ran out of time; raise --timeout")
+        evidence.assume(*(each for result in results for each in result.assumptions))
         if len(results) < self._wanted:
             evidence.doubt(f"interrupted after {len(results)} of {plural(self._wanted, 'seed')}")
         elif not any(each.status == "exit 0" for each in results):
@@ -102,7 +109,7 @@ class Tally:
         if self._output_varies():
             (evidence.assume if has_calls else evidence.doubt)(OUTPUT_VARIES)
         if self._by != "stdout" and not has_calls and (self._by or not any(each.has_waits for each in results)):
-            evidence.doubt("the script never called Session.run" + " and has no waits" * (not self._by))
+            evidence.doubt("the script never called Session.run" + ("" if self._by else " and has no waits"))
         evidence.assume(
             f"a sample of {plural(len(results), 'seed')} stands for every order; `asyncgraph explore` gives a proof"
         )
@@ -121,6 +128,11 @@ class Tally:
         return difference | {"seeds": [repeat.seed for repeat in repeats[:2]]}
 
     def _command(self, seed: int, *options: str) -> str:
+        aimed = self._results[
+            seed
+        ].trial  # such a seed's order comes from a watched run, so only its schedule repeats it
+        if not options and aimed is not None and aimed.schedule is not None:
+            options = ("--schedule", aimed.schedule)
         return dataclasses.replace(self._script, seed=seed).command(*options)
 
     def _shrunk_json(self) -> dict[str, Any] | None:
@@ -180,17 +192,23 @@ class Tally:
             ]
         lines += [f"warning: seed {seed} {_OTHER_VARIATION}" for seed in self._unrepeatable()[:1]]
         summary = f"{verdict}: {plural(len(groups), 'result')} from {plural(len(self._results), 'seed')}"
-        return "\n".join(
-            [*lines, summary, *(Evidence(doubts=evidence.doubts) if evidence.varies else evidence).lines()]
-        )
+        return "\n".join([*lines, summary, *evidence.lines()])
 
 
 def _key(result: Result, by: str) -> tuple[str, str]:
     """Where a crash or a time limit caught a seed is no part of its result."""
     if not result.status.startswith("exit"):
         return result.status, ""
-    parts = [result.digest, result.error, *result.lost] * (by != "stdout") + [result.stdout_digest] * (by != "values")
-    return result.status, hashlib.blake2b(repr(parts).encode(), digest_size=16).hexdigest()
+    facts: dict[Subject, Any] = {
+        "values": result.digest,
+        UNRETRIEVED: tuple(result.lost),
+        "stdout": result.stdout_digest,
+    }
+    ignored = {"stdout": ("values", UNRETRIEVED), "values": ("stdout",)}.get(by, ())
+    error, compared = outcome_key(result.error if by != "stdout" else None, facts, ignored)
+    return result.status, hashlib.blake2b(
+        repr([error, sorted(map(repr, compared))]).encode(), digest_size=16
+    ).hexdigest()
 
 
 def last_words(who: str, result: Result) -> list[str]:

@@ -10,6 +10,8 @@ from typing import Any
 
 from ..agent.ordering import Ordering, Party, after, before
 from ..agent.places import is_library
+from ..runtime.loops.asyncio_loop import ControlledTask
+from ..runtime.replacing import when_imported
 
 
 class TaskOrdering(Ordering):
@@ -22,7 +24,7 @@ class TaskOrdering(Ordering):
         """A task comes after what its maker had done, and before what follows an await of it."""
         ordering = self
 
-        class OrderedTask(asyncio.Task[Any]):
+        class OrderedTask(ControlledTask):
             def __init__(self, *arguments: Any, **options: Any) -> None:
                 self._party = ordering.child()
                 super().__init__(*arguments, **options)
@@ -40,13 +42,19 @@ class TaskOrdering(Ordering):
         OrderedTask.__name__ = "Task"
         return OrderedTask
 
-    def install(self) -> None:
-        from anyio._backends._asyncio import Lock as AnyioLock
+    def _follow_lock(self, kind: type) -> None:
+        _after_awaiting(kind, "acquire", self.acquired)
+        before(kind, "release", self.released)
 
+    def _follow_anyio(self, backend: Any) -> list[Any]:
+        self._follow_lock(getattr(backend, "Lock", sys.modules["anyio"].Lock))
+        return []
+
+    def install(self) -> None:
         super().install()
-        for kind in (asyncio.Lock, AnyioLock):
-            _after_awaiting(kind, "acquire", self.acquired)
-            before(kind, "release", self.released)
+        self._follow_lock(asyncio.Lock)
+        self._listening = when_imported("anyio._backends._asyncio", self._follow_anyio)
+        self._listening.__enter__()
         after(asyncio.Semaphore, "__init__", lambda it: vars(it).update(_is_lock=it._value == 1), always=True)
         _after_awaiting(asyncio.Semaphore, "acquire", self.took_permit)
         before(asyncio.Semaphore, "release", self.gives_permit)

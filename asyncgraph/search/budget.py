@@ -22,9 +22,12 @@ class Budget:
     def seconds_left(self) -> float | None:
         return None if self._seconds is None else self._started + self._seconds - real_time()
 
-    def spend_state(self) -> None:
+    def check_states(self) -> None:
         if self._max_states is not None and self.states >= self._max_states:
             raise Spent(f"it reached the limit of {self._max_states:,} states")
+
+    def spend_state(self) -> None:
+        self.check_states()
         self.states += 1
         self.check_clock()
 

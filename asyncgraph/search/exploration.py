@@ -5,49 +5,35 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..core import nest
 from ..core.display import Displayed
 from ..core.equality import exact_key
-from ..core.schedule import Ending, Schedule
+from ..core.events import tell
+from ..core.outcome import OBSERVED, Subject, outcome_key
+from ..core.race import Race
+from ..core.schedule import Ending
 from ..core.verdict import Evidence
-from ..dataflow.analysis.flow import Flow, Task
-from ..dataflow.check.races import report_on
-from ..dataflow.executor.request import Request
-from ..dataflow.executor.store import Store
-from ..dataflow.graph.ops import Operand, Operation, Tensor, unwrapped
-from ..dataflow.graph.values import QueueContents, to_caller
-from ..dataflow.ops.cells import contents, state_name
 
 if TYPE_CHECKING:
     from .rerun import Reruns
 
-Subject = int | str  # a fetch by its position, or a variable or queue by its name
-OBSERVED, UNRETRIEVED = "observed state", "unretrieved errors"  # further subjects; no op has such a name
-ALWAYS_FAILS = "it fails in every order, so what comes after the failure never ran"
 UNSEEN_STATE = "ops race on state outside the graph, which a search cannot see"
+ALWAYS_FAILS = "it fails in every order, so what comes after the failure never ran"
 
 
 class Partial(NamedTuple):
     """One way in which a region, or the whole, can end, and the racing steps that lead there."""
 
     facts: dict[Subject, Any]
-    steps: tuple[Task, ...]
+    steps: tuple[Any, ...]
     error: Exception | None = None
     ending: Ending = Ending.FINISHED
     trial: Any = None  # if its schedule must name waits, the trial that found it
 
     def key(self) -> Hashable:
-        return _error_key(self.error), tuple((subject, exact_key(value)) for subject, value in self.facts.items())
-
-
-def _error_key(error: BaseException | None) -> Hashable:
-    """Its class alone: which op or task fails first is no race."""
-    if isinstance(error, BaseExceptionGroup):
-        return frozenset(map(_error_key, error.exceptions))
-    return error and type(error).__qualname__
+        return outcome_key(self.error, self.facts)
 
 
 def uncomparable(types: Sequence[str]) -> str:
@@ -73,11 +59,11 @@ class Outcome:
 
     values: Any
     variables: Variables
-    queues: dict[str, QueueContents]
+    queues: dict[str, Any]
     error: Exception | None
     schedule: str
     _facts: dict[Subject, Any] = dataclasses.field(repr=False)
-    _steps: tuple[Task, ...] = dataclasses.field(repr=False)
+    _steps: tuple[Any, ...] = dataclasses.field(repr=False)
     _trial: Any = dataclasses.field(default=None, repr=False)
 
     @property
@@ -88,21 +74,7 @@ class Outcome:
     @property
     def story(self) -> str:
         """What happened, in the user's own lines."""
-        from ..runtime.story import tell
-
         return tell(self._trial.events, self._trial.notes) if self._trial else ""
-
-
-def state_facts(store: Store, names: Iterable[str]) -> dict[Subject, Any]:
-    facts: dict[Subject, Any] = {}
-    for name in names:
-        if name in store.queues:
-            queue = store.queues[name]
-            parts = [[to_caller(contents(part)) for part in element] for element in queue.elements]
-            facts[name] = QueueContents([p[0] if len(p) == 1 else p for p in parts], queue.closed)
-        elif name in store.cells and (buffer := store.cells[name].buffer) is not None:
-            facts[name] = to_caller(buffer.value)
-    return facts
 
 
 class Findings:
@@ -113,8 +85,10 @@ class Findings:
         self.regions: list[dict[Hashable, Partial]] = []
         self.failures: dict[Hashable, Partial] = {}
         self.evidence = Evidence()
+        self.races: list[Race] = []
+        self.notes: list[str] = []
 
-    def add_failure(self, error: Exception, steps: Sequence[Task], ending: Ending) -> None:
+    def add_failure(self, error: Exception, steps: Sequence[Any], ending: Ending) -> None:
         failure = Partial({}, tuple(steps), error, ending)
         self.failures.setdefault(failure.key(), failure)
 
@@ -123,6 +97,7 @@ class Findings:
         findings = cls()
         findings.evidence.add(reruns.evidence)
         findings.regions.append({})
+        findings.notes = reruns.notes
         for key, trial in reruns.found.items():
             place = findings.regions[0] if trial.outcome.error is None else findings.failures
             place[key] = trial.outcome._replace(trial=trial) if needs_waits else trial.outcome
@@ -154,15 +129,18 @@ class Exploration(Displayed):
     """The distinct outcomes of a run or a function. If `complete` is false there may be more, and `reason` says why.
 
     `count` is their number, `outcomes` lists them, and `states` says how many states were seen. `assumptions` are
-    what a verdict of stable rests on.
+    what a verdict of stable rests on, and `races` say why it is unstable.
     """
 
-    def __init__(self, request: Request | None, findings: Findings, states: int) -> None:
+    _structure: Any = None  # the nesting of the result
+    _tells_errors_apart = True
+
+    def __init__(self, findings: Findings, states: int) -> None:
         self.complete = not findings.evidence.doubts
         self.reason = "; ".join(findings.evidence.doubts) or None
         self.assumptions = tuple(findings.evidence.assumptions)
         self.states = states
-        self._request = request
+        self._races, self._notes = findings.races, findings.notes
         self._searched = findings.evidence
         self._fixed = findings.fixed
         self._regions = [list(options.values()) for options in findings.regions]
@@ -182,23 +160,24 @@ class Exploration(Displayed):
         """`stable` in a word: "stable", "unstable" or "undecided"."""
         return self._evidence.verdict()
 
+    @property
+    def races(self) -> list[Race]:
+        """The races behind its outcomes, each with its state, its accesses and a fix."""
+        return [race for race in self._races if not race._is_note]
+
     @functools.cached_property
     def _evidence(self) -> Evidence:
         evidence = self._evidence_for(self._successes)
-        if self._request is None:
-            evidence.doubt(ALWAYS_FAILS if self._failures and not self._successes else None)
-        elif (
-            not evidence.varies
-            and OBSERVED not in self._region_of
-            and any(f.keys for f in self._request.plan.functions)
-        ):
-            evidence.doubt(UNSEEN_STATE if report_on(self._request.plan.flow)._races_outside() else None)
+        if not evidence.varies:
+            evidence.doubt(self._further_doubt())
         return evidence
 
+    def _further_doubt(self) -> str | None:
+        return ALWAYS_FAILS if self._failures and not self._successes else None
+
     def _evidence_for(self, distinct: int) -> Evidence:
-        """Which of a run's errors comes first is no race, but what they leave, if it is observed, is."""
         left = {exact_key(failure._facts) for failure in self._failures}
-        evidence = Evidence(distinct + len(self._failures if self._request is None else left) > 1)
+        evidence = Evidence(distinct + len(self._failures if self._tells_errors_apart else left) > 1)
         evidence.add(self._searched)
         return evidence
 
@@ -213,16 +192,8 @@ class Exploration(Displayed):
         """
         return [value for value, _ in self._options_for(self._subjects(fetch)[0])]
 
-    @property
-    def _structure(self) -> Any:
-        return None if self._request is None else self._request.structure
-
-    @property
-    def _fetches(self) -> Sequence[Tensor | Operation]:
-        return () if self._request is None else self._request.plan.flow.fetches
-
     def _subjects(self, fetch: Any) -> list[Subject]:
-        return [0] if self._request is None else subjects_of(self._request.plan.flow, fetch)
+        return [0]
 
     def _options_for(self, subject: Subject) -> list[tuple[Any, dict[int, int]]]:
         """Each distinct value, with a choice of option that gives it."""
@@ -241,12 +212,10 @@ class Exploration(Displayed):
         return sorted({*self._fixed, *self._region_of}, key=lambda subject: (isinstance(subject, str), subject))
 
     def _has_value(self, subject: Subject) -> bool:
-        return isinstance(subject, str) or self._request is None or isinstance(self._fetches[subject], Tensor)
+        return True
 
     def _label(self, subject: Subject) -> str:
-        if isinstance(subject, str):
-            return subject if subject in (OBSERVED, UNRETRIEVED) else f"final {subject}"
-        return "result" if self._request is None else self._fetches[subject].name
+        return subject if isinstance(subject, str) else "result"
 
     def _outcome_at(self, index: int) -> Outcome:
         if index >= self._successes:
@@ -261,26 +230,11 @@ class Exploration(Displayed):
         facts = dict(self._fixed)
         for option in picked:
             facts |= option.facts
-        return self._outcome({subject: to_caller(value) for subject, value in facts.items()}, picked)
+        return self._outcome(facts, picked)
 
     def _outcome(self, facts: dict[Subject, Any], parts: Sequence[Partial]) -> Outcome:
-        steps, (*_, error, ending, trial) = tuple(step for part in parts for step in part.steps), parts[0]
-        state = {
-            name: value
-            for name, value in facts.items()
-            if isinstance(name, str) and name not in (OBSERVED, UNRETRIEVED)
-        }
-        fetched = [facts.get(position) for position in range(len(self._fetches) if self._request else 1)]
-        return Outcome(
-            None if error else nest.pack(self._structure, fetched),
-            Variables({name: value for name, value in state.items() if not isinstance(value, QueueContents)}),
-            {name: value for name, value in state.items() if isinstance(value, QueueContents)},
-            error,
-            str(Schedule.of(steps, ending)) if trial is None else trial.schedule or "",
-            facts,
-            steps,
-            trial,
-        )
+        error, trial = parts[0].error, parts[0].trial
+        return Outcome(None if error else facts.get(0), Variables(), {}, error, trial.schedule or "", facts, (), trial)
 
     def __repr__(self) -> str:
         return f"<Exploration: count={self.count}, complete={self.complete}>"
@@ -289,14 +243,3 @@ class Exploration(Displayed):
         from .tables import exploration_text
 
         return exploration_text(self)
-
-
-def subjects_of(flow: Flow, fetch: Any) -> list[Subject]:
-    element = flow.graph.as_graph_element(getattr(unwrapped(fetch), "queue_ref", fetch))
-    subjects: list[Subject] = [flow.fetches.index(element)] if element in flow.fetches else []
-    op = flow.graph.as_operation(fetch if isinstance(fetch, Operand) else element)
-    if op.record.creates is not None:
-        subjects.append(state_name(op))
-    if not subjects:
-        raise ValueError(f"{element.name!r} is neither a fetch of this run nor a variable.")
-    return subjects

@@ -13,16 +13,24 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from .. import policies
+from ..core.events import tell
+from ..core.outcome import Subject
+from ..core.text import listing
 from ..errors import TraceLimitError
 from ..policies.setting import fresh_seed
-from ..runtime.current import current_scope
-from ..runtime.scope import MAX_SECONDS, MAX_STEPS, Scope, awaited, check_faults
-from ..runtime.story import tell
+from ..runtime.control import awaited, controlling, parent_scope, within
+from ..runtime.current import current_scope, is_asyncio
+from ..runtime.faults.cancel import CancelTargets
+from ..runtime.scope import MAX_SECONDS, MAX_STEPS, Limits, Scope, check_faults
+from ..runtime.story import Story
+from ..watch.watcher import Watcher, may_start_threads, watching
 from .budget import SEARCH_SECONDS, SEARCH_STATES, Budget
-from .exploration import Exploration, Findings, Subject
-from .guide import Order
-from .rerun import Reruns, Trying, play
-from .trials import Hook, Search, backdrop, not_controlled, set_to_try, when_new
+from .explain import explain
+from .exploration import Exploration, Findings
+from .orders import Order, Trying
+from .rerun import Reruns, play
+from .searching import Hook, Search, when_new
+from .trials import follow, misfit_of, not_controlled, set_to_try
 
 T = TypeVar("T")
 
@@ -53,33 +61,62 @@ class FunctionSearch(Search):
         self, budget: Budget, sample: int | None = None, is_enough: Callable[[Exploration], bool] | None = None
     ) -> Trying[Exploration]:
         def result(reruns: Reruns) -> Exploration:
-            return Exploration(None, Findings.of(reruns), budget.states)
+            return Exploration(Findings.of(reruns), budget.states)
 
         self._budget = budget
         reruns = Reruns(self.base, budget, when_new(result, is_enough))
         yield from reruns.search(sample)
-        return result(reruns)
+        self._budget = Budget(None, None, None)
+        is_wanted = is_enough is None or (len(reruns.found) > 1 and is_enough(result(reruns)))
+        races = (yield from explain(reruns)) if self.explains and is_wanted else []
+        findings = Findings.of(reruns)
+        findings.races = list(races)
+        return Exploration(findings, budget.states)
+
+    def _entry_points(self) -> list[Any]:
+        return [self._main]
 
     async def _run(self, scope: Scope) -> dict[Subject, Any]:
-        if self._is_async:
-            return {0: await scope.within(self._main)}
+        if self._is_async and is_asyncio():
+            return {0: await within(scope, lambda: _compared(scope, self._main()))}
         return {0: _apart(lambda: _call_in(scope, self._main))}
 
     def play(self, trying: Trying[T]) -> T:
         """Each trial has a new loop, as under `run`."""
         self._is_async = inspect.iscoroutinefunction(self._main)
 
+        def try_one(order: Order) -> Any:
+            if self._is_async or any(map(inspect.iscoroutinefunction, (self.reset, self.observe))):
+                return asyncio.run(self._try(order))
+            try:
+                self._try(order).send(None)  # nothing in it suspends
+            except StopIteration as end:
+                return end.value
+            raise TypeError("With a plain function, reset= and observe= must be plain or `async def` functions.")
+
         def play_all() -> T:
-            with backdrop().controlling():
-                return play(trying, lambda orders: [asyncio.run(self._try(order)) for order in orders])
+            with controlling(parent_scope()), watching:
+                return play(trying, lambda orders: list(map(try_one, orders)))
 
         return _apart(play_all)
 
 
+def _note_outcome(scope: Scope, result: T) -> T:
+    if (watcher := scope.find(Watcher)) is not None:
+        watcher.outcome.append(result)
+    return result
+
+
+async def _compared(scope: Scope, result: Any) -> Any:
+    __tracebackhide__ = True
+    return _note_outcome(scope, await awaited(result))
+
+
 def _call_in(scope: Scope, main: Callable[[], Any]) -> Any:
-    with scope.controlling():
+    __tracebackhide__ = True
+    with controlling(scope):
         result = main()
-        return asyncio.run(awaited(result)) if inspect.isawaitable(result) else result
+        return _note_outcome(scope, asyncio.run(awaited(result)) if inspect.isawaitable(result) else result)
 
 
 def _apart(function: Callable[[], T]) -> T:
@@ -103,8 +140,9 @@ def run(
 ) -> Any:
     """Like `asyncio.run(main(*args))`, but the policy orders every wait, thread and run, and time is virtual.
 
-    A `seed` or a `schedule` repeats an order. `faults` may hold "delay", "timeout" and "cancel"; with "cancel", `main`
-    is first run once more, to see what it cancels. If it raises, the error has a note that tells what happened.
+    A `seed` or a `schedule` repeats an order. `faults` may hold "delay", "delay=SECONDS", "timeout", "cancel",
+    "preempt", "split" and "reset"; with "cancel", `main` is first run once more, to see what it cancels.
+    If it raises, the error has a note that tells what happened.
     `DeadlockError` says that everything waits, and `LimitError` that it passed `max_steps` or `max_seconds`.
     """
     faults, outer = check_faults(faults), current_scope()
@@ -117,36 +155,50 @@ def run(
     seed = operator.index(seed if seed is not None else outer.seed if outer else fresh_seed())
 
     def run_in(scope: Scope) -> Any:
+        __tracebackhide__ = True
         if not inspect.iscoroutinefunction(call):
             return _call_in(scope, call)
-        with backdrop().controlling():
-            return asyncio.run(scope.within(call))
+        with controlling(parent_scope()):
+            return asyncio.run(within(scope, call))
 
-    scope = Scope(policy, seed, outer.data_seed if outer else 0, max_steps=max_steps, max_seconds=max_seconds)
-    if schedule is not None:
-        set_to_try(scope, Order(schedule=schedule))
-    elif faults:
-        probe = Scope("fifo", max_steps=max_steps, max_seconds=max_seconds)
-        probe.is_trial, probe.cancelled = True, []
+    limits, targets = Limits(max_steps, max_seconds), list[str]()
+    scope = Scope(policy, seed, outer.data_seed if outer else 0, limits=limits)
+    if "cancel" in faults and schedule is None:
+        probe = Scope("fifo", limits=limits, is_trial=True)
+        probe.observe(cancelled := CancelTargets(probe))
         with contextlib.suppress(Exception):
-            _apart(lambda: run_in(probe)) if "cancel" in faults else None
-        scope.set_order(policy, faults, probe.cancelled)
-    options = f"policy={policies.resolve(policy)[0]!r}, seed={seed}" + f", faults={faults!r}" * bool(faults)
-    again = f"asyncgraph.run({getattr(main, '__name__', 'main')}{', ...' * bool(args)}, {{}})".format
+            _apart(lambda: run_in(probe))
+        targets = list(cancelled.keys)
+    if schedule is not None:
+        set_to_try(scope, Order(schedule=schedule), main, call)
+    else:
+        scope.set_order(policy, faults, targets)
+        function = inspect.unwrap(getattr(main, "func", main))
+        code, names = getattr(function, "__code__", None), getattr(function, "__globals__", {})
+        follow(scope, main, call, watches_from_the_start=code is not None and may_start_threads(code, names))
+
+    def again(options: str) -> str:
+        return f"asyncgraph.run({getattr(main, '__name__', 'main')}{', ...' if args else ''}, {options})"
+
+    options = f"policy={policies.resolve(policy)[0]!r}, seed={seed}" + (f", faults={faults!r}" if faults else "")
     scope.how_to_repeat = again(options if schedule is None else f"schedule={schedule!r}")
     try:
-        return _apart(lambda: run_in(scope))
+        result = _apart(lambda: run_in(scope))
     except Exception as error:
         if not isinstance(policy, str) and schedule is None:
             with contextlib.suppress(TraceLimitError):
                 scope.how_to_repeat = again(f"schedule={str(scope.schedule())!r}")
         notes = [note for note in getattr(error, "__notes__", ()) if not note.startswith("To repeat this order")]
-        told = tell(scope.story.events, scope.story.notes)
-        error.__notes__ = [*notes, *[told] * bool(told), f"To repeat this order: {scope.how_to_repeat}"]
+        if (story := scope.find(Story)) is not None and (told := tell(story.events, story.notes)):
+            notes.append(told)
+        error.__notes__ = [*notes, f"To repeat this order: {scope.how_to_repeat}"]
         raise
     finally:
         if scope.uncontrolled:
             warnings.warn(not_controlled(scope.uncontrolled), stacklevel=2)
+    if unused := misfit_of(scope):
+        warnings.warn(f"The schedule does not fit: it names {listing(unused)}, which did not happen.", stacklevel=2)
+    return result
 
 
 def explore(

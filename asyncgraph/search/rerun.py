@@ -1,56 +1,36 @@
 """The search for what cannot be rewound: it runs the program from the start for each order.
 
-It does no I/O. It yields the orders that it wants tried and is sent their trials, so one search serves a graph's run,
-an async function and a script in other processes. Orders with the fewest deviations go first. A state that two orders
-reach is searched once.
+Each run is watched, and each race in it asks for one more run, in which the two sides go the other way (after the source
+sets and sleep sets of Abdulla and others, 2017). So the number of runs follows the conflicts, and not the number of
+tasks. When no race is left, two more runs in far-apart orders check that watching has missed nothing.
 """
 
 from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar, cast
 
-from ..core.schedule import FIRST_COME, ScopeSchedule, parse_schedule
-from ..core.text import plural
+from ..core.text import listing, plural
 from ..core.verdict import Evidence
-from ..policies.replay import FOR_EVER
-from ..runtime.clock import real_time
-from ..runtime.story import Event
+from .aims import Aims
 from .budget import Budget, Spent
-from .guide import ALL_LATE, Decision, Order
+from .frontier import Branch, Frontier
+from .orders import ALL_LATE, Lead, Margin, Order, Trial, Trying
+from .shrinking import shrunk
 
 T = TypeVar("T")
 
 UNREPEATABLE = (
     "one order gave two results, so the run depends on something else: time, chance, "
-    "or state outside the graph that reset= does not restore"
+    "or state from an earlier run, which a fixture or reset= must restore"
 )
-_BEFORE_SEEDS, _SEED_SHARE = 24, 3  # after so many trials, one in so many is an adversary's, for the deep faults
+MISSED_BY_WATCHING = "an order that looked no different gave another outcome, so watching missed what it shares"
+_BEFORE_SEEDS, _SEED_SHARE = 60, 4  # after so many trials, one in so many is an adversary's, for the deep faults
 _SEEDS_FOR_UNDECLARED = 8
-_SHRINKING_TRIALS, _SHRINKING_SECONDS, _SHRUNK_OUTCOMES = 80, 5.0, 4
-
-
-class Trial(NamedTuple):
-    """One run of the program."""
-
-    key: Hashable  # equal for equal outcomes; None if it never ended
-    outcome: Any
-    has_failed: bool
-    schedule: str | None = None
-    decisions: Sequence[Decision] = ()
-    undeclared: Sequence[tuple[str, int]] = ()
-    failing: Sequence[str] = ()
-    cancelled: Sequence[str] = ()
-    choices: int = 0  # picks among waits
-    doubts: Sequence[str | None] = ()
-    assumptions: Sequence[str | None] = ()
-    events: Sequence[Event] = ()
-    notes: Sequence[str] = ()
-
-
-Trying = Generator[list[Order], list[Trial], T]
+_SHRUNK_OUTCOMES = 4
+_SPOT_CHECKS = (("lifo", 0), ("random", 1))
 
 
 class Reruns:
@@ -60,66 +40,148 @@ class Reruns:
         self, base: Order, budget: Budget, is_enough: Callable[[Reruns], bool] | None = None, width: int = 1
     ) -> None:
         self.found: dict[Hashable, Trial] = {}
+        self.unconfirmed: dict[Hashable, Trial] = {}  # outcomes that their schedules did not give again
+        self.causes: dict[Hashable, Lead | None] = {}  # the lead whose reversal first gave each outcome
         self.evidence = Evidence()
+        self.frontier = Frontier()
+        self.margins: list[Margin] = []
+        self.overwritten: dict[str, Any] = {}
+        self.notes: list[str] = []
         self.has_branched_on_waits = False
-        self._base = base
+        self.base = base
+        self.width = width
+        self.leads_only = False  # try each lead once, and go no deeper
+        self.starts_warm = False  # every run starts alike, as in a new process, so the first needs no second
+        self.first: Trial | None = None
         self._budget = budget
         self._is_enough = is_enough
-        self.width = width
-        self._seeds = itertools.count()
+        self.known: Sequence[str] = ()  # schedules to try before any other
+        self.replayed: dict[str, Trial] = {}
+        self.resumed: dict[str, Any] | None = None  # the frontier at which an earlier search of the same code stopped
+        self.can_resume = False  # only its budget has stopped it
+        self.first_seed = self._seeds_used = 0
         self._failing = base.failing
+        self._uncompared: dict[str, set[str]] = collections.defaultdict(set)
 
-    def search(self, sample: int | None = None) -> Trying[None]:
+    def search(self, sample: int | None = None, shrinks: bool = True) -> Trying[None]:
         try:
-            if "cancel" in self._base.faults:
-                (probe,) = yield [self._base._replace(faults=(), targets=None)]
-                self._base = self._base._replace(targets=tuple(probe.cancelled))
-            if self._base.schedule is not None:
-                yield from self._try([self._base])
+            if "cancel" in self.base.faults and not self.base.targets:
+                (probe,) = yield [self.base._replace(faults=(), targets=None)]
+                self.base = self.base._replace(targets=tuple(probe.cancelled))
+            if self.base.schedule is not None:
+                yield from self._try([self.base])
                 self.evidence.assume("only the given schedule was tried")
             elif sample is not None:
-                for seed in range(sample):
-                    yield from self._try([self._base._replace(seed=seed)])
-                self.evidence.assume(f"a sample of {plural(sample, 'seed')} stands for every order")
+                yield from self._sample(sample)
             else:
                 while not (yield from self._every_order()):
-                    self._base = self._base._replace(failing=self._failing)
+                    self.base, self.frontier = self.base._replace(failing=self._failing), Frontier()
         except Spent as limit:
-            self.evidence.doubt(str(limit))
-        if len(self.found) > 1:
+            self.can_resume = not self.evidence.doubts
+            self.evidence.doubt(f"{limit}{self._coverage()}")
+        self._note_limits()
+        if len(self.found) > 1 and shrinks:
             for trial in sorted(self.found.values(), key=lambda trial: not trial.has_failed)[:_SHRUNK_OUTCOMES]:
                 self.found[trial.key] = yield from shrunk(trial)
 
-    def _try(self, orders: list[Order]) -> Trying[list[Trial]]:
-        for _ in orders:
+    @property
+    def runs(self) -> int:
+        return self._budget.states
+
+    @property
+    def next_seed(self) -> int:
+        return self.first_seed + self._seeds_used
+
+    def _take_seed(self) -> int:
+        self._seeds_used += 1
+        return self.next_seed - 1
+
+    def _coverage(self) -> str:
+        leads = self.frontier.leads
+        if not leads or not self.frontier or len(self.found) > 1:
+            return ""
+        depth = self.frontier.complete_depth()
+        tried = f"{sum(leads.values()):,} of {plural(len(leads), 'pair')} of conflicting lines"
+        return f", after trying {tried} both ways" + (
+            f", and every order with up to {plural(depth, 'reordering')}" if depth else ""
+        )
+
+    def _note_limits(self) -> None:
+        if self.margins:
+            self.evidence.assume(_clock_assumption(self.margins))
+        if differing := sorted(name for name, digests in self._uncompared.items() if len(digests) > 1):
+            self.evidence.assume(
+                f"it does not matter that {listing(differing)} differed between orders (--compare adds it)"
+            )
+
+    def _try(
+        self, orders: list[Order], leads: list[Lead | None] | None = None, is_free: bool = False
+    ) -> Trying[list[Trial]]:
+        for _ in () if is_free else orders:
             self._budget.spend_state()
         trials = yield orders
         for place, (order, trial) in enumerate(zip(orders, trials, strict=True)):
-            if not self.found and trial.key is not None and not order.deviations:
-                # Pools and caches are warm the second time, as they will be for every later order.
-                (trials[place],) = yield [order]
-                self.found[trial.key] = trial
-                if trials[place].key != trial.key:
-                    self._unrepeatable(trials[place])
-                self.found[trial.key] = trial = trials[place]
+            if trial.analysis.breaks_precedence:
+                continue
+            if self.first is None and trial.key is not None and not order.deviations:
+                trial = trials[place] = yield from self._warm(order, trial)
             elif trial.key is not None and trial.key not in self.found:
+                self.causes[trial.key] = leads[place] if leads else None
                 yield from self._confirm(order, trial)
-            self.evidence.doubt(*trial.doubts)
-            self.evidence.assume(*trial.assumptions)
-            self._failing |= frozenset(trial.failing)
+            self._learn_from(trial)
             if trial.key is None and not self.found:
                 raise Spent(next(filter(None, trial.doubts)))
         if self._is_enough is not None and self._is_enough(self):
-            raise Spent("it had found enough")
+            raise Spent("the search stopped at the first orders that differ, so there may be more outcomes")
         return trials
+
+    def _learn_from(self, trial: Trial) -> None:
+        self.evidence.doubt(*trial.doubts)
+        self.evidence.assume(*trial.assumptions)
+        self._failing |= frozenset(trial.failing)
+        self.overwritten.update({note[0]: note for note in trial.analysis.overwritten})
+        for name in {*trial.uncompared, *self._uncompared} if trial.key is not None else ():
+            self._uncompared[name].add(trial.uncompared.get(name, ""))
+        if trial.analysis.margins:
+            by_place = {
+                margin[1:4]: margin
+                for margin in sorted([*self.margins, *trial.analysis.margins], key=lambda each: -each.seconds)
+            }
+            self.margins = sorted(by_place.values(), key=lambda margin: (not margin.is_own, margin.seconds))
+
+    def _warm(self, order: Order, cold: Trial) -> Trying[Trial]:
+        """Pools and caches are warm the second time, as they will be for every later order."""
+        (trial,) = yield [order]
+        self.first = trial
+        if trial.key is None:
+            self.found[cold.key] = cold
+            return trial
+        self.found[trial.key] = trial._replace(replays=(1, 1))
+        if trial.key != cold.key:
+            self._unrepeatable(trial)
+        still = {lead.state for lead in trial.analysis.leads}
+        gone = [lead for lead in cold.analysis.leads if lead.state not in still and lead.first.line]
+        if own := sorted({lead.state for lead in gone if lead.is_own and not lead.state.startswith("file ")}):
+            self.evidence.doubt(
+                f"the first run set up {listing(own)}, which later runs found ready, so its race was not tried the "
+                "other way; restore it in a fixture or with reset="
+            )
+        elif gone and not self.starts_warm:
+            packages = sorted({lead.first.package for lead in gone})
+            self.evidence.assume(
+                f"what {listing(packages)} sets up on first use, which only the first run saw, has no race"
+            )
+        return trial
 
     def _confirm(self, order: Order, trial: Trial) -> Trying[None]:
         """An outcome counts once its schedule has repeated it."""
-        (again,) = yield [order if trial.schedule is None else Order(schedule=trial.schedule)]
+        repeat = order if trial.schedule is None else replay_of(trial.schedule, self.base)
+        (again,) = yield [repeat]
         if again.key == trial.key:
-            self.found[trial.key] = trial
-        else:
-            self._unrepeatable(again)
+            self.found[trial.key] = trial._replace(replays=(1, 1))
+            return
+        self.unconfirmed[trial.key] = trial
+        self._unrepeatable(again)
 
     def _unrepeatable(self, trial: Trial) -> None:
         self._budget.check_clock()
@@ -127,50 +189,91 @@ class Reruns:
         if len(self.found) < 2 and not trial.choices:
             raise Spent(UNREPEATABLE)
 
+    def _sample(self, count: int) -> Trying[None]:
+        self.evidence.assume(f"a sample of {plural(count, 'seed')} stands for every order")
+        (first,) = yield [self.base]
+        aims = Aims(first.analysis)
+        for seed in range(count):
+            yield from self._try([aims.order_for(seed, count, self.base) or self.base._replace(seed=seed)])
+
     def _every_order(self) -> Trying[bool]:
-        """False if a step has failed for the first time, and the search must start again with that in mind."""
-        (first,) = yield from self._try([self._base])
+        """False if the search must start again: an op has failed for the first time, or code has run unwatched."""
+        first = self.first
+        if first is None or self.base.failing:
+            (first,) = yield from self._try([self.base._replace(is_checked=True)], is_free=bool(self.known))
+        if first.analysis.has_unseen_code:  # it is watched from now on
+            (first,) = yield [self.base]
         if len(first.undeclared) > 1:
             yield from self._both_ways(first)
-        seen: set[int] = set()
-        line = collections.deque([self._deviating(self._base, first, seen)])
+        frontier, aims = self.frontier, Aims(first.analysis)
+        for schedule in self.known:  # these are tried whatever the budget
+            order = replay_of(schedule, self.base)
+            (self.replayed[schedule],) = yield from self._try([order], is_free=True)
+        if self.resumed is not None:
+            frontier.restore(self.resumed)
+            self.resumed = None
+            self.evidence.assume("the orders that earlier runs of this unchanged code tried would end as they did then")
+        else:
+            frontier.grow(Branch(()), first.analysis, first.key)
         for count in itertools.count():
-            if self._failing != self._base.failing:
+            if self._failing != self.base.failing:
                 return False
-            orders: list[Order] = []
-            while line and len(orders) < self.width:
-                orders += itertools.islice(line[0], self.width - len(orders))
-                if len(orders) < self.width:
-                    line.popleft()
-            if not orders:
+            if not frontier or (self.leads_only and not frontier.has_new_lead()):
                 break
-            trials = yield from self._try(orders)
-            line += [self._deviating(order, trial, seen) for order, trial in zip(orders, trials, strict=True)]
+            yield from self._try_branches()
             if (
                 count * self.width > _BEFORE_SEEDS
                 and not count % (_SEED_SHARE + count // 100)
                 and self.has_branched_on_waits
             ):
-                yield from self._try_seeds(self.width)
+                seeds = [self._take_seed() for _ in range(self.width)]
+                yield from self._try(
+                    [aims.order_for(seed, 1000, self.base) or self.base._replace(seed=seed) for seed in seeds]
+                )
+        if frontier:
+            raise Spent("each lead was tried once, and `asyncgraph explore` goes further")
+        if first.choices or first.has_threads:
+            yield from self._spot_check()
         return True
 
-    def _try_seeds(self, count: int) -> Trying[list[Trial]]:
-        return self._try([self._base._replace(seed=next(self._seeds)) for _ in range(count)])
+    def _try_branches(self) -> Trying[None]:
+        frontier, branches = self.frontier, list[Branch]()
+        self._budget.check_states()
+        while frontier and len(branches) < self.width:
+            branches.append(frontier.pop())
+        orders = [self.base._replace(deviations=branch.deviations) for branch in branches]
+        self.has_branched_on_waits |= any(" " not in each.key for branch in branches for each in branch.deviations)
+        is_enough, self._is_enough = self._is_enough, None
+        try:
+            trials = yield from self._try(orders, [branch.lead for branch in branches])
+        except Spent:
+            for branch in branches:
+                frontier.put_back(branch)
+            raise
+        finally:
+            self._is_enough = is_enough
+        for branch, trial in zip(branches, trials, strict=True):
+            frontier.grow(branch, trial.analysis, trial.key)
+        if frontier:
+            yield from self._try([])
 
-    def _deviating(self, order: Order, trial: Trial, seen: set[int]) -> Iterator[Order]:
-        """The orders that follow this one for a while, and then take another option."""
-        for where, state, ((_, usual), *others) in trial.decisions:
-            if state in seen:
-                return
-            seen.add(state)
-            self.has_branched_on_waits |= where[0].startswith("waits")
-            for key, after in others:
-                if after not in seen:
-                    seen.update([after] if after is not None else ())
-                    yield order._replace(deviations=(*order.deviations, (where, key)))
-            if usual in seen:
-                return
-            seen.update([usual] if usual is not None else ())
+    def _spot_check(self) -> Trying[None]:
+        known = set(self.found)
+        orders = [
+            self.base._replace(policy=policy, seed=seed, faults=(), is_checked=not seed)
+            for policy, seed in _SPOT_CHECKS
+        ]
+        is_enough, self._is_enough = self._is_enough, None
+        try:
+            trials = yield from self._try(orders)
+        finally:
+            self._is_enough = is_enough
+        if set(self.found) != known:
+            self.has_branched_on_waits = True
+            self.notes.append(MISSED_BY_WATCHING)
+            self.evidence.doubt(MISSED_BY_WATCHING)
+        elif any(trial.analysis.has_unseen_code for trial in trials):
+            self.evidence.doubt("some of the program's code is called from C only in some orders, and ran unwatched")
 
     def _both_ways(self, first: Trial) -> Trying[None]:
         """Run each unordered pair of undeclared ops in both orders."""
@@ -183,44 +286,30 @@ class Reruns:
             runs[run] |= bits[name]
         for late in (ALL_LATE, *bits):
             if any(mask & bits.get(late, -1) for mask in unseen.values()):
-                (trial,) = yield from self._try([self._base._replace(late=late)])
+                (trial,) = yield from self._try([self.base._replace(late=late)])
                 before = 0
                 for name, _ in trial.undeclared:
                     unseen[name], before = unseen.get(name, 0) & before, before | bits.get(name, 0)
                 self.has_branched_on_waits |= bool(trial.choices)
-        if self.has_branched_on_waits:
-            yield from self._try_seeds(_SEEDS_FOR_UNDECLARED)
+        for _ in range(_SEEDS_FOR_UNDECLARED if self.has_branched_on_waits else 0):
+            yield from self._try([self.base._replace(seed=self._take_seed())])
 
 
-def shrunk(trial: Trial) -> Trying[Trial]:
-    """The same outcome with fewer reorderings: leave out many at a time, and then fewer."""
-
-    def departures_of(trial: Trial) -> tuple[Any, list[str]]:
-        schedule: Any = parse_schedule(trial.schedule or str(FIRST_COME))
-        return schedule, [*schedule.holds, *schedule.takes]
-
-    (schedule, keys), deadline = departures_of(trial), real_time() + _SHRINKING_SECONDS
-    candidates = _smaller(schedule, keys)
-    for _ in range(_SHRINKING_TRIALS):
-        if (candidate := next(candidates, None)) is None or real_time() > deadline:
-            break
-        (again,) = yield [Order(schedule=str(candidate))]
-        if again.key == trial.key and again.schedule is not None and len(departures_of(again)[1]) < len(keys):
-            trial, (schedule, keys) = again, departures_of(again)
-            candidates = _smaller(schedule, keys)
-    return trial
+def replay_of(schedule: str, base: Order) -> Order:
+    return Order(schedule=schedule, spans=base.spans, rewrites=base.rewrites)
 
 
-def _smaller(schedule: ScopeSchedule, keys: list[str]) -> Iterator[ScopeSchedule]:
-    size = len(keys)
-    while size:
-        for start in range(0, len(keys), size):
-            gone = set(keys[start : start + size])
-            holds, takes = ({key: count for key, count in part.items() if key not in gone} for part in schedule[:2])
-            yield ScopeSchedule(holds, takes, schedule.runs)
-            if holds and size * 4 >= len(keys):  # with the others gone, a step may need to be held for longer
-                yield ScopeSchedule(dict.fromkeys(holds, FOR_EVER), takes, schedule.runs)
-        size = size // 2
+def _clock_assumption(margins: list[Margin]) -> str:
+    nearest = margins[0]
+    by = f"{nearest.seconds * 1000:.3g} ms" if nearest.seconds < 1 else f"{nearest.seconds:.3g} s"
+    if nearest.state:
+        what = f"{nearest.first} comes before {nearest.second} on {nearest.state}, by {by}"
+    else:
+        what = (
+            f"the timer {f'set at {nearest.second} ' if nearest.second else ''}does not end in time to matter, by {by}"
+        )
+    more = f", and {len(margins) - 1} more" if len(margins) > 1 else ""
+    return f"an order that only the clock gives holds: {what}{more} (the faults delay and timeout try otherwise)"
 
 
 def play(trying: Trying[T], try_all: Callable[[list[Order]], list[Trial]]) -> T:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from ..core.outcome import Subject
 from ..core.text import listing, plural, printable, show_error, show_value, table
 from ..core.verdict import Evidence
-from ..dataflow.search.gaps import Gaps, gaps_among
-from .exploration import Exploration, Outcome, Subject
+from .diagnostics import race_text
+from .exploration import Exploration, Outcome
+
+if TYPE_CHECKING:
+    from .gaps import Gaps
 
 SHOWN_OUTCOMES = 16
 LISTED_OUTCOMES = 1000  # in JSON
@@ -25,7 +27,16 @@ def split_subjects(exploration: Exploration) -> tuple[list[Subject], list[Subjec
 
 
 def gaps_of(exploration: Exploration, subject: Subject, limit: int = 1) -> Gaps | None:
-    return gaps_among([value for value, _ in exploration._options_for(subject)], limit)
+    values = [value for value, _ in exploration._options_for(subject)]
+    if not any(map(_is_numpys, values)):
+        return None
+    from .gaps import gaps_among  # it loads NumPy, which a plain program does without
+
+    return gaps_among(values, limit)
+
+
+def _is_numpys(value: Any) -> bool:
+    return type(value).__module__ == "numpy" and hasattr(value, "tolist")
 
 
 def outcome_rows(exploration: Exploration, limit: int = SHOWN_OUTCOMES) -> list[list[str]]:
@@ -86,11 +97,13 @@ def exploration_text(exploration: Exploration, command: Callable[[Outcome], str]
     measured = [(label, gaps) for label, gaps in sizes(exploration).items() if gaps.places[0] or gaps.largest % 1]
     measured.sort(key=lambda pair: -pair[1].largest)
     lines += [printable(f"  {label} {gaps}") for label, gaps in measured[:_SHOWN_SIZES]]
-    lines += [f"  and {len(measured) - _SHOWN_SIZES} more by less"] * (len(measured) > _SHOWN_SIZES)
+    if len(measured) > _SHOWN_SIZES:
+        lines.append(f"  and {len(measured) - _SHOWN_SIZES} more by less")
     for number, outcome in enumerate(shown if exploration.count > 1 else (), 1):
         lines.append(f"  replay {number}: {command(outcome) if command else outcome.schedule}")
     if command is None:
-        lines += Evidence(assumptions=list(exploration.assumptions)).lines()
+        lines += Evidence(exploration._evidence.varies, assumptions=list(exploration.assumptions)).lines()
+    lines += [race_text(race) for race in exploration._races]
     told = [(number, outcome) for number, outcome in enumerate(shown, 1) if outcome._trial and exploration.count > 1]
     for number, outcome in sorted(told, key=lambda pair: (not pair[1]._trial.has_failed, pair[0] == 1))[:1]:
         lines.append(outcome.story.replace("What happened:", f"What happened in outcome {number}:", 1))
@@ -98,7 +111,7 @@ def exploration_text(exploration: Exploration, command: Callable[[Outcome], str]
 
 
 def value_json(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
+    if _is_numpys(value):
         return value_json(value.tolist()) if value.size <= 1000 else show_value(value, 200)
     if isinstance(value, list | tuple):
         return list(map(value_json, value))

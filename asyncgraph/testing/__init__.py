@@ -1,4 +1,4 @@
-"""Assertions about a run's outcomes, and Hypothesis strategies for orders and programs."""
+"""Assertions about a run's outcomes, and Hypothesis strategies for orders, programs and concurrent calls."""
 
 from __future__ import annotations
 
@@ -20,12 +20,16 @@ from .assertions import (
     assert_varies_async,
 )
 from .checks import Undecided
+from .histories import ConcurrentCalls
+from .linearizable import assert_linearizable
 
 __all__ = [
+    "ConcurrentCalls",
     "Program",
     "Undecided",
     "assert_always",
     "assert_always_async",
+    "assert_linearizable",
     "assert_outcomes",
     "assert_outcomes_async",
     "assert_possible",
@@ -34,15 +38,22 @@ __all__ = [
     "assert_stable_async",
     "assert_varies",
     "assert_varies_async",
+    "concurrent_calls",
     "programs",
     "schedules",
 ]
 
 if TYPE_CHECKING:
+    from .drawn_calls import concurrent_calls
     from .drawn_programs import Program, programs
     from .drawn_schedules import schedules
 else:
-    _STRATEGIES = {"Program": ".drawn_programs", "programs": ".drawn_programs", "schedules": ".drawn_schedules"}
+    _STRATEGIES = {
+        "Program": ".drawn_programs",
+        "programs": ".drawn_programs",
+        "schedules": ".drawn_schedules",
+        "concurrent_calls": ".drawn_calls",
+    }
 
     def __getattr__(name: str) -> Any:
         if name not in _STRATEGIES:

@@ -7,22 +7,24 @@ forms run on the test's own loop, so that its fixtures' connections work.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
-from ..dataflow.session import Session
 from ..search.exploration import Outcome
-from .checks import Check, Feeds, Options
+from .checks import Check, Feeds, Options, is_session
+
+if TYPE_CHECKING:
+    from ..dataflow.session import Session
 
 __tracebackhide__ = True
 
-Searched = Session | Callable[..., Any]
+Searched: TypeAlias = "Session | Callable[..., Any]"
 
 _ABSENT: Any = object()
 
 
 def _check(session: Searched, fetches: Any, wanted: Any, feed_dict: Feeds, options: Options) -> tuple[Check, Any]:
     """After a function there are no fetches, so what is wanted comes second."""
-    if wanted is _ABSENT and isinstance(session, Session):
+    if wanted is _ABSENT and is_session(session):
         raise TypeError("With a session, give the fetches and then what is expected of them.")
     if wanted is _ABSENT:
         fetches, wanted = None, fetches

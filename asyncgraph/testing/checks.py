@@ -6,21 +6,19 @@ import inspect
 import itertools
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from ..core import nest
 from ..core.text import show_error, show_value
 from ..core.verdict import STABLE, Evidence
-from ..dataflow.check.diagnostics import race_text, source_lines
-from ..dataflow.check.races import report_on
-from ..dataflow.search.graphs import GraphSearch
-from ..dataflow.search.swaps import closest_pair, reorderings
-from ..dataflow.session import Session
 from ..search.budget import SEARCH_SECONDS, SEARCH_STATES, Budget
-from ..search.exploration import UNSEEN_STATE, Exploration, Outcome, subjects_of
+from ..search.exploration import UNSEEN_STATE, Exploration, Outcome
 from ..search.functions import FunctionSearch
-from ..search.rerun import Trying
+from ..search.orders import Trying
 from .judge import Judge
+
+if TYPE_CHECKING:
+    from ..dataflow.search.graphs import GraphSearch
 
 __tracebackhide__ = True
 
@@ -53,8 +51,16 @@ class Options(TypedDict, total=False):
     assume_nothing: bool
 
 
+def is_session(subject: Any) -> bool:
+    """It does not ask for the class, whose module loads NumPy."""
+    return hasattr(subject, "_environment") and hasattr(subject, "_request")
+
+
 class Check:
     def __init__(self, subject: Any, fetches: Any, feed_dict: Feeds, options: Options) -> None:
+        from ..dataflow.search.graphs import GraphSearch
+        from ..dataflow.search.outcomes import subjects_of
+
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"Unknown option {min(unknown)!r}. Choose from {', '.join(Options.__annotations__)}.")
         if options.get("sample", 1) < 1:
@@ -62,7 +68,7 @@ class Check:
         self._options = options
         hooks = options.get("reset"), options.get("observe"), options.get("faults", ())
         self.search: GraphSearch | FunctionSearch
-        if isinstance(subject, Session):
+        if is_session(subject):
             self.search = GraphSearch(subject._request(fetches, feed_dict), subject._environment, *hooks)
             named = [
                 s
@@ -95,9 +101,8 @@ class Check:
         evidence.add(self.judge.exploration._searched)
         evidence.doubt(*doubts)
         if evidence.verdict(self._options.get("assume_nothing", False)) != STABLE:
-            advice = ["Raise max_seconds= or max_states=, or settle for sample=100."] * any(
-                "limit" in each for each in evidence.doubts
-            )
+            is_limited = any("limit" in each for each in evidence.doubts)
+            advice = ["Raise max_seconds= or max_states=, or settle for sample=100."] if is_limited else []
             raise Undecided(
                 "\n".join(["Undecided: the search does not cover every order.", *evidence.lines(), *advice])
             )
@@ -117,15 +122,18 @@ class Check:
     def _found(self) -> str:
         shown = list(itertools.islice(self.judge.distinct(), 9))
         return "\n".join(
-            [*(self._describe("found", outcome) for outcome in shown[:8]), *["  and more"] * (len(shown) > 8)]
+            [*(self._describe("found", outcome) for outcome in shown[:8]), *(["  and more"] if len(shown) > 8 else [])]
         )
 
     def _failure(self, lines: list[str], witness: Outcome) -> AssertionError:
-        error = AssertionError("\n".join([*lines, *filter(None, [witness.story])]))
+        races = [str(race) for race in self.judge.exploration._races if not race._is_note]
+        error = AssertionError("\n".join([*lines, *races, *filter(None, [witness.story])]))
         error.__cause__ = witness.error if witness._trial else None
         return error
 
     def stable(self) -> Trying[None]:
+        from ..dataflow.search.swaps import closest_pair
+
         judge = yield from self._explore(Judge.differing_pair)
         exploration, pair = judge.exploration, judge.differing_pair()
         if pair is None:
@@ -138,18 +146,19 @@ class Check:
                 warnings.warn(_NOTHING_JUDGED, stacklevel=2)
             return
         first, second = pair
-        if isinstance(self.search, GraphSearch) and first._trial is None:
+        if not isinstance(self.search, FunctionSearch) and first._trial is None:
             first, second = yield from closest_pair(self.search, first, second, judge.alike)
         lines = [
             "The result depends on the order.",
             self._describe("one order", first),
             self._describe("another", second),
         ]
-        if isinstance(self.search, GraphSearch):
+        if not isinstance(self.search, FunctionSearch):
             lines += _explained(self.search, first, second)
         raise self._failure(lines, first if first.error and not second.error else second)
 
     def varies(self) -> Trying[None]:
+        self.search.explains = False
         if (yield from self._explore(Judge.differing_pair)).differing_pair() is None:
             self._require_evidence()
             self._require_success()
@@ -172,6 +181,7 @@ class Check:
             self._require_possible(each)
 
     def possible(self, expected: Any) -> Trying[None]:
+        self.search.explains = False
         yield from self._explore(lambda judge: judge.is_possible(expected))
         self._require_possible(expected)
 
@@ -211,6 +221,10 @@ def _objection(invariant: Callable[[Outcome], Any], outcome: Outcome) -> str | N
 
 
 def _explained(search: GraphSearch, first: Outcome, second: Outcome) -> list[str]:
+    from ..dataflow.check.diagnostics import race_text, source_lines
+    from ..dataflow.check.races import report_on
+    from ..dataflow.search.swaps import reorderings
+
     lines, swaps = [], reorderings(search.setting.conflicts, first, second)
     for earlier, later in swaps[:3]:
         lines.append(

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import collections
 import random
+from typing import TYPE_CHECKING
 
 import hypothesis
 from hypothesis import strategies
 
-from ..dataflow.analysis.flow import Task
 from ..policies.setting import Setting
-from ..policies.waits import Wait, in_turn
+from ..policies.waits import FAULT, Actor, Wait, WaitPolicy
+
+if TYPE_CHECKING:
+    from ..dataflow.analysis.flow import OpStep
 
 _MAX_DRAWS = 300  # for one example; past that, one more draw seeds the rest, so no health check trips
+_PAUSES_AT_A_POINT = 3  # each pause costs a draw
 
 
 class DrawnSchedule:
@@ -37,7 +41,7 @@ class DrawnSchedule:
             self._source = random.Random(seed) if seed else None
         return self._source is not None and self._source.randint(0, 1) == 1
 
-    def _overtaken(self, first: Task, second: Task) -> None:
+    def _overtaken(self, first: OpStep, second: OpStep) -> None:
         self.reorderings.append((first.name, second.name))
         if hypothesis.currently_in_test_context():
             hypothesis.note(
@@ -52,11 +56,11 @@ class _Postponing:
     def __init__(self, schedule: DrawnSchedule, setting: Setting) -> None:
         self._schedule = schedule
         self._conflicts = setting.conflicts
-        self._line: collections.deque[Task] = collections.deque()
-        self._put_off: list[Task] = []
+        self._line: collections.deque[OpStep] = collections.deque()
+        self._put_off: list[OpStep] = []
         self.add = self._line.append
 
-    def pick(self) -> Task:
+    def pick(self) -> OpStep:
         line, conflicts = self._line, self._conflicts
         while (
             line
@@ -75,19 +79,21 @@ class _Postponing:
         return task
 
 
-class _PostponingWaits:
+class _PostponingWaits(WaitPolicy):
     def __init__(self, schedule: DrawnSchedule) -> None:
         self._schedule = schedule
         self._ready: dict[Wait, bool] = {}  # with whether it has been put off
+        self._has_paused = False
 
     def add(self, wait: Wait) -> None:
-        self._ready[wait] = False
+        self._ready[wait] = self._has_paused and "/" in wait.key
 
     def discard(self, wait: Wait) -> None:
         del self._ready[wait]
 
     def pick(self) -> Wait:
-        *options, picked = in_turn(self._ready)
+        # The steps that need no fault come first, and among those, the ones that have not been put off.
+        *options, picked = sorted(self._ready, key=lambda wait: (wait.rank == FAULT, self._ready[wait], wait.rank))
         for wait in options:
             if not self._schedule._puts_off():
                 picked = wait
@@ -95,6 +101,10 @@ class _PostponingWaits:
             self._ready[wait] = not wait.rank
         del self._ready[picked]
         return picked
+
+    def pauses_at(self, actor: Actor, label: str, count: int) -> bool:
+        self._has_paused = count <= _PAUSES_AT_A_POINT and self._schedule._puts_off()
+        return self._has_paused
 
 
 def schedules() -> strategies.SearchStrategy[DrawnSchedule]:

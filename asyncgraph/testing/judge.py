@@ -8,13 +8,11 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from ..core import nest
 from ..core.equality import exact_key
+from ..core.outcome import OBSERVED, UNRETRIEVED, Subject
 from ..core.text import show_error, show_value
-from ..dataflow.graph.values import QueueContents
-from ..search.exploration import OBSERVED, UNRETRIEVED, Exploration, Outcome, Subject
+from ..search.exploration import Exploration, Outcome
 
 
 class Judge:
@@ -32,8 +30,13 @@ class Judge:
         return any(map(self.exploration._has_value, self._judged))
 
     def close(self, actual: Any, wanted: Any) -> bool:
-        if isinstance(actual, QueueContents) or not isinstance(actual, np.ndarray | np.generic | bytes):
-            return exact_key(actual) == exact_key(wanted) or self._close_in_parts(actual, wanted)
+        if type(actual).__module__ == "numpy" or isinstance(actual, bytes):
+            return self._close_as_arrays(actual, wanted)
+        return exact_key(actual) == exact_key(wanted) or self._close_in_parts(actual, wanted)
+
+    def _close_as_arrays(self, actual: Any, wanted: Any) -> bool:
+        import numpy as np  # a plain program's search does without it
+
         actual = np.asarray(actual, object if isinstance(actual, bytes) else None)
         wanted = np.asarray(wanted, object if actual.dtype == object else None)
         if actual.shape != wanted.shape:
@@ -53,7 +56,7 @@ class Judge:
         if isinstance(actual, list | tuple) and isinstance(wanted, list | tuple):
             return len(actual) == len(wanted) and all(map(self.close, actual, wanted))
         if isinstance(actual, float) and isinstance(wanted, int | float):
-            return self.close(np.float64(actual), wanted)
+            return actual == wanted or abs(actual - wanted) <= self._atol + self._rtol * abs(wanted)
         with contextlib.suppress(ValueError):  # it holds arrays
             return bool(actual == wanted)
         return False
@@ -63,7 +66,7 @@ class Judge:
             subjects, is_same_ending = self._judged, first.error is second.error
         else:  # which of a run's errors comes first is no race
             subjects = list({*first._facts, *second._facts})
-            is_same_ending = self.exploration._request is not None or type(first.error) is type(second.error)
+            is_same_ending = not self.exploration._tells_errors_apart or type(first.error) is type(second.error)
         return is_same_ending and all(self.close(first._facts.get(each), second._facts.get(each)) for each in subjects)
 
     def differing_pair(self) -> tuple[Outcome, Outcome] | None:

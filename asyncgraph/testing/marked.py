@@ -1,77 +1,57 @@
-"""Runs a test under `@pytest.mark.schedules`: one controlled scope for each seed, around its fixtures too."""
+"""Runs a test under `@pytest.mark.schedules`: once for each pinned schedule, and once for each seed."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import functools
-import inspect
-import math
-import os
-import shlex
 import unittest
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import _pytest.python
 import pytest
-from _pytest.runner import runtestprotocol
 
 from .. import policies
-from ..agent.places import is_library
-from ..dataflow.graph.defaults import fresh_global_graph
-from ..runtime.current import current_scope
-from ..runtime.patches import replaced
-from ..runtime.scope import MAX_SECONDS, MAX_STEPS, Scope, check_faults
-from ..runtime.story import tell
-from ..search.guide import Order
-from ..search.rerun import Trial, play, shrunk
-from ..search.trials import set_to_try, trial_of
+from ..core.events import tell
+from ..core.schedule import ScopeSchedule, parse_schedule
+from ..core.text import listing
+from ..errors import ScheduleError
+from ..pytest_options import option
+from ..runtime.scope import MAX_SECONDS, MAX_STEPS, Limits, Scope, check_faults
+from ..search.diagnostics import race_text
+from ..search.explain import race_between
+from ..search.orders import Order, Trial
+from ..search.rerun import play
+from ..search.shrinking import shrunk
+from ..search.trials import follow, set_to_try
+from ..watch.watcher import may_start_threads
+from .test_runs import ScopedRun, add_section, command_for, log_reports, run_once
 
 
-class _Marker(NamedTuple):
+class Marker(NamedTuple):
     seeds: int
     policy: Any
     faults: tuple[str, ...]
-    max_steps: float
-    max_seconds: float
+    limits: Limits
+    pinned: tuple[str, ...]
 
 
 @dataclasses.dataclass
 class _Seeded:
-    marker: _Marker
+    marker: Marker
     original: pytest.Function
     seed: int
-    order: Order | None  # in place of the seed's, for its waits
-    targets: Sequence[str] = ()
-    scope: Scope | None = None
-    stack: contextlib.ExitStack = dataclasses.field(default_factory=contextlib.ExitStack)
-    failure: Any = None
-
-    def new_scope(self) -> Scope:
-        marker = self.marker
-        scope = Scope(
-            marker.policy,
-            self.seed,
-            faults=marker.faults,
-            targets=self.targets,
-            max_steps=marker.max_steps,
-            max_seconds=marker.max_seconds,
-        )
-        scope.takes_every_run = False
-        if self.order is not None:
-            set_to_try(scope, self.order)
-        return scope
+    schedule: str | None  # in place of the seed's order, for its waits
+    label: str
 
 
 _CallSpec: Any = vars(_pytest.python).get("CallSpec") or vars(_pytest.python)["CallSpec2"]
 _SEEDED = pytest.StashKey[_Seeded]()
 _TARGETS = pytest.StashKey[Sequence[str]]()
-_WAS_SHRUNK = pytest.StashKey[bool]()
+_FIRST_FAILURE = pytest.StashKey[dict[Any, str]]()
 
 
-def _marker_of(item: pytest.Function) -> _Marker:
-    option = item.config.getoption
+def marker_of(item: pytest.Item) -> Marker:
+    config = item.config
 
     def settings(
         count: int = 20,
@@ -79,39 +59,41 @@ def _marker_of(item: pytest.Function) -> _Marker:
         faults: Any = None,
         max_steps: float = MAX_STEPS,
         max_seconds: float = MAX_SECONDS,
-    ) -> _Marker:
-        if not isinstance(count, int) or count < 1:
+        pinned: Any = (),
+    ) -> Marker:
+        pinned = (pinned,) if isinstance(pinned, str) else tuple(pinned)
+        if not isinstance(count, int) or count < (0 if pinned else 1):
             raise TypeError(f"the count must be 1 or more, not {count!r}")
-        policy = option("--asyncgraph-policy") or "adversarial" if policy is None else policy
+        if not all(isinstance(parse_schedule(each), ScopeSchedule) for each in pinned):
+            raise ValueError("a pinned schedule is one that a failing test has printed")
+        policy = option(config, "policy") or "adversarial" if policy is None else policy
         policies.resolve(policy)
-        return _Marker(
-            count,
-            policy,
-            check_faults(option("--asyncgraph-fault") or () if faults is None else faults),
-            max_steps,
-            max_seconds,
-        )
+        faults = check_faults(option(config, "fault") or () if faults is None else faults)
+        return Marker(count, policy, faults, Limits(max_steps, max_seconds), pinned)
 
     mark = item.get_closest_marker("schedules")
-    return settings(option("--asyncgraph-seeds")) if mark is None else settings(*mark.args, **mark.kwargs)
-
-
-def for_each_seed(item: pytest.Function) -> list[pytest.Function]:
     try:
-        marker = _marker_of(item)
-    except (TypeError, ValueError) as error:
+        return settings(option(config, "seeds") or 1) if mark is None else settings(*mark.args, **mark.kwargs)
+    except (TypeError, ValueError, ScheduleError) as error:
         raise pytest.UsageError(
             f"{item.nodeid}: write @pytest.mark.schedules(50, policy='adversarial'): {error}"
         ) from None
-    only, schedule = item.config.getoption("--asyncgraph-seed"), item.config.getoption("--asyncgraph-schedule")
-    order = None if schedule is None else Order(schedule=schedule)
-    return [_copy(_Seeded(marker, item, seed, order)) for seed in (range(marker.seeds) if only is None else [only])]
+
+
+def for_each_seed(item: pytest.Function) -> list[pytest.Function]:
+    marker, only = marker_of(item), option(item.config, "seed")
+    if only is not None:
+        return [_copy(_Seeded(marker, item, only, option(item.config, "schedule"), f"seed{only}"))]
+    first = option(item.config, "first-seed") or 0
+    pinned = [_Seeded(marker, item, 0, each, f"pinned{number}") for number, each in enumerate(marker.pinned, 1)]
+    seeded = [_Seeded(marker, item, seed, None, f"seed{seed}") for seed in range(first, first + marker.seeds)]
+    return list(map(_copy, [*pinned, *seeded]))
 
 
 def _copy(seeded: _Seeded) -> pytest.Function:
     item = seeded.original
     callspec = getattr(item, "callspec", None) or _CallSpec()
-    callspec = dataclasses.replace(callspec, _idlist=[*callspec._idlist, f"seed{seeded.seed}"])
+    callspec = dataclasses.replace(callspec, _idlist=[*callspec._idlist, seeded.label])
     name = f"{item.name.partition('[')[0]}[{callspec.id}]"
     fields: dict[str, Any] = {
         "callspec": callspec,
@@ -128,127 +110,95 @@ def _copy(seeded: _Seeded) -> pytest.Function:
     copy.own_markers = [*item.own_markers, pytest.mark.parametrize("asyncgraph_seed", [seeded.seed]).mark]
     copy.keywords.update({mark.name: mark for mark in item.own_markers})
     copy.stash[_SEEDED], vars(copy)["asyncgraph_seed"] = seeded, seeded.seed
+    vars(copy)["asyncgraph_original"] = item
     return copy
 
 
 def _command(item: pytest.Item, schedule: str | None = None) -> str:
-    seeded, option = item.stash[_SEEDED], item.config.getoption
-    path = os.path.relpath(item.path, item.config.invocation_params.dir)
-    words = [
-        "pytest",
-        "::".join([path, *item.nodeid.partition("[")[0].split("::")[1:-1], item.name]),
-        f"--asyncgraph-seed={seeded.seed}",
-    ]
-    words += ["--asyncgraph-seeds=1"] * (item.get_closest_marker("schedules") is None)
-    words += [f"--asyncgraph-policy={option('--asyncgraph-policy')}"] * bool(option("--asyncgraph-policy"))
-    if schedule := schedule or option("--asyncgraph-schedule"):
-        return shlex.join([*words, f"--asyncgraph-schedule={schedule}"])
-    return shlex.join([*words, *(f"--asyncgraph-fault={fault}" for fault in option("--asyncgraph-fault") or ())])
+    seeded, config = item.stash[_SEEDED], item.config
+    if seeded.label.startswith("pinned"):
+        return command_for(item)
+    words = [f"--asyncgraph-seed={seeded.seed}"]
+    if item.get_closest_marker("schedules") is None:
+        words.append("--asyncgraph-seeds=1")
+    if option(config, "policy"):
+        words.append(f"--asyncgraph-policy={option(config, 'policy')}")
+    if schedule := schedule or seeded.schedule:
+        return command_for(item, *words, f"--asyncgraph-schedule={schedule}")
+    return command_for(item, *words, *(f"--asyncgraph-fault={fault}" for fault in option(config, "fault") or ()))
 
 
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
-    """The scope opens before the fixtures, which may build graphs, sessions and loops too."""
-    if (seeded := item.stash.get(_SEEDED, None)) is not None:
-        scope = seeded.scope = seeded.new_scope()
+def _run(item: pytest.Item, order: Order | None, targets: Sequence[str] = ()) -> ScopedRun:
+    seeded = item.stash[_SEEDED]
+    marker, function = seeded.marker, seeded.original.function
+
+    def new_scope() -> Scope:
+        scope = Scope(
+            marker.policy,
+            seeded.seed,
+            limits=marker.limits,
+            takes_every_run=False,
+            real_time=bool(option(item.config, "real-time")),
+        )
         scope.how_to_repeat = _command(item)
-        seeded.stack.enter_context(scope.controlling())
-        seeded.stack.enter_context(fresh_global_graph())
-        if hasattr(seeded.original.obj, "hypothesis"):
-            seeded.stack.enter_context(_restarting_each_example(seeded.original.obj.hypothesis, seeded))
-    yield
+        if order is not None:
+            set_to_try(scope, order)
+        else:
+            scope.set_order(marker.policy, marker.faults, targets)
+            code, names = getattr(function, "__code__", None), getattr(function, "__globals__", {})
+            follow(scope, watches_from_the_start=code is not None and may_start_threads(code, names))
+        return scope
+
+    return run_once(item, ScopedRun(new_scope, has_own_graph=True))
 
 
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_fixture_setup(fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
-    """A wider fixture is made for whichever test comes first, so it must not use up that one's picks."""
-    if fixturedef.scope == "function" or (outer := current_scope()) is None:
-        return (yield)
-    with Scope("fifo", outer.seed, max_steps=math.inf, max_seconds=math.inf).controlling():
-        return (yield)
+def misfit_warning(trial: Trial) -> str | None:
+    if not trial.misfit or trial.has_failed:
+        return None
+    return f"its schedule no longer fits the code: it names {listing(list(trial.misfit))}, which did not happen"
 
 
-@contextlib.contextmanager
-def _restarting_each_example(handle: Any, seeded: _Seeded) -> Iterator[None]:
-    """An example must meet the same order whenever Hypothesis runs it, or its failure would be flaky."""
-    inner = handle.inner_test
+def _report_on(item: pytest.Item, trial: Trial) -> str:
+    """Only the first seed that fails in each way is shrunk and explained."""
+    seeded = item.stash[_SEEDED]
+    firsts = seeded.original.stash.setdefault(_FIRST_FAILURE, {})
+    if trial.key in firsts:
+        return f"It fails as {firsts[trial.key]} does.\nRepeat with: {_command(item)}"
+    firsts[trial.key], short, lines = item.name, trial, []
 
-    def example(*arguments: Any, **keywords: Any) -> Any:
-        with fresh_global_graph(), seeded.new_scope().controlling():
-            return inner(*arguments, **keywords)
+    def try_all(orders: list[Order]) -> list[Trial]:
+        return [_run(_copy(seeded), order).trial(order) for order in orders]
 
-    async def async_example(*arguments: Any, **keywords: Any) -> Any:
-        with fresh_global_graph():
-            return await seeded.new_scope().within(lambda: inner(*arguments, **keywords))
-
-    with replaced(
-        handle, "inner_test", functools.wraps(inner)(async_example if inspect.iscoroutinefunction(inner) else example)
-    ):
-        yield
-
-
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
-    with item.stash[_SEEDED].stack if _SEEDED in item.stash else contextlib.nullcontext():
-        yield
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(
-    item: pytest.Item, call: pytest.CallInfo[Any]
-) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
-    seeded = item.stash.get(_SEEDED, None)
-    if seeded is not None and report.failed and seeded.failure is None:
-        own = [entry for entry in call.excinfo.traceback if not is_library(str(entry.path))] if call.excinfo else []
-        seeded.failure = call.when, call.excinfo and call.excinfo.typename, [entry.lineno for entry in own[-1:]]
-    if seeded is not None and seeded.scope is not None and call.when == "call" and report.failed:
-        seeded.scope.story.has_room = False  # the teardown is no part of it
-    return report
-
-
-def _trial(seeded: _Seeded) -> Trial:
-    assert seeded.scope is not None
-    return trial_of(seeded.scope, repr(seeded.failure), None, seeded.failure is not None)
+    can_rerun = not item.config.getoption("usepdb", False) and not hasattr(seeded.original.obj, "hypothesis")
+    if can_rerun and seeded.schedule is None and trial.key is not None:
+        short = play(shrunk(trial), try_all)
+        (usual,) = try_all([Order()])
+        if usual.key != short.key and (race := play(race_between(usual, short, Order(), None, False), try_all)):
+            lines.append(race_text(race))
+    told = tell(short.events, short.notes)
+    return "\n".join(
+        [*lines, *filter(None, [told]), f"Repeat with: {_command(item, None if short is trial else short.schedule)}"]
+    )
 
 
 def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
     """As pytest's own, but a failure is shrunk before it is reported."""
     if (seeded := item.stash.get(_SEEDED, None)) is None:
         return None
-
-    def rehearse(order: Order) -> Trial:
-        again = _Seeded(seeded.marker, seeded.original, seeded.seed, order)
-        runtestprotocol(_copy(again), log=False, nextitem=nextitem)
-        return _trial(again)
-
-    shared = seeded.original.stash
+    shared, order = seeded.original.stash, None if seeded.schedule is None else Order(schedule=seeded.schedule)
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-    if "cancel" in seeded.marker.faults and seeded.order is None:
-        if _TARGETS not in shared:
-            shared[_TARGETS] = rehearse(Order(targets=None)).cancelled
-        seeded.targets = shared[_TARGETS]
-    reports = runtestprotocol(item, log=False, nextitem=nextitem)
-    if failed := next((report for report in reports if report.failed), None):
-        text = f"Repeat with: {_command(item)}"
-        if seeded.scope is not None and seeded.scope.has_engaged:
-            trial = short = _trial(seeded)
-            is_plain = (
-                seeded.order is None
-                and not item.config.getoption("usepdb", False)
-                and not hasattr(seeded.original.obj, "hypothesis")
-            )
-            if is_plain and trial.key is not None and not shared.get(_WAS_SHRUNK, False):
-                shared[_WAS_SHRUNK], short = True, play(shrunk(trial), lambda orders: list(map(rehearse, orders)))
-            told = tell(short.events, short.notes)
-            text = "\n".join(
-                [*[told] * bool(told), f"Repeat with: {_command(item, None if short is trial else short.schedule)}"]
-            )
-        getattr(failed.longrepr, "addsection", lambda *section: failed.sections.append(section))("asyncgraph", text)
-    if seeded.scope is not None and seeded.scope.uncontrolled:
-        vars(reports[-1])["asyncgraph_uncontrolled"] = seeded.scope.uncontrolled
-    seeded.scope = None
-    for report in reports:
-        item.ihook.pytest_runtest_logreport(report=report)
-    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+    if "cancel" in seeded.marker.faults and order is None and _TARGETS not in shared:
+        shared[_TARGETS] = _run(_copy(seeded), probe := Order(targets=None)).trial(probe).cancelled
+    run = _run(item, order, shared.get(_TARGETS, ()))
+    if order is not None and not run.failure and run.scope is not None and run.trial(order).misfit:
+        run = _run(item, order)  # the schedule may be from a run that found its pools and caches warm
+    scope, warning = run.scope, None
+    if run.failure:
+        has_waits = scope is not None and scope.actors.has_any
+        add_section(
+            run.reports, _report_on(item, run.trial(Order())) if has_waits else f"Repeat with: {_command(item)}"
+        )
+    elif order is not None and scope is not None:
+        warning = misfit_warning(run.trial(order))
+    log_reports(item, nextitem, run.reports, uncontrolled=scope and scope.uncontrolled, warning=warning)
     return True

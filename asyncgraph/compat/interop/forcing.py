@@ -14,7 +14,7 @@ from ...dataflow.analysis.accesses import Accesses, created_by
 from ...dataflow.analysis.flow import Flow, Node
 from ...dataflow.check.edges import Solution
 from ...dataflow.check.hazards import Hazards, Known
-from ...dataflow.check.races import Race
+from ...dataflow.check.races import GraphRace
 from ...dataflow.check.sequence import Sequenced, sequence
 from ...dataflow.graph.messages import GraphDef
 from ...dataflow.graph.ops import Operation
@@ -66,7 +66,7 @@ class Measurement(NamedTuple):
         return [*map(str, self.differences[:_SHOWN]), *more] or ["both orders were forced, and no difference was seen"]
 
 
-def force(call: LiveCall, race: Race, setup: Sequence[Flow], measure: Measure) -> Measurement:
+def force(call: LiveCall, race: GraphRace, setup: Sequence[Flow], measure: Measure) -> Measurement:
     """`setup` are the session's earlier runs, some of which fill the tables that this one reads."""
     if call.is_rewired:
         return Measurement(problem="it is a partial run, or is fed from another tensor")
@@ -76,7 +76,9 @@ def force(call: LiveCall, race: Race, setup: Sequence[Flow], measure: Measure) -
     return _both_ways(call.live, Hazards(call.flow, call.known), set(race.resources), feeds, setup, measure)
 
 
-def force_calls(first: LiveCall, second: LiveCall, race: Race, setup: Sequence[Flow], measure: Measure) -> Measurement:
+def force_calls(
+    first: LiveCall, second: LiveCall, race: GraphRace, setup: Sequence[Flow], measure: Measure
+) -> Measurement:
     """Two threads' calls are put side by side in one run, in which they share only their state."""
     if first.is_rewired or second.is_rewired:
         return Measurement(problem="it is a partial run, or is fed from another tensor")
@@ -130,8 +132,8 @@ def _part_of(live: LiveGraph, ops: Collection[Operation]) -> Any:
 def _orders(hazards: Hazards, resources: set[str]) -> list[list[Node]]:
     """With the race's writes as late as they can be; and as early, the last written first."""
     accesses = [access for pair in hazards.pairs() for access in pair[:2] if access.resource.name in resources]
-    writes = {access.node.operation for access in accesses if access.writes}
-    reads = {access.node.operation for access in accesses} - writes
+    writes = {access.step.operation for access in accesses if access.writes}
+    reads = {access.step.operation for access in accesses} - writes
     ranks: list[Callable[[Node], Any]] = [
         lambda node: (node.operation in writes, node.index),
         lambda node: (

@@ -11,6 +11,8 @@ from ...dataflow.analysis.flow import Flow, Node
 from ...dataflow.check.edges import EdgeFinder, Solution
 from ...dataflow.check.hazards import Hazards
 from ...dataflow.graph.messages import GraphDef
+from ...dataflow.policies.adversarial import adversary_for
+from ...dataflow.policies.replay import LooseReplay
 from ...policies.setting import ReadySet, Setting
 from .live import LiveCall, encoded
 from .loading import split_name
@@ -23,6 +25,15 @@ class _Unplanned(NamedTuple):
 
     def conflicts(self, unset: tuple[str, ...]) -> Conflicts:
         return self.known
+
+    def adversary(self, setting: Setting) -> ReadySet:
+        return adversary_for(setting)
+
+    def guided(self, guide: object, setting: Setting) -> ReadySet:
+        raise TypeError("A run on real TensorFlow is not searched by rerunning it.")
+
+    def replay(self, schedule: Schedule, setting: Setting) -> ReadySet:
+        return LooseReplay(schedule, setting)
 
 
 def setting_for(hazards: Hazards, seed: int = 0, run: int = 0) -> Setting:
@@ -58,14 +69,14 @@ def impose(call: LiveCall, hazards: Hazards, order: Sequence[Node]) -> Iterator[
     """Set the call to run in this order. Yields what cannot be ordered from outside."""
     solution = edges_for(hazards, order)
     for pair in solution.unsolved:
-        op = pair.second.node.operation
-        where = "inside a loop " if pair.first.node.frame.loops or pair.second.node.frame.loops else ""
+        op = pair.second.step.operation
+        where = "inside a loop " if pair.first.step.frame.loops or pair.second.step.frame.loops else ""
         yield (
             f"the race on {pair.first.resource.name!r} {where}({op.site or op.name}) cannot be ordered from "
             "outside, so the seed does not fix it"
         )
     # Copying all racing ops keeps the graph's size, and so later ops' random seeds, the same for every seed.
-    racing = [access.node for pair in hazards.pairs() for access in pair[:2] if access.node.is_op]
+    racing = [access.step for pair in hazards.pairs() for access in pair[:2] if access.step.is_op]
     ordered = ordered_copy(call.live.graph_def, call.flow, solution, racing, taken=call.live.prefixes)
     names, inputs, controls = {node.name for node in ordered.nodes}, set[str](), {}
     for node in ordered.nodes:

@@ -10,7 +10,7 @@ from ...dataflow.graph.defaults import get_default_graph, name_scope
 from ...dataflow.graph.graph import Graph, GraphKeys
 from ...dataflow.graph.ops import Operation, Tensor
 from ...dataflow.graph.records import RECORDS, Attrs
-from ...dataflow.ops import control, descent, filling, math, updates
+from ...dataflow.ops import control, filling, math, updates
 from ...dataflow.ops.apply import apply_op, convert_to_tensor
 from ...dataflow.ops.backward import IndexedSlices
 from ...dataflow.ops.choosing import unique

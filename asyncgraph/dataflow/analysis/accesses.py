@@ -1,14 +1,13 @@
-"""Which state each step may read or write, found by following refs, aliases and handles along edges.
-
-`Access.conflicts_with` is the one definition of conflict.
-"""
+"""Which state each step may read or write, found by following refs, aliases and handles along edges."""
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
+from ...core.access import Access
 from ...core.walk import reachable
 from ..graph import dtypes
 from ..graph.ops import Operation
@@ -29,20 +28,14 @@ class Resource(NamedTuple):
         return Resource(self.name, Kind.BUFFER)
 
 
-class Access(NamedTuple):
-    node: Node
+@dataclasses.dataclass(slots=True, unsafe_hash=True)
+class OpAccess(Access):
+    step: Node
     resource: Resource
-    writes: bool
     position: int = -1  # the input that it goes through
     side: int | None = None  # it happens only when input 0 has this truth value
     assumed: bool = False  # the op's type is unknown, so the write is a guess
     on_behalf: bool = False  # the step makes it while serving a waiting queue op
-    commutes: Hashable = None  # accesses with equal marks give one result in either order
-
-    def conflicts_with(self, other: Access) -> bool:
-        """They use one resource, at least one writes, and they do not commute."""
-        commute = self.commutes is not None and self.commutes == other.commutes
-        return self.resource == other.resource and (self.writes or other.writes) and not commute
 
 
 class Held(NamedTuple):
@@ -111,8 +104,8 @@ class Accesses:
         self.flow = flow
         self.makers: dict[Resource, Operation] = {}
         self.stored: dict[Resource, Held] = {}  # what each container's elements may alias
-        self.by_node: dict[Node, list[Access]] = {}
-        self.deferred: dict[Node, list[Access]] = {}  # those of each dataset's own functions
+        self.by_node: dict[Node, list[OpAccess]] = {}
+        self.deferred: dict[Node, list[OpAccess]] = {}  # those of each dataset's own functions
         self._unset = unset
         self._is_dead = is_dead
         self._outputs: dict[Node, Held] = {}
@@ -172,7 +165,7 @@ class Accesses:
     def _visit(self, node: Node) -> None:
         op, outputs = node.operation, self._outputs
         record = op.record
-        found: list[Access] = []
+        found: list[OpAccess] = []
         if op.attrs and "_calls" in op.attrs:
             self._visit_call(node, found)
         else:
@@ -196,7 +189,7 @@ class Accesses:
         if found:
             self.by_node[node] = [access for access in found if access.resource.kind is not Kind.LOCAL]
 
-    def _use(self, node: Node, position: int, held: Held, found: list[Access]) -> Held:
+    def _use(self, node: Node, position: int, held: Held, found: list[OpAccess]) -> Held:
         """Record what the step does through one input; return what it hands on."""
         op, role = node.operation, role_of(node, position)
         if role is Role.READ and not held.refs:
@@ -205,31 +198,31 @@ class Accesses:
         ref_variables = [ref for ref in held.refs if ref.kind is Kind.REF_VARIABLE]
         handles = [ref for ref in held.refs if ref.kind is not Kind.REF_VARIABLE]
         if role in (Role.READ, Role.MAYBE_ALIAS):
-            found += [Access(node, variable, False, position) for variable in held.variables()]
+            found += [OpAccess(node, variable, False, position) for variable in held.variables()]
         if role is Role.READ:
             unknown = not op.record.is_known
-            found += [Access(node, handle, unknown, position, assumed=unknown) for handle in handles]
+            found += [OpAccess(node, handle, unknown, position, assumed=unknown) for handle in handles]
             return held if node.part == READ_HALF and position < len(op.record.roles) else NOTHING
         if role is Role.WRITE:
             rule = None if node.part else op.record.commutes
             mark = rule(op, node.constant_input(-1)) if rule else None
-            found += [Access(node, r, True, position, commutes=mark) for r in _union(held.refs, held.aliases)]
+            found += [OpAccess(node, r, True, position, commutes=mark) for r in _union(held.refs, held.aliases)]
             for variable in ref_variables if op.record.overwrites else ():
                 if variable.name in self._unset or not op.attrs.get("validate_shape", True):
-                    found.append(Access(node, variable.buffer, True, position))
+                    found.append(OpAccess(node, variable.buffer, True, position))
             return held if position == 0 and op.record.returns_ref else NOTHING
         if role is Role.REF:
             return held
         if role is not Role.IGNORE:
-            found += [Access(node, variable.buffer, False, position) for variable in ref_variables]
+            found += [OpAccess(node, variable.buffer, False, position) for variable in ref_variables]
         if role in (Role.EXISTS, Role.SHAPE):
-            found += [Access(node, handle, False, position) for handle in handles]
+            found += [OpAccess(node, handle, False, position) for handle in handles]
         if role is Role.PUT:
             for container in self.containers(node):
                 self.stored[container] = self.stored.get(container, NOTHING).joined(held.dereferenced())
         return held.dereferenced() if role in (Role.ALIAS, Role.MAYBE_ALIAS) else NOTHING
 
-    def _own_effects(self, node: Node, passed: Held, found: list[Access]) -> Held:
+    def _own_effects(self, node: Node, passed: Held, found: list[OpAccess]) -> Held:
         """Record what the step does whatever its inputs hold."""
         op, record = node.operation, node.operation.record
         if not found and (resource := created_by(op)) is not None:
@@ -242,14 +235,14 @@ class Accesses:
         if (function := op.attrs.get("_function")) is not None:
             mark = "declared" if function.commutes else None
             found += [
-                Access(node, Resource(name, Kind.OUTSIDE), key.writes, assumed=key.is_open, commutes=mark)
+                OpAccess(node, Resource(name, Kind.OUTSIDE), key.writes, assumed=key.is_open, commutes=mark)
                 for key in function.keys
                 for name in self._keys.touched_by(key)
             ]
         elif record.prints or record.calls_python:
-            found.append(Access(node, PYTHON, True))
+            found.append(OpAccess(node, PYTHON, True))
         elif record.named_container is not None:
-            found.append(Access(node, self.containers(node)[0], record.move is not Move.COUNT))
+            found.append(OpAccess(node, self.containers(node)[0], record.move is not Move.COUNT))
         for container in self.containers(node) if self.stored else ():
             elements = self.stored.get(container, NOTHING)
             if record.takes is Take.ALIAS and elements is not NOTHING:
@@ -258,10 +251,10 @@ class Accesses:
                 self._copied_out.add(container)
                 found += _reading(node, 0, elements)
             if record.takes is not Take.COPY and container in self._copied_out and record.move is not None:
-                found += [Access(node, variable, False, 0, on_behalf=True) for variable in elements.aliases]
+                found += [OpAccess(node, variable, False, 0, on_behalf=True) for variable in elements.aliases]
         return passed
 
-    def _visit_call(self, node: Node, found: list[Access]) -> None:
+    def _visit_call(self, node: Node, found: list[OpAccess]) -> None:
         ports: dict[int, Held] = {}
         calls: list[Call] = node.operation.attrs["_calls"]
         inputs = [self.held_by_input(node, position) for position in range(len(node.inputs))]
@@ -270,13 +263,13 @@ class Accesses:
             for call in calls if held is not NOTHING else ():
                 if position in call.reads or position in call.writes:
                     found += [
-                        Access(node, ref, position in call.writes, position, call.side, position in call.assumed)
+                        OpAccess(node, ref, position in call.writes, position, call.side, position in call.assumed)
                         for ref in held.refs
                         if ref.kind is not Kind.REF_VARIABLE
                     ]
                 for port in sorted(output for output, source in call.returns if source == position):
                     ports[port] = ports.get(port, NOTHING).joined(held.dereferenced())
-        found += [Access(node, PYTHON, True, side=call.side) for call in calls if call.prints or call.calls_python]
+        found += [OpAccess(node, PYTHON, True, side=call.side) for call in calls if call.prints or call.calls_python]
         if calls[0].is_deferred:  # the dataset carries its accesses to whatever takes an element
             reads, writes = (
                 [a.resource for a in found if a.writes is w and a.resource != PYTHON] for w in (False, True)
@@ -292,9 +285,9 @@ class Accesses:
             self._outputs[node], self._by_port[node] = NOTHING, ports
 
 
-def _reading(node: Node, position: int, held: Held) -> list[Access]:
-    found = [Access(node, resource, False, position) for resource in held.aliases]
-    return found + [Access(node, resource, True, position) for resource in held.changes] if held.changes else found
+def _reading(node: Node, position: int, held: Held) -> list[OpAccess]:
+    found = [OpAccess(node, resource, False, position) for resource in held.aliases]
+    return found + [OpAccess(node, resource, True, position) for resource in held.changes] if held.changes else found
 
 
 def _origin(node: Node) -> Node:

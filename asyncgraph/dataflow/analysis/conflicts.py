@@ -6,12 +6,13 @@ import functools
 from collections.abc import Collection
 from typing import Any
 
+from ...core.clocks import bits
 from ..graph.ops import Tensor
 from ..graph.records import Kind, Route
-from .accesses import Access, Accesses, Resource
-from .flow import Flow, Item, Node, Task
+from .accesses import Accesses, OpAccess, Resource
+from .flow import Flow, Item, Node, OpStep
 from .guards import Conditions
-from .precedence import Precedence, bits
+from .precedence import Precedence
 
 
 class Conflicts:
@@ -31,10 +32,10 @@ class Conflicts:
     @functools.cached_property
     def conditions(self) -> Conditions:
         trusting = Conditions(self.accesses, (), self._truths)
-        fickle = self._fickle_switches(trusting)
-        return Conditions(self.accesses, fickle, self._truths) if fickle else trusting
+        mutable = self._switches_on_mutable_predicates(trusting)
+        return Conditions(self.accesses, mutable, self._truths) if mutable else trusting
 
-    def _fickle_switches(self, trusting: Conditions) -> set[Node]:
+    def _switches_on_mutable_predicates(self, trusting: Conditions) -> set[Node]:
         """Switches on a predicate that aliases a variable, unless every write of it comes first."""
         by_node = self.accesses.by_node
         switches = {
@@ -53,7 +54,7 @@ class Conflicts:
         writes: dict[Resource, int] = {}
         for bit, access in enumerate(precedence.accesses):
             writes[access.resource] = writes.get(access.resource, 0) | access.writes << bit
-        changing = {a.resource for a in precedence.accesses if a.writes and a.node.frame.loops}
+        changing = {a.resource for a in precedence.accesses if a.writes and a.step.frame.loops}
         for standing in precedence.standings():
             access = precedence.accesses[standing.bit]
             if not access.writes and writes[access.resource] & ~standing.before:
@@ -61,7 +62,7 @@ class Conflicts:
         return {node for node, accesses in switches.items() if any(a.resource in changing for a in accesses)}
 
     @functools.cached_property
-    def by_node(self) -> dict[Node, list[Access]]:
+    def by_node(self) -> dict[Node, list[OpAccess]]:
         """Each step's accesses, with the race to be a Merge's first live input as one more."""
         by_node = dict(self.accesses.by_node)
         for node, found in self.accesses.by_node.items() if self._truths else ():
@@ -70,11 +71,11 @@ class Conflicts:
             winner = Resource(merge.operation.name, Kind.MERGE)
             for source in merge.inputs:
                 if source.route is not Route.FEED:
-                    by_node[source] = [*by_node.get(source, ()), Access(source, winner, True)]
+                    by_node[source] = [*by_node.get(source, ()), OpAccess(source, winner, True)]
         return by_node
 
     @functools.cached_property
-    def racing(self) -> dict[Node, list[Access]]:
+    def racing(self) -> dict[Node, list[OpAccess]]:
         """The steps with a conflict that no path orders, and those accesses of theirs."""
         precedence = Precedence(self.flow, self.by_node, self.conditions)
         earlier, later = 0, []
@@ -84,15 +85,15 @@ class Conflicts:
                 earlier |= standing.unordered
                 for _, mask in standing.across:
                     earlier |= mask
-        racing: dict[Node, list[Access]] = {}
+        racing: dict[Node, list[OpAccess]] = {}
         for bit in sorted({*later, *bits(earlier)}):
-            racing.setdefault(precedence.accesses[bit].node, []).append(precedence.accesses[bit])
+            racing.setdefault(precedence.accesses[bit].step, []).append(precedence.accesses[bit])
         for node, found in self.accesses.by_node.items():
             if node.is_mapped and (own := [access for access in found if access.conflicts_with(access)]):
                 racing[node] = list(dict.fromkeys([*racing.get(node, ()), *own]))
         return racing
 
-    def is_racing(self, task: Task) -> bool:
+    def is_racing(self, task: OpStep) -> bool:
         if task.node not in self.racing:
             return False
         return task.iteration.is_racing if type(task.iteration) is Item else not task.node.is_mapped
@@ -105,8 +106,8 @@ class Conflicts:
         precedence = Precedence(self.flow, {node: self.by_node[node] for node in self.racing}, self.conditions)
         accesses = precedence.accesses
         return {
-            accesses[standing.bit].node: {
-                accesses[bit].node for bit in bits(standing.before & ((1 << standing.bit) - 1))
+            accesses[standing.bit].step: {
+                accesses[bit].step for bit in bits(standing.before & ((1 << standing.bit) - 1))
             }
             for standing in precedence.standings()
         }

@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ...core.step import Task
 from ...core.walk import reachable
 from ...errors import InvalidArgumentError
 from ..graph.graph import Graph
@@ -36,8 +37,16 @@ class Frame:
         self.slot_count = 0  # these two are the plan's
         self.waiting: list[int] = []
 
+    def make_serial(self) -> None:
+        """Give the loop `parallel_iterations=1` in its graph."""
+        for enter in (node.operation for node in self.enters):
+            for op in enter.graph.get_operations():
+                if op.attrs.get("frame_name") == enter.attrs["frame_name"]:
+                    op.attrs = {**op.attrs, "parallel_iterations": 1}
+            enter.graph.plans.clear()
 
-class Task:
+
+class OpStep(Task):
     """One step of a run: an op or half of one, in one iteration of each loop around it."""
 
     __slots__ = ("iteration", "node")
@@ -61,9 +70,6 @@ class Task:
         path, part = self.path, self.node.part
         return self.op.name + ("@" + ".".join(map(str, path)) if path else "") + (":" + part if part else "")
 
-    def __repr__(self) -> str:
-        return f"<Task {self.name}>"
-
 
 class Item(NamedTuple):
     """Stands for the iteration of one of a map's tasks."""
@@ -72,12 +78,12 @@ class Item(NamedTuple):
     is_racing: bool  # the keys that it really has may conflict with another step's
 
 
-def written_order(task: Task) -> tuple[tuple[int, ...], int]:
+def written_order(task: OpStep) -> tuple[tuple[int, ...], int]:
     return task.path, task.node.index
 
 
-class Node(Task):
-    """A step's place in the flow. Outside loops it is its own Task, so a run allocates none."""
+class Node(OpStep):
+    """A step's place in the flow. Outside loops it is its own OpStep, so a run allocates none."""
 
     __slots__ = (
         "controls",

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..graph.ops import Tensor
 from ..graph.records import Route
-from .accesses import NOTHING, Access, Accesses
+from .accesses import NOTHING, Accesses, OpAccess
 from .flow import Node
 
 
@@ -66,11 +66,11 @@ class Conditions:
             return frozenset(guard for guard in self.of(node) if self.depth(guard) < depth)
         return self.of(node)
 
-    def of_access(self, access: Access) -> Guards:
-        own = self.of(access.node)
-        if access.side is None or self._accesses.held_by_input(access.node, 0) is not NOTHING:
+    def of_access(self, access: OpAccess) -> Guards:
+        own = self.of(access.step)
+        if access.side is None or self._accesses.held_by_input(access.step, 0) is not NOTHING:
             return own
-        return own | {self.predicate(access.node, 0, access.side)}
+        return own | {self.predicate(access.step, 0, access.side)}
 
     def depth(self, guard: Guard) -> int:
         """How many loops the condition lies in: it is fixed within an iteration of those."""

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 
+from ...core.clocks import bits
 from ..graph.records import Kind, Route
 from ..ops.define import never
 from .accesses import Resource
 from .conflicts import Conflicts
 from .flow import READ_HALF, WRITE_HALF, Node
-from .precedence import bits
 
 _VARIABLES = (Kind.REF_VARIABLE, Kind.RESOURCE_VARIABLE)
 

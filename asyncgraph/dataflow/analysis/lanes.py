@@ -18,7 +18,7 @@ from ..graph.records import Route
 from .accesses import Resource
 from .conflicts import Conflicts
 from .disjoint import DisjointSets
-from .flow import Frame, Node, Task
+from .flow import Frame, Node, OpStep
 
 FREE = 2**30
 
@@ -69,7 +69,7 @@ def _blocks(node: Node) -> bool:
     return node.route is Route.SWITCH or node.operation.record.move is not None or node.is_mapped
 
 
-def free_place(task: Task) -> tuple[float, ...]:
+def free_place(task: OpStep) -> tuple[float, ...]:
     """Sorts tasks into an order that could run, whichever order they did run in."""
     place: list[float] = []
     for loop, iteration in zip(task.node.frame.loops, task.path, strict=False):

@@ -17,7 +17,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..graph.records import Route
-from .accesses import Access, Resource
+from .accesses import OpAccess, Resource
 from .flow import Flow, Frame, Node
 from .guards import Conditions, Guard, Guards
 
@@ -31,14 +31,6 @@ class Standing(NamedTuple):
     before: int  # all accesses that surely precede it
 
 
-def bits(mask: int) -> Iterator[int]:
-    digits = bin(mask)[:1:-1]
-    place = digits.find("1")
-    while place >= 0:
-        yield place
-        place = digits.find("1", place + 1)
-
-
 class Precedence:
     """`extra` adds control edges, by target; `serial` names loops to treat as `parallel_iterations=1`.
 
@@ -48,7 +40,7 @@ class Precedence:
     def __init__(
         self,
         flow: Flow,
-        by_node: Mapping[Node, Sequence[Access]],
+        by_node: Mapping[Node, Sequence[OpAccess]],
         conditions: Conditions,
         order: Sequence[Node] | None = None,
         extra: Mapping[Node, Sequence[Node]] | None = None,
@@ -60,7 +52,7 @@ class Precedence:
         self._order = order or flow.nodes
         self._extra = extra or {}
         self._serial = {f for f in flow.frames.values() if f.parallel_iterations == 1 or f in serial}
-        self.accesses: list[Access] = []
+        self.accesses: list[OpAccess] = []
         self._spans: dict[Node, range] = {}
         shared = _shared_resources(by_node)
         for node in self._order if shared else ():
@@ -83,7 +75,7 @@ class Precedence:
                 groups[access.resource, "write"].append(bit)
             if access.commutes is not None:
                 groups[access.resource, "commutes", access.commutes].append(bit)
-            for key in (*access.node.frame.loops, *self._conditions.of_access(access)):
+            for key in (*access.step.frame.loops, *self._conditions.of_access(access)):
                 groups[key].append(bit)
         # Masks are kept shifted down, so many resources with a few nearby accesses stay small.
         self._masks = {key: (members[0], _mask(members)) for key, members in groups.items()}
@@ -123,7 +115,7 @@ class Precedence:
     def _standing(self, bit: int, first_own: int, state: int) -> Standing:
         access = self.accesses[bit]
         lowest, conflicting = self._masks.get((access.resource, "any" if access.writes else "write"), (0, 0))
-        if lowest >= first_own and not access.node.frame.loops:
+        if lowest >= first_own and not access.step.frame.loops:
             return Standing(bit, 0, (), state)
         conflicting <<= lowest
         if access.commutes is not None:
@@ -131,7 +123,7 @@ class Precedence:
         safe = state | excluded if (excluded := self._excluded(self._conditions.of_access(access))) else state
         across = [
             (loop, mask)
-            for plane, loop in enumerate(access.node.frame.loops, 1)
+            for plane, loop in enumerate(access.step.frame.loops, 1)
             if loop not in self._serial and (mask := conflicting & self._group(loop) & ~(safe >> plane * self._width))
         ]
         earlier = conflicting & ((1 << first_own) - 1)
@@ -215,7 +207,7 @@ def _mask(members: list[int]) -> int:
     return int.from_bytes(packed, "little")
 
 
-def _shared_resources(by_node: Mapping[Node, Sequence[Access]]) -> set[Resource]:
+def _shared_resources(by_node: Mapping[Node, Sequence[OpAccess]]) -> set[Resource]:
     """Those that are written, and accessed by more than one step."""
     written, shared = set(), set()
     first_user: dict[Resource, Node] = {}

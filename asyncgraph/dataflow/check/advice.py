@@ -8,7 +8,9 @@ import textwrap
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple, cast
 
+from ...core.race import Edit
 from ...core.sites import chain_of
+from ...core.source import Statement
 from ...core.text import listing
 from ..analysis.flow import Frame, Node
 from ..graph.ops import Operation, Transient
@@ -16,7 +18,7 @@ from ..graph.records import Kind
 from .edges import Edge, written_first
 from .hazards import Hazards, Pair, is_initializer
 from .sequence import sequence
-from .source import Edit, Source, Statement, module_name, statements_of
+from .source import Source, module_name, statements_of
 
 _SHOWN, _MOST_NAMES = 4, 12
 _WHEN_APPLIED = ("global_step", "name")  # the arguments of minimize that go to apply_gradients
@@ -62,8 +64,8 @@ class Adviser:
         advice += map(Advice, dict.fromkeys(self._for_unsolved(unsolved)))
         accesses = [access for pair in pairs for access in pair[:2]]
         if (
-            any(a.node.operation.record.is_optimizer for a in accesses)
-            and len({self._needed_by[a.node] for a in accesses}) > 1
+            any(a.step.operation.record.is_optimizer for a in accesses)
+            and len({self._needed_by[a.step] for a in accesses}) > 1
         ):
             advice.append(
                 Advice(
@@ -75,7 +77,7 @@ class Adviser:
 
     def _optimizers_in(self, pairs: Sequence[Pair]) -> list[Operation]:
         """One update of each optimizer that writes in the race, or works from what is read in it."""
-        nodes = {access.node for pair in pairs for access in pair[:2]}
+        nodes = {access.step for pair in pairs for access in pair[:2]}
         if not any(node.operation.record.is_optimizer for node in nodes):
             return []
         following = sorted(self._hazards.flow.downstream(nodes), key=lambda node: node.index)
@@ -233,7 +235,7 @@ class Adviser:
 
     def _for_unsolved(self, pairs: Sequence[Pair]) -> Iterator[str]:
         for pair in pairs[:_SHOWN]:
-            first, second = pair.first.node, pair.second.node
+            first, second = pair.first.step, pair.second.step
             if pair.first.resource.kind is Kind.BUFFER and not (first.is_op and second.is_op):
                 writer = (first if first.is_op else second).operation
                 yield self._read_again(writer.inputs[0].op, writer)
@@ -261,10 +263,10 @@ def _under(module: str, names: Sequence[str], body: str) -> str:
 
 
 def _meaning(pair: Pair, is_reversed: bool = False) -> str:
-    first, second = sorted(pair[:2], key=lambda access: access.node.index, reverse=is_reversed)
-    name, later = repr(first.resource.name), second.node.operation.name
+    first, second = sorted(pair[:2], key=lambda access: access.step.index, reverse=is_reversed)
+    name, later = repr(first.resource.name), second.step.operation.name
     if not first.writes:
-        return f"Then {first.node.operation.name!r} sees {name} from before the write."
+        return f"Then {first.step.operation.name!r} sees {name} from before the write."
     return f"Then {later!r} {'writes last to' if second.writes else 'sees the new'} {name}."
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...core.race import Fix
 from ...core.sites import Site
-from ..analysis.accesses import Access, Resource
+from ..analysis.accesses import OpAccess, Resource
 from ..analysis.flow import Flow
 from ..graph.records import Kind, Move
 from .hazards import LOG, Hazards, Known, Pair
-from .races import Fix, Race
+from .races import GraphRace
 from .reach import NOWHERE, SUMMARY
 
 _ADVICE = (
@@ -28,12 +29,12 @@ class Side(NamedTuple):
     site: Site | None  # None if only a library's thread makes the call
 
 
-def race_between(first: Side, second: Side) -> Race | None:
+def race_between(first: Side, second: Side) -> GraphRace | None:
     written = [Hazards(side.flow, side.known).written for side in (first, second)]
     hazards = [
         Hazards(side.flow, side.known, others) for side, others in zip((first, second), written[::-1], strict=True)
     ]
-    by_resource: dict[Resource, list[Access]] = {}
+    by_resource: dict[Resource, list[OpAccess]] = {}
     for access in _shared(hazards[1]):
         by_resource.setdefault(access.resource, []).append(access)
     pairs = []
@@ -50,12 +51,12 @@ def race_between(first: Side, second: Side) -> Race | None:
     if not pairs:
         return None
     advice = _ADVICE if first.site and second.site else _FOR_INPUT_THREADS
-    race = Race(pairs, hazards, lambda _: Fix((), (), (advice,), False), code="threads")
+    race = GraphRace(pairs, hazards, lambda _: Fix((), (), (advice,), False), code="threads")
     race._calls = first.site, second.site
     return race
 
 
-def _shared(hazards: Hazards) -> Iterator[Access]:
+def _shared(hazards: Hazards) -> Iterator[OpAccess]:
     """Closing a queue is how one thread tells another to stop, and so is no race."""
     for node, found in hazards.by_node.items():
         if node.operation.record.move is not Move.CLOSE:

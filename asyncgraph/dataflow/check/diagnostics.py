@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
+from ...core.race import RaceAccess
 from ...core.text import listing, plural, printable, shorten
 from ...core.verdict import Evidence
 from ..graph.ops import Operation
 from ..graph.records import Kind
 from .notes import Note
-from .races import Race, RaceAccess, RaceReport
+from .races import GraphRace, RaceReport
 
 _CONSEQUENCES = {
     "state": "the order decides what is stored, or whether the run fails",
@@ -20,7 +21,7 @@ _CONSEQUENCES = {
 _FURTHER_LINES = 4
 
 
-def headline(race: Race) -> str:
+def headline(race: GraphRace) -> str:
     names = listing([repr(name) for name in race.resources])
     where = f" in function {race.function!r}" if race.function else ""
     return printable(f"{race.kind} {names}{where}: {_CONSEQUENCES[race.severity]}")
@@ -48,8 +49,8 @@ def _ends(names: list[str]) -> list[str]:
     return names if len(names) <= 6 else [*names[:3], "...", *names[-2:]]
 
 
-def race_text(race: Race) -> str:
-    lines = [f"{'note' if race._is_summary else 'race'}[{race.code}]: {headline(race)}"]
+def race_text(race: GraphRace) -> str:
+    lines = [f"{'note' if race._is_note else 'race'}[{race.code}]: {headline(race)}"]
     first, second = race.accesses
     is_self_race = first.op is second.op
     for access in (
@@ -105,7 +106,7 @@ def op_json(op: Operation) -> dict[str, Any]:
     return {"op": op.name, "type": op.type, "file": site and site.file, "line": site and site.line}
 
 
-def race_json(race: Race) -> dict[str, Any]:
+def race_json(race: GraphRace) -> dict[str, Any]:
     fix = race.fix
     return {
         "severity": race.severity,

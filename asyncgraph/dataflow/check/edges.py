@@ -56,13 +56,13 @@ class EdgeFinder:
             before = len(self._tried), len(solution.serial)
             tried_earlier = set(self._tried)
             # Near pairs first: their edges often order the far ones too.
-            for pair in sorted(pairs, key=lambda p: abs(self._place[p.first.node] - self._place[p.second.node])):
-                key = frozenset((pair.first.node, pair.second.node))
+            for pair in sorted(pairs, key=lambda p: abs(self._place[p.first.step] - self._place[p.second.step])):
+                key = frozenset((pair.first.step, pair.second.step))
                 if pair.loop is not None:
                     self._serialize(pair.loop, pair)
                 elif key in tried_earlier:  # an Exit waits only for the iterations that its value came through
                     for loop in sorted(
-                        {*pair.first.node.frame.loops} ^ {*pair.second.node.frame.loops}, key=lambda f: f.name
+                        {*pair.first.step.frame.loops} ^ {*pair.second.step.frame.loops}, key=lambda f: f.name
                     ):
                         self._serialize(loop, pair)
                 elif key not in self._tried:
@@ -80,7 +80,7 @@ class EdgeFinder:
             self._solution.serial.setdefault(loop, []).append(pair)
 
     def _order(self, pair: Pair) -> None:
-        first, second = sorted((pair.first.node, pair.second.node), key=self._place.__getitem__)
+        first, second = sorted((pair.first.step, pair.second.step), key=self._place.__getitem__)
         if not first.is_op or not second.is_op:
             return  # a fetch is no op, so no edge can reach it
         candidates = [edges for edges in (self._lifted(first, second), self._lifted(second, first)) if edges]

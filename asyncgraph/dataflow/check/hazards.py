@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from ...core.clocks import bits
 from ...core.walk import reachable
-from ..analysis.accesses import AHEAD, PYTHON, Access, Resource, role_of
+from ..analysis.accesses import AHEAD, PYTHON, OpAccess, Resource, role_of
 from ..analysis.conflicts import Conflicts
 from ..analysis.flow import Flow, Frame, Node
-from ..analysis.precedence import Precedence, bits
+from ..analysis.precedence import Precedence
 from ..graph.ops import Operation, Tensor
 from ..graph.records import Kind, Move, Role, Route, Take
 from ..ops.cells import state_name
@@ -22,8 +24,8 @@ LOG = Resource("the printed output", Kind.OUTSIDE)
 
 
 class Pair(NamedTuple):
-    first: Access
-    second: Access
+    first: OpAccess
+    second: OpAccess
     severity: int
     loop: Frame | None  # set if they race from different iterations of this loop
 
@@ -57,8 +59,8 @@ class Hazards:
         self.known = known
         self.initializers = {state_name(op.inputs[0].op): op for op in flow.last_of if is_initializer(op)}
         self.conflicts = Conflicts(flow, self.initializers, known.truths)
-        self._severities: dict[Access, int] = {}
-        self.by_node: dict[Node, list[Access]] = {}
+        self._severities: dict[OpAccess, int] = {}
+        self.by_node: dict[Node, list[OpAccess]] = {}
         writers: dict[str, set[Operation]] = {name: set() for name in written_elsewhere}
         for node, found in self.conflicts.by_node.items():
             for access in found:
@@ -73,7 +75,7 @@ class Hazards:
         # TensorFlow's iterations share one stream for each seeded op, though the executor's do not.
         for node in flow.nodes if flow.frames else ():
             if node.frame.loops and is_seeded(node.operation) and not self.conflicts.conditions.is_dead(node):
-                draw = Access(node, Resource(node.operation.name, Kind.GENERATOR), True)
+                draw = OpAccess(node, Resource(node.operation.name, Kind.GENERATOR), True)
                 self.by_node.setdefault(node, []).append(self._rated(draw, self._reach.of_output(node)))
 
     @functools.cached_property
@@ -84,16 +86,16 @@ class Hazards:
     def _for_loops(self) -> set[Node]:
         return set(reachable([node for node in self.flow.nodes if node.frame.loops], lambda node: node.inputs))
 
-    def _refine(self, access: Access) -> Iterator[Access]:
-        resource, op = access.resource, access.node.operation
+    def _refine(self, access: OpAccess) -> Iterator[OpAccess]:
+        resource, op = access.resource, access.step.operation
         if access.on_behalf:
             return
         # A FIFO queue's two ends commute: a dequeue gets the same element whether or not it had to wait.
         facets = (op.record.move or Move.COUNT).value if resource.kind is Kind.QUEUE else ()
-        parts = [access._replace(resource=resource._replace(facet=facet)) for facet in facets] or [access]
+        parts = [dataclasses.replace(access, resource=resource._replace(facet=facet)) for facet in facets] or [access]
         if resource == PYTHON:
             is_print = not any(each.calls_python for each in op.attrs.get("_calls", (op.record,)))
-            yield self._rated(access._replace(resource=LOG, writes=is_print), SUMMARY)
+            yield self._rated(dataclasses.replace(access, resource=LOG, writes=is_print), SUMMARY)
             if not is_print:
                 yield access
         elif access.writes:
@@ -101,12 +103,12 @@ class Hazards:
         elif (severity := self._read_severity(access)) > NOWHERE:
             yield from (self._rated(part, severity) for part in parts)
 
-    def _rated(self, access: Access, severity: int) -> Access:
+    def _rated(self, access: OpAccess, severity: int) -> OpAccess:
         self._severities[access] = severity
         return access
 
-    def _read_severity(self, access: Access) -> int:
-        node, name = access.node, access.resource.name
+    def _read_severity(self, access: OpAccess) -> int:
+        node, name = access.step, access.resource.name
         role = role_of(node, access.position) if access.position >= 0 else Role.READ
         if name in self.initializers:
             if name in self._only_initialized and self._sees_only_initial_value(access, role):
@@ -131,11 +133,11 @@ class Hazards:
         """A function that reads outside state may fail on it, or act on it."""
         return any(a.writes for a in self.conflicts.by_node[node]) or self._reach.of_output(node) < FETCH
 
-    def _sees_only_initial_value(self, access: Access, role: Role) -> bool:
+    def _sees_only_initial_value(self, access: OpAccess, role: Role) -> bool:
         """`initialized_value()` gives the initial value, whether it runs before the initializer or after."""
         name = access.resource.name
         if role is Role.EXISTS:
-            return access.node in self._initial_value_tests
+            return access.step in self._initial_value_tests
 
         def is_guarded(node: Node, position: int) -> bool:
             is_data = node.route is Route.SWITCH and position == 0
@@ -148,7 +150,7 @@ class Hazards:
             source = use[0].inputs[use[1]]
             return [] if is_guarded(*use) else [(source, p) for p in self.conflicts.accesses.carrying(source, name)]
 
-        uses = reachable([(access.node, access.position)], carriers)
+        uses = reachable([(access.step, access.position)], carriers)
         return all(is_guarded(node, position) or node.inputs[position].inputs for node, position in uses)
 
     @functools.cached_property
@@ -215,8 +217,8 @@ class Hazards:
 
     def _is_unused_if_late(
         self,
-        first: Access,
-        second: Access,
+        first: OpAccess,
+        second: OpAccess,
         extra: Mapping[Node, Sequence[Node]] | None,
         ordering: Iterable[tuple[Frame, ...]],
     ) -> bool:
@@ -225,7 +227,7 @@ class Hazards:
         `ordering` has the loops whose bodies, if they run at all, order the two.
         """
         read, write = (second, first) if first.writes else (first, second)
-        if read.writes or read.position < 0 or read.node not in self._for_loops or write.node.frame.loops:
+        if read.writes or read.position < 0 or read.step not in self._for_loops or write.step.frame.loops:
             return False
         if read.resource.kind is Kind.BUFFER or read.resource.name in self.initializers:
             return False
@@ -238,10 +240,10 @@ class Hazards:
 
         @functools.cache
         def before() -> set[Node]:
-            return {node for node in reachable(awaited(write.node), awaited) if not self.flow.output_frame(node).loops}
+            return {node for node in reachable(awaited(write.step), awaited) if not self.flow.output_frame(node).loops}
 
         return any(
-            read.node in bodies or self._reach.is_felt_only_through(read.node, read.position, before() | bodies)
+            read.step in bodies or self._reach.is_felt_only_through(read.step, read.position, before() | bodies)
             for bodies in itertools.chain(map(self._loops_in_step.__getitem__, ordering), [set[Node]()])
         )
 
@@ -249,7 +251,7 @@ class Hazards:
         """Races of a dataset's functions, with each other or ahead of the run. No control edge can order them."""
         for node, found in self.conflicts.accesses.deferred.items():
             for call in node.operation.attrs["_calls"]:
-                draws = [Access(node, Resource(call.name, Kind.GENERATOR), True)] * call.is_seeded
+                draws = [OpAccess(node, Resource(call.name, Kind.GENERATOR), True)] * call.is_seeded
                 yield from (Pair(a, a, STATE, None) for a in (*found, *draws) if a.writes and call.is_parallel)
         for node, found in self.conflicts.by_node.items():
             for early in found if any(access.resource == AHEAD for access in found) else ():
@@ -257,7 +259,7 @@ class Hazards:
                 if early.resource not in self.conflicts.accesses.containers(node):
                     yield from (Pair(early, a, STATE, None) for a in others if early.conflicts_with(a))
 
-    def severity(self, first: Access, second: Access, other: Hazards | None = None) -> int:
+    def severity(self, first: OpAccess, second: OpAccess, other: Hazards | None = None) -> int:
         """`other` holds the second access, if that belongs to another run."""
         sides = (self, first), (other or self, second)
         rated = [hazards._severities[access] for hazards, access in sides if access in hazards._severities]
@@ -266,9 +268,9 @@ class Hazards:
         if first.resource.kind is Kind.MERGE:
             merge = self.flow.last_of[self.flow.graph.get_operation_by_name(first.resource.name)]
             return self._reach.of_output(merge)
-        if all(_takes_one(access.node.operation) for _, access in sides):
+        if all(_takes_one(access.step.operation) for _, access in sides):
             # The same elements go either way; only who gets which differs.
-            onward = max(hazards._reach.of_output(access.node) for hazards, access in sides)
+            onward = max(hazards._reach.of_output(access.step) for hazards, access in sides)
             return onward if onward >= FETCH else STATE
         return STATE
 

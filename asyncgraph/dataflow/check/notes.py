@@ -5,8 +5,9 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Collection, Iterator
 
+from ...core.text import listing
 from ..analysis.conflicts import Conflicts
-from ..analysis.flow import Node
+from ..analysis.flow import Flow, Node
 from ..analysis.guards import ALWAYS, Guards
 from ..graph.graph import Graph
 from ..graph.ops import Operation
@@ -85,3 +86,13 @@ def _restores(op: Operation) -> bool:
     if source.record.truth and source.inputs:
         source = source.inputs[0].op
     return source.record.restores
+
+
+def undeclared_ops(flow: Flow) -> str | None:
+    """The assumption that a run's Python ops call for, if any."""
+    functions = {
+        op.attrs["token"] for op in flow.last_of if "_function" in op.attrs and op.attrs["_function"].is_undeclared
+    }
+    if not functions:
+        return None
+    return f"no shared state in {listing(sorted(map(repr, functions)), 5)} (declare reads=, writes= or pure=True)"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -10,13 +9,13 @@ from typing import Any
 
 from ...core import nest
 from ...core.display import Displayed
+from ...core.race import Fix, Race, RaceAccess
 from ...core.sites import Site
-from ...core.verdict import undeclared_ops
 from ...core.walk import reachable
-from ..analysis.accesses import NOTHING, Access, Accesses
+from ..analysis.accesses import NOTHING, Accesses, OpAccess
 from ..analysis.collector import collector_paused
 from ..analysis.disjoint import DisjointSets
-from ..analysis.flow import READ_HALF, WRITE_HALF, Flow, Frame, Node
+from ..analysis.flow import READ_HALF, WRITE_HALF, Flow, Node
 from ..executor.request import feed_element, fetch_elements
 from ..graph import dtypes
 from ..graph.defaults import graph_of
@@ -26,9 +25,8 @@ from ..graph.records import Kind, Route
 from .advice import Adviser, optimizer_of
 from .edges import EdgeFinder, Solution
 from .hazards import NOTHING_KNOWN, Hazards, Known, Pair
-from .notes import Note, always_running, never_running
+from .notes import Note, always_running, never_running, undeclared_ops
 from .reach import SEVERITIES, SUMMARY
-from .source import Edit
 
 _FLAGS = 4  # predicates whose values are tried
 
@@ -38,58 +36,14 @@ _IN_A_DATASET = (
 )
 
 
-@dataclasses.dataclass(frozen=True)
-class RaceAccess:
-    """One side of a race."""
-
-    op: Operation
-    action: str  # what it does, in words
-    resource: str
-    path: tuple[Operation, ...]  # the ops that hand the variable to it, starting with the variable's own
-    assumed: bool  # its type is unknown and it takes a handle, so it is counted as a write
-
-
-@dataclasses.dataclass(frozen=True)
-class Fix:
-    """What ends a race: `edges` and `serial_loops` in the graph, or `advice` and `edits` in the source.
-
-    `other_edits` give the opposite order, where that is possible too.
-    """
-
-    edges: tuple[tuple[Operation, Operation], ...]  # (first, then)
-    serial_loops: tuple[str, ...]  # frames that need parallel_iterations=1
-    advice: tuple[str, ...]
-    verified: bool  # a second check, with all of the report's fixes made, no longer finds this race
-    _loops: tuple[Frame, ...] = dataclasses.field(default=(), repr=False)
-    edits: tuple[Edit, ...] = ()
-    other_edits: tuple[Edit, ...] = ()
-
-    def apply(self) -> None:
-        """Make the fix in the graph itself. It then holds for every run of these ops."""
-        for first, then in self.edges:
-            then._add_control_input(first)
-        for enter in (enter.operation for loop in self._loops for enter in loop.enters):
-            for op in enter.graph.get_operations():
-                if op.attrs.get("frame_name") == enter.attrs["frame_name"]:
-                    op.attrs = {**op.attrs, "parallel_iterations": 1}
-            enter.graph.plans.clear()
-
-    def __str__(self) -> str:
-        return "\n".join(self.advice)
-
-
-class Race:
-    """Racing accesses with one cause. `accesses` is the worst pair of them.
-
-    `severity` is "state", "fetch" or "summary". `code` is that, or "threads" or "dataset". `kind` and `resources` say
-    what is shared, and `ops` who shares it.
-    """
+class GraphRace(Race):
+    """A race among ops. `accesses` is the worst pair of them."""
 
     def __init__(
         self,
         pairs: list[Pair],
         sides: Sequence[Hazards],
-        fix: Callable[[Race], Fix],
+        fix: Callable[[GraphRace], Fix],
         function: str | None = None,
         code: str | None = None,
     ) -> None:
@@ -99,38 +53,38 @@ class Race:
         self._calls: Sequence[Site | None] = ()  # for a race between two
         worst = self._pairs[0]
         self.severity = SEVERITIES[worst.severity]
-        self._is_summary = worst.severity == SUMMARY
         self.code = code or self.severity
         self.kind = str(Kind.REF_VARIABLE if worst.first.resource.kind is Kind.BUFFER else worst.first.resource.kind)
         self.resources = tuple(dict.fromkeys(pair.first.resource.name for pair in self._pairs))
-        self.ops = tuple(dict.fromkeys(access.node.operation for pair in self._pairs for access in pair[:2]))
+        self.ops = tuple(dict.fromkeys(access.step.operation for pair in self._pairs for access in pair[:2]))
         self.accesses = self._describe(worst.first), self._describe(worst.second)
         self.across_iterations = worst.loop is not None
-        self.only_when: tuple[tuple[str, bool], ...] = ()  # the values of boolean placeholders that it needs
-        self.function = function  # the library function that it lies in, if any
+        self.function = function
 
     @functools.cached_property
     def fix(self) -> Fix:
         """What ends it."""
         return self._find_fix(self)
 
-    def _accesses_of(self, access: Access) -> Accesses:
+    def _accesses_of(self, access: OpAccess) -> Accesses:
         return next(
             side.conflicts.accesses
             for side in self._sides
-            if access.node in side.conflicts.by_node or side is self._sides[-1]
+            if access.step in side.conflicts.by_node or side is self._sides[-1]
         )
 
-    def _describe(self, access: Access) -> RaceAccess:
+    def _describe(self, access: OpAccess) -> RaceAccess:
         path = _alias_path(self._accesses_of(access), access)
-        return RaceAccess(access.node.operation, _action(access), access.resource.name, path, access.assumed)
+        op, name = access.step.operation, access.resource.name
+        file, line = op.site or ("", 0)
+        return RaceAccess(op, _action(access), name, path, access.assumed, file=file, line=line)
 
     def _other_accesses(self) -> Iterator[RaceAccess]:
         """One for each further line of the user's that takes part."""
         seen = {access.op.site for access in self.accesses}
         for access in (access for pair in self._pairs for access in pair[:2]):
-            if access.node.operation.site not in seen:
-                seen.add(access.node.operation.site)
+            if access.step.operation.site not in seen:
+                seen.add(access.step.operation.site)
                 yield self._describe(access)
 
     def __repr__(self) -> str:
@@ -148,12 +102,12 @@ class RaceReport(Displayed):
         with collector_paused():
             self._hazards = Hazards(flow, known)
             groups = self._by_cause(self._hazards.pairs())
-        self.races = [Race(group, [self._hazards], self._fix, function) for group in groups]
+        self.races = [GraphRace(group, [self._hazards], self._fix, function) for group in groups]
         if self.races and function is None:
             self._try_flags()
         for group in self._by_cause(list(self._hazards.dataset_pairs())):
             self.races.append(
-                Race(group, [self._hazards], lambda _: Fix((), (), (_IN_A_DATASET,), False), function, "dataset")
+                GraphRace(group, [self._hazards], lambda _: Fix((), (), (_IN_A_DATASET,), False), function, "dataset")
             )
         if function is None:
             self.races += [race for name, body in _bodies(flow) for race in RaceReport(body, name).races]
@@ -188,10 +142,10 @@ class RaceReport(Displayed):
     @property
     def clean(self) -> bool:
         """Whether no race can change a value or the state."""
-        return all(race._is_summary for race in self.races)
+        return all(race._is_note for race in self.races)
 
     def _races_outside(self) -> bool:
-        return any(race.kind == Kind.OUTSIDE and not race._is_summary for race in self.races)
+        return any(race.kind == Kind.OUTSIDE and not race._is_note for race in self.races)
 
     @functools.cached_property
     def notes(self) -> list[Note]:
@@ -221,7 +175,7 @@ class RaceReport(Displayed):
         """Pairs have one cause if they share a resource, their two source lines, or their two fetches."""
         sets = DisjointSets()
         for place, pair in enumerate(pairs):
-            nodes = pair.first.node, pair.second.node
+            nodes = pair.first.step, pair.second.step
             causes: list[Hashable] = [pair.first.resource.name, frozenset(_origin(node.operation) for node in nodes)]
             if len(fetches := frozenset(self._needed_by[node] for node in nodes)) == 2:
                 causes.append(fetches)
@@ -243,11 +197,11 @@ class RaceReport(Displayed):
         return Adviser(self._hazards, self._needed_by)
 
     @functools.cached_property
-    def _shares(self) -> dict[Race, Solution]:
+    def _shares(self) -> dict[GraphRace, Solution]:
         """The solution, dealt out to the races."""
         own = [race for race in self.races if race.function == self._function and race.code != "dataset"]
         shares = {race: Solution({}, {}, []) for race in own}
-        owners = {(name, race._is_summary): shares[race] for race in own for name in race.resources}
+        owners = {(name, race._is_note): shares[race] for race in own for name in race.resources}
 
         def owner(pair: Pair) -> Solution:
             name, is_summary = pair.first.resource.name, pair.severity == SUMMARY
@@ -262,7 +216,7 @@ class RaceReport(Displayed):
             owner(pair).unsolved.append(pair)
         return shares
 
-    def _fix(self, race: Race) -> Fix:
+    def _fix(self, race: GraphRace) -> Fix:
         share = self._shares[race]
         edges, loops = sorted(share.edges, key=lambda edge: (edge[1].index, edge[0].index)), tuple(share.serial)
         advice = self._adviser.advise(race._pairs, edges, loops, share.unsolved)
@@ -320,8 +274,8 @@ def _origin(op: Operation) -> Hashable:
     return op.site or re.sub(r"_\d+$", "", op.name.partition("/")[0])
 
 
-def _action(access: Access) -> str:
-    node, kind = access.node, access.resource.kind
+def _action(access: OpAccess) -> str:
+    node, kind = access.step, access.resource.kind
     if kind is Kind.MERGE:
         return "offers a value to the Merge"
     if kind is Kind.BUFFER:
@@ -333,10 +287,10 @@ def _action(access: Access) -> str:
     return "writes it" if access.writes else "reads it"
 
 
-def _alias_path(accesses: Accesses, access: Access) -> tuple[Operation, ...]:
+def _alias_path(accesses: Accesses, access: OpAccess) -> tuple[Operation, ...]:
     def carrier(node: Node) -> list[Node]:
         return [node.inputs[place] for place in accesses.carrying(node, access.resource.name)[:1]]
 
-    path = list(reachable([access.node.inputs[access.position]] if access.position >= 0 else [], carrier))
+    path = list(reachable([access.step.inputs[access.position]] if access.position >= 0 else [], carrier))
     ops = dict.fromkeys(node.operation for node in reversed(path))
-    return tuple(op for op in ops if op is not access.node.operation)
+    return tuple(op for op in ops if op is not access.step.operation)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextvars
+import sys
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import anyio
-import anyio.lowlevel
 
 from ...runtime.current import suspended
 from .signals import Signal
@@ -25,13 +26,19 @@ def run_to_end(function: Callable[[], Awaitable[T]], backend: str | None, awaits
 
 
 def _run(function: Callable[[], Awaitable[T]], backend: str | None) -> T:
-    try:
-        token = anyio.lowlevel.current_token().native_token
-    except anyio.NoEventLoopError:
-        pass
-    else:
-        return _on_helper_thread(function, backend or ("trio" if hasattr(token, "run_sync_soon") else "asyncio"))
+    if (running := _running_backend()) is not None:
+        return _on_helper_thread(function, backend or running)
     return anyio.run(function, backend=backend or "asyncio")
+
+
+def _running_backend() -> str | None:
+    if asyncio._get_running_loop() is not None:
+        return "asyncio"
+    try:
+        sys.modules["trio"].lowlevel.current_trio_token()
+    except (KeyError, RuntimeError):
+        return None
+    return "trio"
 
 
 def _on_helper_thread(function: Callable[[], Awaitable[T]], backend: str) -> T:

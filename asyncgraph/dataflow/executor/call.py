@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 from ... import policies
 from ...core.schedule import LONE_RUN, Schedule, ScopeSchedule
 from ...errors import ScheduleError
-from ...policies.replay import Replay, ScopeReplay, misfit, misfit_of_lone_run
+from ...policies.replay import ScopeReplay
 from ...policies.setting import Setting, Start
+from ...runtime.current import current_place, is_asyncio
 from ..graph.ops import Operation
+from ..policies.replay import Replay, misfit, misfit_of_lone_run
 from .request import Request
 from .run import Environment, Run
-from .signals import is_asyncio
 from .straight import Seen, note_machine_run, straight_for, with_core
 from .trace import Trace
 
@@ -21,6 +22,22 @@ if TYPE_CHECKING:
     from ...runtime.scope import Scope
 
 _BUILT_IN = frozenset(policies.BUILT_IN.values())
+
+
+def _named_in(scope: Scope, setting: Setting, request: Request, is_async: bool) -> Setting:
+    """The setting has a name if the run is part of the scope's schedule."""
+    place, functions = current_place(), request.plan.functions
+    if place is None or not (scope.takes_every_run or functions or place[0].is_engaged):
+        return setting
+    for function in functions:
+        scope.will_call(function.call)
+    if scope.first_run_name:
+        name, scope.first_run_name = scope.first_run_name, ""
+        return setting._replace(name=name, is_gated=False)
+    scheduler, me = place
+    return setting._replace(
+        name=scheduler.current_actor(me).next_key("-r"), is_gated=scheduler.has_company(me, is_async)
+    )
 
 
 class Call:
@@ -39,7 +56,7 @@ class Call:
         is_async: bool,
     ) -> None:
         if scope is not None:
-            setting = scope.take_run(setting, bool(request.plan.functions), is_async)
+            setting = _named_in(scope, setting, request, is_async)
             if setting.name and scope.order is not scope.policy:
                 policy = scope.order_name, scope.start
         self.trace, self._start = Trace(setting, policy[0], setting.seed), policy[1]
@@ -86,13 +103,17 @@ class Call:
         return values
 
     async def _in_own_scope(self, schedule: ScopeSchedule) -> list[Any]:
+        from ...runtime.control import within
         from ...runtime.scope import Scope
+        from ...search.trials import follow
 
-        scope = Scope(policies.DEFAULT, order=ScopeReplay(schedule))
+        scope = Scope(policies.DEFAULT)
+        scope.set_order(ScopeReplay(schedule))
+        follow(scope, *(function.call for function in self._request.plan.functions), watches_from_the_start=True)
         scope.first_run_name, self.trace.setting = LONE_RUN, self.trace.setting._replace(name=LONE_RUN, is_gated=False)
         self._start, self._scope, self.followed = scope.start, scope, None
         try:
-            values: list[Any] = await (scope.within(self.finish_async) if is_asyncio() else self.finish_async())
+            values: list[Any] = await (within(scope, self.finish_async) if is_asyncio() else self.finish_async())
         finally:
             self.followed = schedule
         return values
@@ -115,21 +136,17 @@ class Call:
         return straight.run(self.trace, feeds, self._start, self._environment, self._counts)
 
     def __enter__(self) -> Run:
-        (plan, _, feeds), scope, is_gated = self._request, self._scope, self.trace.setting.is_gated
-        company = scope.scheduler if scope is not None and is_gated else None
+        (plan, _, feeds), place = self._request, current_place() if self.trace.setting.is_gated else None
+        company = place[0] if place is not None else None
         self._feed_size = sum([feed.size for feed in feeds])
         self._run = Run(
             self.trace, feeds, with_core(self._start, plan), self._environment, self._timeout, company, self._counts
         )
         feeds.clear()  # so that they, too, are freed at their last use
-        if scope is not None:
-            scope.lone_runs += not is_gated
         return self._run
 
     def __exit__(self, kind: object, *details: object) -> None:
         plan = self._request.plan
-        if self._scope is not None:
-            self._scope.lone_runs -= not self.trace.setting.is_gated
         if kind is None:
             for replay in self._replays:
                 if replay.remaining:

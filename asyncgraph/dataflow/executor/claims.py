@@ -9,21 +9,28 @@ import _thread
 import collections
 import contextvars
 import functools
-import operator
+import itertools
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
+from ...core.access import conflict
 from ..ops.keys import Key
 
 READ, WRITE, READS_PART, WRITES_PART = 1, 2, 4, 8
+_WRITING = (WRITE, WRITES_PART)
 Needs = Sequence[tuple[Hashable, int]]
 Holder = TypeVar("Holder")
 
 
 @functools.cache
 def _excluded_by(modes: int) -> int:
-    table = {READ: WRITE | WRITES_PART, WRITE: 15, READS_PART: WRITE, WRITES_PART: READ | WRITE}
-    return functools.reduce(operator.or_, (excluded for mode, excluded in table.items() if mode & modes))
+    """The modes that conflict with any of these. Two uses of parts meet, if they do, under the parts' own keys."""
+    excluded = 0
+    for mine, other in itertools.product((READ, WRITE, READS_PART, WRITES_PART), repeat=2):
+        are_parts = mine >= READS_PART and other >= READS_PART
+        if mine & modes and not are_parts and conflict(mine in _WRITING, other in _WRITING):
+            excluded |= other
+    return excluded
 
 
 def needs_of(keys: Iterable[Key], from_root: bool = False) -> Needs:

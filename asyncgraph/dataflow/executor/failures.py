@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from ...errors import InvalidArgumentError, OpError, ResourceExhaustedError, UnimplementedError
-from ..analysis.flow import Item, Task
+from ..analysis.flow import Item, OpStep
 
 
 class WaiterFailed(Exception):
     """A queue op that had been waiting failed during another step."""
 
-    def __init__(self, task: Task, error: Exception) -> None:
+    def __init__(self, task: OpStep, error: Exception) -> None:
         self.task = task
         self.error = error
 
 
-def blame(task: Task, error: Exception) -> Exception:
+def blame(task: OpStep, error: Exception) -> Exception:
     """The error, naming its op. The user's own exception stays theirs, with a note."""
     if isinstance(error, WaiterFailed):
         task, error = error.task, error.error

@@ -4,31 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ...core.sites import Site
 from ...policies.waits import Actor, Wait
-from ..analysis.flow import Task
-from ..graph.ops import Operation
+from ..analysis.flow import OpStep
 
 
 class Gate(Wait):
-    __slots__ = ("open", "task")
+    __slots__ = ("accesses", "op_step", "open")
     kind = "Op"
     may_wake_threads = True
 
-    def __init__(self, actor: Actor, key: str, task: Task, open_it: Callable[[Gate], None]) -> None:
+    def __init__(self, actor: Actor, key: str, task: OpStep, open_it: Callable[[Gate], None]) -> None:
         super().__init__(actor, key)
-        self.task, self.open = task, open_it
-
-    @property
-    def op(self) -> Operation:
-        return self.task.op
+        self.op_step, self.open = task, open_it
+        self.accesses: list[tuple[object, str, bool]] = []  # each with the store, the state, and whether it writes
 
     @property
     def name(self) -> str:
-        return self.task.name
+        return self.op_step.name
 
     @property
-    def path(self) -> tuple[int, ...]:
-        return self.task.path
+    def site(self) -> Site | None:
+        return self.op_step.op.site
 
     def take(self) -> None:
         self.open(self)

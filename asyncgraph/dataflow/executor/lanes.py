@@ -6,19 +6,19 @@ import math
 from collections.abc import Mapping
 
 from ...policies.setting import ReadySet, Start
-from ..analysis.flow import Node, Task
+from ..analysis.flow import Node, OpStep
 from ..analysis.lanes import FREE, free_place
 from .overlap import Overlap
 from .trace import Trace
 
 
 class _Lane:
-    def __init__(self, number: int, ready: ReadySet, events: list[Task]) -> None:
+    def __init__(self, number: int, ready: ReadySet, events: list[OpStep]) -> None:
         self.number = number
         self.ready = ready
         self.events = events
         self.count = self.picked = 0
-        self.held: list[Task] = []  # picked, but they cannot be stepped yet
+        self.held: list[OpStep] = []  # picked, but they cannot be stepped yet
 
 
 class Lanes:
@@ -35,14 +35,14 @@ class Lanes:
             for number, nodes in sorted(members.items())
         }
 
-    def add(self, task: Task) -> None:
+    def add(self, task: OpStep) -> None:
         lane = self._lanes[self._lane_of.get(task.node, 0)]
         lane.count += 1
         lane.ready.add(task)
         if lane.number != FREE:
             self._log(lane, task)
 
-    def _log(self, lane: _Lane, task: Task) -> None:
+    def _log(self, lane: _Lane, task: OpStep) -> None:
         if not self._trace.truncated:
             lane.events.append(task)
 
@@ -71,8 +71,8 @@ class Lanes:
                 break
         return taken
 
-    def _pick(self, lane: _Lane) -> Task:
-        task = lane.ready.pick()
+    def _pick(self, lane: _Lane) -> OpStep:
+        task: OpStep = lane.ready.pick()
         lane.count, lane.picked = lane.count - 1, lane.picked + 1
         self._log(lane, task)
         return task

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import DeadlineExceededError, InvalidArgumentError, OpError
-from ..analysis.flow import LOOP_MERGE_ROUTE, MERGE_ROUTE, Node, Task
+from ..analysis.flow import LOOP_MERGE_ROUTE, MERGE_ROUTE, Node, OpStep
 from ..graph.ops import Operation
 from ..graph.records import Route
 from ..graph.values import to_caller
@@ -46,9 +46,9 @@ class Machine:
         plan: Plan,
         store: Store,
         feeds: Sequence[Any],
-        on_ready: Callable[[Task], None],
+        on_ready: Callable[[OpStep], None],
         owner: Owner,
-        log: Callable[[Task], None],
+        log: Callable[[OpStep], None],
         quiet: bool = False,
         counts: dict[Operation, int] | None = None,
     ) -> None:
@@ -64,7 +64,7 @@ class Machine:
         self._earlier_runs = counts or (store.count_run(plan.counted_ops) if plan.counted_ops else {})
         if plan.functions:
             self.context = contextvars.copy_context()  # the caller's, which each Python function gets a copy of
-        self._fresh: list[Task] = []
+        self._fresh: list[OpStep] = []
         self._dead: list[tuple[Node, Iteration]] = []
         if feeds:
             self._fresh += plan.starters
@@ -74,7 +74,7 @@ class Machine:
         else:
             self.announce(plan.starters)
 
-    def step(self, task: Task) -> None:
+    def step(self, task: OpStep) -> None:
         node = task.node
         if not node.direct:
             arguments = self.take(task)
@@ -111,11 +111,11 @@ class Machine:
                 self.log(consumer)
                 self._on_ready(consumer)
 
-    def peek(self, task: Task) -> list[Any]:
+    def peek(self, task: OpStep) -> list[Any]:
         """A ready task's inputs, then the tokens of its control edges."""
         return (task.iteration or self.root).slots[task.node.first : task.node.end]
 
-    def take(self, task: Task) -> list[Any]:
+    def take(self, task: OpStep) -> list[Any]:
         """Begin a step: empty its slots and return what they held."""
         node, slots = task.node, (task.iteration or self.root).slots
         arguments = slots[node.first : node.end]
@@ -123,7 +123,7 @@ class Machine:
         self.ready -= 1
         return arguments
 
-    def compute(self, task: Task, arguments: list[Any]) -> Sequence[Any]:
+    def compute(self, task: OpStep, arguments: list[Any]) -> Sequence[Any]:
         """The middle of a step: call its kernel. This leaves the machine as it was."""
         node = task.node
         work = node.work
@@ -141,7 +141,7 @@ class Machine:
         )
         return outputs
 
-    def deliver(self, task: Task, outputs: Sequence[Any], token: Any = None) -> None:
+    def deliver(self, task: OpStep, outputs: Sequence[Any], token: Any = None) -> None:
         """End a step: hand its outputs to its consumers, and `token` along its control edges."""
         self._route(task.node, task.iteration or self.root, outputs, token)
         self._settle()
@@ -158,7 +158,7 @@ class Machine:
             self.announce(fresh)
             fresh.clear()
 
-    def announce(self, tasks: Sequence[Task]) -> None:
+    def announce(self, tasks: Sequence[OpStep]) -> None:
         self.ready += len(tasks)
         for task in tasks:
             self.log(task)
@@ -212,7 +212,7 @@ class Machine:
             ):
                 self._dead.append((consumer, iteration))
             else:
-                self._fresh.append(consumer if iteration.loop is None else Task(consumer, iteration))
+                self._fresh.append(consumer if iteration.loop is None else OpStep(consumer, iteration))
 
     def _enter(self, node: Node, iteration: Iteration, outputs: Sequence[Any], token: Any) -> None:
         frame = self.plan.flow.entered[node]
@@ -258,7 +258,7 @@ class Machine:
             parent.busy -= parent.loop is not None
             loop = parent.loop
 
-    def _attempt(self, task: Task, arguments: list[Any]) -> None:
+    def _attempt(self, task: OpStep, arguments: list[Any]) -> None:
         queue: Queue = arguments[0]
         with queue.lock:
             result = task.node.kernel(*arguments)
@@ -276,7 +276,7 @@ class Machine:
             with queue.lock:
                 self._serve(queue, None)
 
-    def _serve(self, queue: Queue, stepping: Task | None) -> None:
+    def _serve(self, queue: Queue, stepping: OpStep | None) -> None:
         served = queue.serve(self._owner)
         for attempt in served:
             self.waiters.remove(attempt)
@@ -310,7 +310,7 @@ class Machine:
         return to_caller(contents(value))
 
 
-def _creation_order(task: Task) -> tuple[int, tuple[int, ...]]:
+def _creation_order(task: OpStep) -> tuple[int, tuple[int, ...]]:
     return task.node.index, task.path
 
 

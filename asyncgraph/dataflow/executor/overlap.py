@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...policies.setting import Setting
-from ..analysis.flow import Item, Task
+from ..analysis.flow import Item, OpStep
 from ..graph.ops import Operation
 from ..graph.records import Route
 from ..graph.values import box, to_caller
@@ -55,7 +55,9 @@ class Job:
         "worker",
     )
 
-    def __init__(self, task: Task | None, position: Position, arguments: list[Any], blockers: Collection[Job]) -> None:
+    def __init__(
+        self, task: OpStep | None, position: Position, arguments: list[Any], blockers: Collection[Job]
+    ) -> None:
         self.task = task  # None for one that only gathers its arguments, or waits
         self.position = position
         self.arguments = arguments
@@ -91,7 +93,7 @@ class Pending:
 
 class Failure(NamedTuple):
     position: Position
-    task: Task | None
+    task: OpStep | None
     error: BaseException
 
 
@@ -104,7 +106,7 @@ def resolved(value: Any) -> Any:
 class _Batch:
     """The items of one execution of a map."""
 
-    def __init__(self, opener: Task, mapping: Mapped, count: int) -> None:
+    def __init__(self, opener: OpStep, mapping: Mapped, count: int) -> None:
         self.opener = opener
         self.return_exceptions = mapping.return_exceptions
         self.room = mapping.limit or math.inf
@@ -145,15 +147,16 @@ class Overlap:
         self._uses_threads = uses_threads
         self._needs = machine.plan.needs(setting.unset)
         self._admissions: Claims[_Admission] | None = Claims() if machine.plan.has_open_keys else None
-        self._items: dict[Task, tuple[_Batch, Any, Sequence[Key]]] = {}
+        self._items: dict[OpStep, tuple[_Batch, Any, Sequence[Key]]] = {}
         self._windows: dict[LoopRun, _Window] = {}
         self._inherited = INHERITED.get()
 
     @property
     def local_names(self) -> Mapping[Operation, str]:
-        return self._setting.flow.local_names
+        names: Mapping[Operation, str] = self._setting.flow.local_names
+        return names
 
-    def submit(self, task: Task, position: Position) -> bool:
+    def submit(self, task: OpStep, position: Position) -> bool:
         """Take the policy's next pick. False means not yet: its lane is held back until a job ends."""
         machine, node = self._machine, task.node
         try:
@@ -188,7 +191,7 @@ class Overlap:
             self.fail(Failure(position, task, blame(task, error)))
         return True
 
-    def _defer(self, task: Task, position: Position, blockers: set[Job], needs: Needs | None) -> None:
+    def _defer(self, task: OpStep, position: Position, blockers: set[Job], needs: Needs | None) -> None:
         node, arguments = task.node, self._machine.take(task)
         job = Job(task, position, arguments, blockers)
         count = node.port_count
@@ -234,7 +237,7 @@ class Overlap:
         if (late_keys := job.task.node.function.late_keys) is not None and job.batch is None:
             job.keys = late_keys(*function_inputs(job))
 
-    def _open(self, task: Task, position: Position) -> None:
+    def _open(self, task: OpStep, position: Position) -> None:
         machine, node = self._machine, task.node
         function = node.function
         assert function is not None and function.mapping is not None
@@ -247,13 +250,13 @@ class Overlap:
         else:
             racing = overlapping(keys) if function.keys and not function.commutes else [False] * len(items)
         batch = _Batch(task, function.mapping, len(items))
-        tasks = [Task(node, Item((*task.path, place), is_racing)) for place, is_racing in enumerate(racing)]
+        tasks = [OpStep(node, Item((*task.path, place), is_racing)) for place, is_racing in enumerate(racing)]
         self._items.update({each: (batch, item, own) for each, item, own in zip(tasks, items, keys, strict=True)})
         machine.announce(tasks)
         if not items:
             self._gather(batch, position)
 
-    def _submit_item(self, task: Task, position: Position) -> None:
+    def _submit_item(self, task: OpStep, position: Position) -> None:
         batch, item, keys = self._items.pop(task)
         self._machine.ready -= 1
         job = batch.jobs[task.path[-1]] = Job(task, position, [box(item)], ())
@@ -273,13 +276,13 @@ class Overlap:
         if not whole.blockers:
             self.release([whole])
 
-    def _note_in_loops(self, task: Task, job: Job) -> None:
+    def _note_in_loops(self, task: OpStep, job: Job) -> None:
         iteration = task.iteration
         while iteration is not None and iteration.loop is not None:
             self._windows.setdefault(iteration.loop, _Window()).open.setdefault(iteration.path[-1], []).append(job)
             iteration = iteration.loop.parent
 
-    def _barriers(self, task: Task) -> set[Job]:
+    def _barriers(self, task: OpStep) -> set[Job]:
         """The ends of the iterations that had to be over before this step's could start."""
         found: set[Job] = set()
         iteration = task.iteration
@@ -433,7 +436,7 @@ def function_inputs(job: Job, copied: bool = True) -> list[Any]:
     return list(map(to_caller, inputs) if copied else inputs)
 
 
-def should_suspend(task: Task, arguments: Sequence[Any], uses_threads: bool = True) -> bool:
+def should_suspend(task: OpStep, arguments: Sequence[Any], uses_threads: bool = True) -> bool:
     """Whether a step that `may_suspend` needs the event loop or a thread, given its inputs."""
     if (function := task.node.function) is not None:
         return function.suspends

@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from ...core.schedule import Schedule
 from ...core.walk import reachable
 from ...errors import UnimplementedError
-from ..analysis.accesses import PYTHON, Access, Resource
+from ...policies.setting import ReadySet, Setting
+from ..analysis.accesses import PYTHON, OpAccess, Resource
 from ..analysis.collector import collector_paused
 from ..analysis.conflicts import Conflicts
 from ..analysis.flow import (
@@ -39,6 +41,8 @@ from ..ops.cells import alias_of, state_name
 from ..ops.define import bind, never
 from ..ops.functions import UserFunction
 from ..ops.updates import halves
+from ..policies.adversarial import adversary_for
+from ..policies.replay import LooseReplay
 from .claims import READ, WRITE, Needs
 
 CACHED_PLANS = 64  # for each graph
@@ -139,7 +143,18 @@ class Plan:
         lanes: dict[Node, int] = conflicts.memo["lanes"]
         return lanes
 
-    def shared(self, unset: tuple[str, ...]) -> dict[Node, list[Access]]:
+    def adversary(self, setting: Setting) -> ReadySet:
+        return adversary_for(setting)
+
+    def guided(self, guide: Any, setting: Setting) -> ReadySet:
+        from ..policies.guided import GuidedSteps  # only a search needs it
+
+        return GuidedSteps(guide, setting)
+
+    def replay(self, schedule: Schedule, setting: Setting) -> ReadySet:
+        return LooseReplay(schedule, setting, self.flow.local_names)
+
+    def shared(self, unset: tuple[str, ...]) -> dict[Node, list[OpAccess]]:
         """The steps whose order another run could see or change. Taking an alias is one only if buffers can change."""
         conflicts, graph = self.conflicts(unset), self.flow.graph
         if conflicts.memo.get("shared at") != graph.version:
@@ -152,7 +167,7 @@ class Plan:
                 for node, found in conflicts.accesses.by_node.items()
                 if any(reshapes or a.resource.kind is not Kind.BUFFER or a.resource.name in unset for a in found)
             }
-        shared: dict[Node, list[Access]] = conflicts.memo["shared"]
+        shared: dict[Node, list[OpAccess]] = conflicts.memo["shared"]
         return shared
 
     def needs(self, unset: tuple[str, ...]) -> dict[Node, Needs]:

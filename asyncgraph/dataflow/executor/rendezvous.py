@@ -15,7 +15,7 @@ import numpy as np
 from ...core.text import listing
 from ...core.walk import reachable
 from ...errors import DeadlineExceededError, OpError
-from ...runtime.story import awaited_frames, primitive_awaited, primitive_name
+from ...runtime.frames import awaited_frames, primitive_awaited, primitive_name
 from ..graph.graph import Graph
 from ..graph.ops import Operation
 from .claims import PROCESS_CLAIMS, PROCESS_LOCK

@@ -18,8 +18,8 @@ from ...core.schedule import Ending
 from ...errors import CancelledError, DeadlineExceededError, OpError
 from ...policies.setting import Start
 from ...policies.waits import Wait
-from ...runtime.current import current_caller
-from ..analysis.flow import Task
+from ...runtime.current import current_place
+from ..analysis.flow import OpStep
 from ..analysis.lanes import FREE
 from ..graph.ops import Operation
 from .failures import WaiterFailed, blame
@@ -39,7 +39,7 @@ _STEPS_PER_SLICE = 256
 _SECONDS_BETWEEN_PAUSES = 0.005
 _STALL_SAMPLES = 10
 _RENDEZVOUS_SECONDS = 5.0  # where `stall_timeout` is zero
-_forget = collections.deque[Task](maxlen=0).append
+_forget = collections.deque[OpStep](maxlen=0).append
 
 
 class Environment(NamedTuple):
@@ -51,7 +51,7 @@ class Environment(NamedTuple):
     backend: str | None
     quiet: bool = False
 
-    def rehearsal(self) -> Environment:
+    def isolated_copy(self) -> Environment:
         """A copy that a run may change, in which nothing is printed and a stall is seen at once."""
         return Environment(self.store.copy(), SessionRuns(self.runs.max_concurrency), 0, self.backend, quiet=True)
 
@@ -70,7 +70,7 @@ class Run(Signal):
     _overlap: Overlap | None = None
     _workers: Workers | None = None
     _lanes: Lanes | None = None
-    _held: Task | None = None  # picked, but not yet stepped
+    _held: OpStep | None = None  # picked, but not yet stepped
     _is_async = _has_leave = _is_at_gate = False
     _failure: Exception | None = None  # of a step that the scheduler took
     _stall_began = 0.0
@@ -94,7 +94,7 @@ class Run(Signal):
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self._company = company
         plan, log = trace.plan, _forget
-        add: Callable[[Task], None]
+        add: Callable[[OpStep], None]
         if plan.may_block and (lane_of := plan.lanes(trace.unset)):
             self._lanes = Lanes(lane_of, start, trace)
             add = self._lanes.add
@@ -106,7 +106,9 @@ class Run(Signal):
                 _forget if trace.truncated else trace.logs.setdefault(0, []).append,
             )
         if company is not None:
-            self._actor, self._gates = company.scope.current_actor(), dict[Wait, None]()
+            place = current_place()
+            self._actor = company.current_actor(place[1] if place else company.first)
+            self._gates = dict[Wait, None]()
             self._shared = plan.shared(trace.unset)
         self.machine = Machine(plan, environment.store, feeds, add, self, log, environment.quiet, counts)
         if self._lanes is not None:
@@ -163,7 +165,7 @@ class Run(Signal):
             runs.stalled.discard(self)
         runs.running.discard(self)
         if self._company is not None:
-            self._company.departures.extend(self._gates)
+            self._company.offers.departures.extend(self._gates)
         for job in list(self._overlap.claimants) if self._overlap is not None else ():
             job.overlap.let_go(job)
 
@@ -188,7 +190,7 @@ class Run(Signal):
         import anyio.lowlevel
 
         # In a controlled scope the clock must not decide when other tasks get a turn.
-        last_pause, is_timed = time.monotonic(), current_caller() is None
+        last_pause, is_timed = time.monotonic(), current_place() is None
         while (pause := self.advance()) not in (Pause.DONE, Pause.SUSPEND):
             patience = self._patience(pause)
             if pause is Pause.GATE:
@@ -203,8 +205,8 @@ class Run(Signal):
         return pause
 
     def _begin_overlap(self) -> Overlap:
-        me = current_caller()
-        uses_threads = me is None or not me.scheduler.is_engaged  # threads that take turns would gain nothing
+        place = current_place()
+        uses_threads = place is None or not place[0].is_engaged  # threads that take turns would gain nothing
         gate = None if self._company is None else self._gate_job
         self._overlap = Overlap(self.machine, self._trace.setting, self.wake, gate, uses_threads)
         return self._overlap
@@ -235,7 +237,7 @@ class Run(Signal):
         machine = self.machine
         return bool(machine.ready or machine.waiters or (self._overlap and self._overlap.unfinished))
 
-    def _mark_failed(self, task: Task | None) -> None:
+    def _mark_failed(self, task: OpStep | None) -> None:
         if task is not None:
             self._trace.ending, self._trace.failed = Ending.FAILED, task
 
@@ -277,7 +279,7 @@ class Run(Signal):
                 return Pause.BREATHE if machine.ready else Pause.WAIT if machine.waiters else Pause.DONE
         raise failure
 
-    def _pause_before(self, task: Task, is_owner: bool) -> Pause | None:
+    def _pause_before(self, task: OpStep, is_owner: bool) -> Pause | None:
         is_function = task.node.function is not None
         if task.node in self._shared and not self._has_leave and not (is_function and task.node.may_suspend):
             return Pause.GATE
@@ -292,22 +294,22 @@ class Run(Signal):
             self._has_leave, self._is_at_gate, self._shared = True, False, {}
         return self._company.is_closed
 
-    def _new_gate(self, task: Task, open_it: Callable[[], None]) -> None:
+    def _new_gate(self, task: OpStep, open_it: Callable[[], None]) -> None:
         scheduler = self._company
         assert scheduler is not None
 
         def opening(gate: Gate) -> None:
             del self._gates[gate]
-            scope = scheduler.scope
-            scope.story.op_runs(self._actor, task)
-            if scope.history is not None:
-                scope.history.op_runs((self._trace.setting.name, task.name), self._shared.get(task.node, ()))
+            for observer in scheduler.scope.observers:
+                observer.op_runs(self._actor, task.name, task.op.site)
             open_it()
 
         self._gates_passed += 1
         gate = Gate(self._actor, f"{self._trace.setting.name}-{self._gates_passed}", task, opening)
+        store = self._environment.store
+        gate.accesses = [(store, each.resource.name, each.writes) for each in self._shared.get(task.node, ())]
         self._gates[gate] = None
-        scheduler.arrivals.append(gate)
+        scheduler.arrange(gate)
 
     def _offer_gate(self) -> None:
         assert self._held is not None
@@ -352,7 +354,7 @@ class Run(Signal):
             self._overlap.fail(Failure((FREE + 1,), None, blame(failed.task, failed)))
         self._environment.runs.progress += len(self.machine.waiters) < waiting
 
-    def _worth_overlapping(self, task: Task) -> bool:
+    def _worth_overlapping(self, task: OpStep) -> bool:
         if task.node.function is not None:
             return True
         if not should_suspend(task, self.machine.peek(task)):

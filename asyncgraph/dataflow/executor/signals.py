@@ -8,13 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ...runtime.current import current_caller
-
-
-def is_asyncio() -> bool:
-    """Whether the calling coroutine runs on asyncio, and not on trio."""
-    module = sys.modules.get("asyncio")
-    return module is not None and module._get_running_loop() is not None and module.current_task() is not None
+from ...runtime.current import is_asyncio, program_place
 
 
 class Signal:
@@ -29,9 +23,9 @@ class Signal:
             notify()
 
     def wait(self, timeout: float | None) -> None:
-        me = current_caller()
-        if me is not None and me.scheduler.is_engaged and not me.is_picking:
-            me.scheduler.block(me, lambda: self.woken, "its run", timeout)
+        place = program_place()
+        if place is not None and place[0].is_engaged:
+            place[0].block(place[1], lambda: self.woken, "its run", timeout)
             self.woken = False
             return
         gate = _thread.allocate_lock()
@@ -80,10 +74,10 @@ class Signal:
                 timer.cancel()
 
     async def _wait_on_trio(self, timeout: float | None) -> None:
-        import anyio.lowlevel
+        import anyio
 
         event, home = anyio.Event(), _thread.get_ident()
-        token: Any = anyio.lowlevel.current_token().native_token
+        token = sys.modules["trio"].lowlevel.current_trio_token()
 
         def notify() -> None:
             with contextlib.suppress(RuntimeError):  # the wait has ended, and its loop has closed

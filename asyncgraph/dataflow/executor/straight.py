@@ -26,7 +26,7 @@ from ...policies.pct import Pct
 from ...policies.setting import ReadySet, Setting, Start
 from ...policies.uniform import Uniform
 from ..analysis.collector import collector_paused
-from ..analysis.flow import FEED_ROUTE, Node, Task
+from ..analysis.flow import FEED_ROUTE, Node, OpStep
 from ..graph.ops import Operation
 from ..graph.values import to_caller
 from ..ops.cells import contents
@@ -53,10 +53,10 @@ class _Block(NamedTuple):
 
 
 def simulate(
-    plan: Plan, ready: ReadySet, only: Container[Node] | None = None, log: list[Task] | None = None
-) -> list[Task]:
+    plan: Plan, ready: ReadySet, only: Container[Node] | None = None, log: list[OpStep] | None = None
+) -> list[OpStep]:
     """The order in which the machine would take a static plan's steps, or `only` those, which lack no ancestor."""
-    waiting, order = plan.flow.root.waiting.copy(), list[Task]()
+    waiting, order = plan.flow.root.waiting.copy(), list[OpStep]()
     first = list(plan.starters)
     for _, consumer, _ in (edge for node in plan.feed_nodes for edge in node.edges):
         waiting[consumer.counter] -= 1
@@ -120,7 +120,7 @@ class Straight:
         self.feed_size, self.is_heavy = seen
         self._plan = plan
         self._bits = {node: 1 << place for place, node in enumerate(racing)}
-        self._fixed_orders: dict[Start, list[Task]] = {}
+        self._fixed_orders: dict[Start, list[OpStep]] = {}
         self._registers: list[Any] = [None, None]
         self._states: list[tuple[int, Operation]] = []
         self._after: dict[Node, int] = {}  # for each racing step, a mask of those that it follows
@@ -202,7 +202,7 @@ class Straight:
         self._results = [None if r is None or r[1] < 0 else outputs[r[0].index][r[1]] for r in flow.results]
         return blocks
 
-    def _racing_order(self, start: Start, setting: Setting) -> Iterable[Task]:
+    def _racing_order(self, start: Start, setting: Setting) -> Iterable[OpStep]:
         plan, racing = self._plan, self._bits
         if start is start_adversary:  # it takes the others first, and so looks at the racing steps alone
             ready, order, done, waiting = start(setting), [], 0, self._after

@@ -10,7 +10,7 @@ from ...core.display import Displayed
 from ...core.schedule import Ending, Schedule
 from ...errors import TraceLimitError
 from ...policies.setting import Setting
-from ..analysis.flow import READ_HALF, Node, Task
+from ..analysis.flow import READ_HALF, Node, OpStep
 from ..analysis.lanes import FREE, free_place
 from .plan import Plan
 
@@ -34,20 +34,22 @@ class Trace(Displayed):
         self.setting = setting
         self.plan = cast("Plan", setting.plan)
         self.unset = setting.unset
-        self.logs: dict[int, list[Task]] = {}  # by lane, each task twice: when it became ready, and when it was picked
-        self.work_out: Callable[[], list[Task]] | None = None  # the log of a run that asked the policy only in part
+        self.logs: dict[
+            int, list[OpStep]
+        ] = {}  # by lane, each task twice: when it became ready, and when it was picked
+        self.work_out: Callable[[], list[OpStep]] | None = None  # the log of a run that asked the policy only in part
         self.ending = Ending.STOPPED
-        self.failed: Task | None = None
+        self.failed: OpStep | None = None
 
-    def _events(self) -> Iterator[Task]:
+    def _events(self) -> Iterator[OpStep]:
         if self.work_out is not None:
             self.logs[0], self.work_out = self.work_out(), None
         for lane, events in sorted(self.logs.items()):
             yield from (task for task in sorted(events, key=free_place) for _ in range(2)) if lane == FREE else events
 
-    def walk(self) -> Iterator[tuple[Task, dict[Task, None]]]:
+    def walk(self) -> Iterator[tuple[OpStep, dict[OpStep, None]]]:
         """Each pick, with the ready set at that moment. The set is reused, so copy it to keep it."""
-        ready: dict[Task, None] = {}
+        ready: dict[OpStep, None] = {}
         for task in self._events():
             if task not in ready:
                 ready[task] = None
@@ -78,7 +80,7 @@ class Trace(Displayed):
             )
         return str(Schedule.of(self.named_steps(), self.ending))
 
-    def named_steps(self, also: Container[Node] = ()) -> list[Task]:
+    def named_steps(self, also: Container[Node] = ()) -> list[OpStep]:
         is_racing = self.setting.conflicts.is_racing
         return [task for task, _ in self.walk() if is_racing(task) or task is self.failed or task.node in also]
 

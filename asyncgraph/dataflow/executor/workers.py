@@ -23,10 +23,10 @@ from ...core.schedule import StepName
 from ...core.text import show_error
 from ...errors import CancelledError
 from ...policies.waits import OWNER, Actor
-from ...runtime.current import current_scope
+from ...runtime.current import current_scope, is_asyncio
 from ..ops.functions import UserFunction
 from .overlap import Failure, Job, Overlap, function_inputs
-from .signals import SessionRuns, Signal, is_asyncio
+from .signals import SessionRuns, Signal
 
 _BLOCKING_THREADS = 256
 

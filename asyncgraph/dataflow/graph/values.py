@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.text import show_value
 from . import dtypes
 from .dtypes import DType
 
@@ -83,3 +84,6 @@ class QueueContents(NamedTuple):
 
     elements: list[Any]
     closed: bool
+
+    def _as_text(self, width: int) -> str:
+        return show_value(self.elements[:8], width) + (" closed" if self.closed else "")

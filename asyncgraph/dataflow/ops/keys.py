@@ -7,6 +7,8 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
+from ...core.access import conflict
+
 PYTHON_STATE = "Python state"  # what stateful py_funcs and prints share
 _OPEN = "\0"  # where a value that the run has yet to compute was formatted into a key
 
@@ -20,7 +22,7 @@ class Key(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.text + "?" * self.is_open
+        return self.text + "?" if self.is_open else self.text
 
     @property
     def path(self) -> tuple[str, ...]:
@@ -104,5 +106,9 @@ def overlapping(groups: Sequence[Sequence[Key]]) -> list[bool]:
             for name in space.touched_by(key):
                 known = users.setdefault(name, {})
                 known[place] = known.get(place, False) or key.writes
-    shared = {place for known in users.values() if len(known) > 1 and any(known.values()) for place in known}
+    shared: set[int] = set()
+    for known in users.values():
+        # If any two users conflict, the strongest conflicts with each of the others.
+        if len(known) > 1 and conflict(max(known.values()), min(known.values())):
+            shared.update(known)
     return [place in shared for place in range(len(groups))]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ...policies.setting import Dice, Setting, Start, mix
-from ..analysis.flow import Node, Task
+from ...policies.setting import Rng, Setting, Start, mix
+from ..analysis.flow import Node, OpStep
 
 
 class Split:
@@ -15,15 +15,16 @@ class Split:
         self._core = core
         self._sets = start(setting._replace(lane=1)), start(setting._replace(steps=core))
         self._counts = [0, 0]
-        self._dice = Dice(mix(setting.chance))
+        self._rng = Rng(mix(setting.chance))
 
-    def add(self, task: Task) -> None:
+    def add(self, task: OpStep) -> None:
         part = task in self._core
         self._counts[part] += 1
         self._sets[part].add(task)
 
-    def pick(self) -> Task:
+    def pick(self) -> OpStep:
         others, core = self._counts
-        part = bool(core) and (not others or self._dice.below(others + core) < core)
+        part = bool(core) and (not others or self._rng.below(others + core) < core)
         self._counts[part] -= 1
-        return self._sets[part].pick()
+        step: OpStep = self._sets[part].pick()
+        return step

@@ -12,14 +12,14 @@ import numpy as np
 
 from ...core.equality import exact_key
 from ..analysis.conflicts import Conflicts
-from ..analysis.flow import Task
+from ..analysis.flow import OpStep
+from ..analysis.regions import Region
 from ..executor.frames import Iteration, LoopRun
 from ..executor.machine import Machine
 from ..graph.records import Kind, Route
 from ..ops.cells import Alias, Cell
 from ..ops.control import Token
 from ..ops.queue_state import Queue
-from .regions import Region
 from .symmetry import interchangeable_chains
 
 _CACHE_BYTES = 32 * 2**20
@@ -64,7 +64,7 @@ class Fingerprints:
         self._kept: list[Any] = []  # an id means something only while its object lives
         self._kept_bytes = 0
 
-    def take(self, ready: list[Task]) -> tuple[bytes, list[Task]]:
+    def take(self, ready: list[OpStep]) -> tuple[bytes, list[OpStep]]:
         """The state's name, and the ready steps less those that are interchangeable with an earlier one."""
         root = self._machine.root
         values = [None if cell.buffer is None else cell.buffer.value for cell in self._cells]
@@ -83,9 +83,9 @@ class Fingerprints:
             parts.append(sorted([task.node.index for task in ready]))
         return hashlib.blake2b(marshal.dumps(parts, 2), digest_size=16).digest(), distinct
 
-    def _without_chains(self, ready: list[Task]) -> tuple[list[Task], list[Task], list[Any]]:
+    def _without_chains(self, ready: list[OpStep]) -> tuple[list[OpStep], list[OpStep], list[Any]]:
         """The other steps; those and one step for each state of a chain; and the chains' states, sorted."""
-        root, others, standing_for = self._machine.root, [], dict[Any, Task]()
+        root, others, standing_for = self._machine.root, [], dict[Any, OpStep]()
         states = []
         for task in ready:
             place = self._chain_of.get(task.node)

@@ -7,33 +7,37 @@ import itertools
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, TypeVar, cast
 
+from ...core.outcome import Subject
+from ...core.race import Race
 from ...core.schedule import LONE_RUN
-from ...core.verdict import undeclared_ops
 from ...core.walk import reachable
 from ...errors import DeadlineExceededError, LimitError
 from ...policies.setting import Setting
 from ...runtime.clock import real_time
-from ...runtime.current import current_caller
+from ...runtime.control import within
+from ...runtime.current import current_place, is_asyncio
 from ...runtime.scope import Scope
 from ...search.budget import Budget, Spent
-from ...search.exploration import Exploration, Findings, Partial, Subject, state_facts
-from ...search.guide import Guide, Order
-from ...search.rerun import Reruns, Trial, Trying
-from ...search.trials import Hook, Search, when_new
+from ...search.explain import explain
+from ...search.exploration import Exploration, Findings, Partial
+from ...search.orders import Order, Trial, Trying
+from ...search.rerun import Reruns
+from ...search.searching import Hook, Search, when_new
 from ..analysis.collector import collector_paused
 from ..analysis.flow import Node
+from ..check.notes import undeclared_ops
 from ..executor.bridge import run_to_end
 from ..executor.plan import Plan
 from ..executor.request import Request
 from ..executor.run import Environment, Run
-from ..executor.signals import is_asyncio
 from ..executor.trace import Trace
 from ..graph.records import Kind
+from .outcomes import GraphExploration, state_facts
 from .rewind import Rewinder
 
 T = TypeVar("T")
 
-_ON_TRIO = "the awaits inside ops do not race, since trio's are not controlled"
+_ON_TRIO = "the awaits inside ops do not race, since a graph's search on trio does not control them"
 
 
 def must_rerun(plan: Plan) -> bool:
@@ -62,7 +66,7 @@ class GraphSearch(Search):
     ) -> None:
         super().__init__(reset, observe, faults)
         self.request = request
-        self.environment = environment.rehearsal()
+        self.environment = environment.isolated_copy()
         self.setting = Setting(request.plan, environment.store.unset(request.plan.ref_variables), 0, 0, name=LONE_RUN)
         for op in self.setting.conflicts.accesses.makers.values():
             if op.record.creates is not Kind.OTHER:
@@ -78,16 +82,25 @@ class GraphSearch(Search):
         ):
             findings = self._rewind()
             if not (findings.failures and self.watched):
-                return Exploration(self.request, findings, budget.states)
+                return GraphExploration(self.request, findings, budget.states)
         self.base = self.base._replace(watches_failures=bool(self.observe or self.watched))
 
         def result(reruns: Reruns) -> Exploration:
             findings = Findings.of(reruns, needs_waits=plan.suspends and (reruns.has_branched_on_waits or bool(sample)))
             findings.evidence.assume(undeclared_ops(plan.flow))
-            return Exploration(self.request, findings, budget.states)
+            findings.races = list(races)
+            return GraphExploration(self.request, findings, budget.states)
 
+        races: Sequence[Race] = ()
         reruns = Reruns(self.base, budget, when_new(result, is_enough))
         yield from reruns.search(sample)
+        if (
+            plan.suspends
+            and reruns.has_branched_on_waits
+            and len(reruns.found) > 1
+            and not self.setting.conflicts.racing
+        ):
+            races = yield from explain(reruns, advises=False)
         return result(reruns)
 
     def _rewind(self) -> Findings:
@@ -97,13 +110,16 @@ class GraphSearch(Search):
             self.reset()
         try:
             with collector_paused():
-                Rewinder(self.request, self.setting, self.environment.rehearsal(), self._budget, findings).search()
+                Rewinder(self.request, self.setting, self.environment.isolated_copy(), self._budget, findings).search()
         except Spent as limit:
             findings.evidence.doubt(str(limit))
         return findings
 
     def _awaits(self) -> bool:
         return self.request.plan.suspends
+
+    def _entry_points(self) -> list[Any]:
+        return [function.call for function in self.request.plan.functions]
 
     def play(self, trying: Trying[T]) -> T:
         try:
@@ -115,45 +131,43 @@ class GraphSearch(Search):
         )
 
     async def play_async(self, trying: Trying[T]) -> T:
-        if self.request.plan.functions or self.reset or self.observe or current_caller():
+        if self.request.plan.functions or self.reset or self.observe or current_place():
             return await super().play_async(trying)
         import anyio.to_thread
 
         return await anyio.to_thread.run_sync(self.play, trying)  # it may compute for long, and needs no loop
 
     async def _run(self, scope: Scope) -> dict[Subject, Any]:
-        environment, trace = self.environment.rehearsal(), Trace(self.setting, "explore", 0)
-        self._store, scope.lone_runs = environment.store, 1
+        environment, trace = self.environment.isolated_copy(), Trace(self.setting, "explore", 0)
+        self._store = environment.store
         scope.keep_run(trace)
 
         def run(timeout: float | None = None) -> Awaitable[list[Any]]:
             return Run(trace, self.request.feeds, scope.start, environment, timeout).finish_async()
 
         if self._awaits() and is_asyncio():
-            values = await scope.within(run)
+            values = await within(scope, run)
         else:
-            if isinstance(scope.order, Guide):
-                scope.order.scope = None
-                scope.order.assumptions.append(_ON_TRIO if self._awaits() else None)
+            scope.evidence.assume(_ON_TRIO if self._awaits() else None)
             started = real_time()
             try:
-                values = await run(scope.max_seconds)
+                values = await run(scope.limits.seconds)
             except DeadlineExceededError:
-                if real_time() - started >= scope.max_seconds:
-                    scope.error = LimitError(f"it reached the limit of {scope.max_seconds:.3g} s")
+                if real_time() - started >= scope.limits.seconds:
+                    scope.error = LimitError(f"it reached the limit of {scope.limits.seconds:.3g} s")
                 raise
         return dict(enumerate(values)) | state_facts(self._store, sorted({*self._store.cells, *self._store.queues}))
 
     def _left_by_failure(self) -> dict[Subject, Any]:
         return state_facts(self._store, self.watched)
 
-    def _trial(self, scope: Scope, partial: Partial, opaque: list[str]) -> Trial:
+    def _trial(self, scope: Scope, order: Order, partial: Partial, opaque: list[str]) -> Trial:
         trace = scope.runs[0]
         also = [node for node in trace.plan.stateful if node.function and node.function.is_undeclared]
         if partial.error is not None and self.base.watches_failures:
             also += trace.setting.conflicts.by_node
         steps = tuple(trace.named_steps(set(also) if len(also) > 1 else ()))
-        return super()._trial(scope, partial._replace(steps=steps, ending=trace.ending), opaque)
+        return super()._trial(scope, order, partial._replace(steps=steps, ending=trace.ending), opaque)
 
 
 def _resumed(trying: Trying[T], orders: list[Order]) -> Trying[T]:

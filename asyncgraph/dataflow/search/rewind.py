@@ -14,9 +14,10 @@ from ...core.schedule import Ending
 from ...errors import OpError
 from ...policies.setting import Setting
 from ...search.budget import Budget, Spent
-from ...search.exploration import Findings, Partial, state_facts, uncomparable
+from ...search.exploration import Findings, Partial, uncomparable
 from ..analysis.accesses import Resource
-from ..analysis.flow import MERGE_ROUTE, PLAIN_ROUTE, Flow, Node, Task, written_order
+from ..analysis.flow import MERGE_ROUTE, PLAIN_ROUTE, Flow, Node, OpStep, written_order
+from ..analysis.regions import Region, affected, branching_ranks, independent_regions, whole_region
 from ..executor.plan import Work
 from ..executor.request import Request
 from ..executor.run import Environment, Run
@@ -25,12 +26,12 @@ from ..graph.records import Kind
 from ..ops.cells import Cell
 from ..ops.queue_state import Queue
 from .fingerprint import Fingerprints
-from .regions import Region, affected, branching_ranks, independent_regions, whole_region
+from .outcomes import state_facts
 from .symmetry import loose_writes, unused_reads
 
 _DOOMED_STEPS = 20_000  # how far it goes past failures, to see which other errors could have come first
 
-Steps = Sequence[Task]  # racing steps that are taken together
+Steps = Sequence[OpStep]  # racing steps that are taken together
 
 
 class _Branch(Exception):
@@ -64,10 +65,10 @@ class Rewinder:
         self._affected = affected(conflicts) if conflicts.racing else []
         self._ranks = branching_ranks(conflicts, self._affected)
         self._has_ranks = len(set(self._ranks.values())) > 1
-        self._harmless: list[Task] = []
-        self._racing: list[Task] = []
-        self._chosen: list[Task] = []  # the last goes first
-        self._path: list[Task] = []
+        self._harmless: list[OpStep] = []
+        self._racing: list[OpStep] = []
+        self._chosen: list[OpStep] = []  # the last goes first
+        self._path: list[OpStep] = []
         self._unread: frozenset[Resource] = frozenset()  # a loose write has just been made, for some step to read
         self._is_doomed = False  # a step on this path has failed, and is taken as not having run yet
         self._doomed_steps = _DOOMED_STEPS + len(conflicts.flow.nodes)
@@ -76,10 +77,10 @@ class Rewinder:
         self._run = Run(self._trace, request.feeds, lambda _: self, environment)
         self._machine = self._run.machine
 
-    def add(self, task: Task) -> None:
+    def add(self, task: OpStep) -> None:
         (self._racing if task.node in self._races else self._harmless).append(task)
 
-    def pick(self) -> Task:
+    def pick(self) -> OpStep:
         if self._harmless:
             task = self._harmless.pop()
             if task.node in self._commuting:
@@ -115,7 +116,7 @@ class Rewinder:
         owned = {subject for region in regions for subject in (*region.fetches, *region.state)}
         self._findings.fixed = {subject: value for subject, value in witness.facts.items() if subject not in owned}
         place_of = {node: place for place, region in enumerate(regions) for node in region.nodes}
-        steps: list[list[Task]] = [[] for _ in regions]
+        steps: list[list[OpStep]] = [[] for _ in regions]
         for task in witness.steps:
             steps[place_of[task.node]].append(task)
         for region, own in zip(regions, steps, strict=True):
@@ -130,7 +131,7 @@ class Rewinder:
         """Halving shares the work of finishing the other regions, where some step waits for them."""
         if are_apart:
             place_of = {node: place for place, region in enumerate(regions) for node in region.nodes}
-            ready: list[list[Task]] = [[] for _ in regions]
+            ready: list[list[OpStep]] = [[] for _ in regions]
             for task in self._racing:
                 ready[place_of[task.node]].append(task)
             for region, found, self._racing in zip(regions, options, ready, strict=True):
@@ -152,7 +153,7 @@ class Rewinder:
     def _finish(self, regions: list[Region]) -> bool:
         """Run these regions' races in written order."""
         place_of = {node: place for place, region in enumerate(regions) for node in region.nodes}
-        waiting: list[list[Task]] = [[] for _ in range(len(regions) + 1)]
+        waiting: list[list[OpStep]] = [[] for _ in range(len(regions) + 1)]
         for task in self._racing:
             waiting[place_of.get(task.node, -1)].append(task)
         for self._racing in waiting[:-1]:
@@ -195,13 +196,13 @@ class Rewinder:
             self._restore(saved)
             is_alive = self._take(untried.pop())
 
-    def _choices(self, ready: list[Task]) -> list[Task]:
+    def _choices(self, ready: list[OpStep]) -> list[OpStep]:
         if not self._has_ranks or not ready:
             return ready.copy()
         lowest = min(self._ranks[task.node] for task in ready)
         return [task for task in ready if self._ranks[task.node] == lowest]
 
-    def _moves(self, choices: list[Task], readers: Mapping[Resource, list[Node]]) -> list[Steps]:
+    def _moves(self, choices: list[OpStep], readers: Mapping[Resource, list[Node]]) -> list[Steps]:
         """The last goes first. A loose write goes alone, for a step to read, or after all the others that are ready."""
         choices.sort(key=written_order, reverse=True)
         if not self._loose:
@@ -314,7 +315,7 @@ class Rewinder:
         del self._path[length:]
 
 
-class _ToBeRead(tuple[Task]):
+class _ToBeRead(tuple[OpStep]):
     __slots__ = ()
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...core.schedule import LONE_RUN, Ending, Schedule, ScopeSchedule, StepName
-from ...search.exploration import Exploration, Findings, Outcome
-from ...search.guide import Order
-from ...search.rerun import Trying
+from ...search.exploration import Findings, Outcome
+from ...search.orders import Order, Trying
 from ..analysis.conflicts import Conflicts
-from ..analysis.flow import Node, Task
+from ..analysis.flow import Node, OpStep
 from .graphs import GraphSearch
+from .outcomes import GraphExploration
 
 
 def closest_pair(
@@ -25,7 +25,7 @@ def closest_pair(
         (trial,) = yield [
             Order(schedule=str(ScopeSchedule({}, {}, {LONE_RUN: Schedule(tuple(order), Ending.FINISHED)})))
         ]
-        return Exploration(search.request, Findings(), 0)._outcome(trial.outcome.facts, [trial.outcome])
+        return GraphExploration(search.request, Findings(), 0)._outcome(trial.outcome.facts, [trial.outcome])
 
     def with_prefix(length: int) -> list[StepName]:
         return list(dict.fromkeys(goal[:length] + start))
@@ -52,7 +52,7 @@ def closest_pair(
     return (first, second) if alike(near, far) else (near, far)
 
 
-def reorderings(conflicts: Conflicts, first: Outcome, second: Outcome) -> list[tuple[Task, Task]]:
+def reorderings(conflicts: Conflicts, first: Outcome, second: Outcome) -> list[tuple[OpStep, OpStep]]:
     """The pairs that may conflict, and run as listed in `first` and the other way round in `second`."""
     places = {StepName.of(task): place for place, task in enumerate(second._steps)}
     placed = [(task, places.get(StepName.of(task), len(places))) for task in first._steps]

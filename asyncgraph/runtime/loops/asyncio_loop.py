@@ -7,112 +7,112 @@ the scope ends.
 
 from __future__ import annotations
 
-import _socket
 import asyncio
-import collections
+import asyncio.runners
 import contextlib
+import functools
 import heapq
-import os
+import logging
 import selectors
+import sys
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from ...policies.waits import Actor, Wait
-from ..clock import STEP_TICK, real_sleep
-from ..current import local
-from ..outside import ends, is_listening
-from ..scheduler import AWAY, Caller, Scheduler, at_once
-from ..timers import JITTER, Timer
+from ...policies.waits import OWNER, Actor
+from ..current import current_place, local
+from ..observer import Sync
+from ..replacing import Patch, replaced, when_imported
+from ..scheduler import Scheduler
+from ..threads.adoption import adopt_this_thread
+from ..threads.caller import AWAY, at_once
+from ..timers import Timer
+from .turns import ControlledLoop, SocketReady
 
 _STOCK: Any = asyncio.SelectorEventLoop
 _END_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
-# The callbacks of asyncio.timeout, of anyio, of `wait` and Python 3.11's `wait_for`, and of aiohttp.
+# The callbacks of asyncio.timeout, of anyio, of `wait` and Python 3.11's `wait_for`, of aiohttp and of async_timeout.
 _DEADLINES = ("Timeout._on_timeout", "CancelScope._timeout", "_release_waiter", "TimeoutHandle.__call__")
-_BYTES_IN_FLIGHT = 0.0003  # real seconds for the system to pass bytes between two sockets of ours
+_real_select = selectors.DefaultSelector.select
 
 
 class LoopTimer(Timer):
     __slots__ = ("control", "handle")
 
-    def __init__(self, control: LoopControl, handle: Any) -> None:
-        callback = handle._callback
+    def __init__(self, control: AsyncioControl, handle: Any) -> None:
+        callback, when = handle._callback, handle._when - control.scheduler.clock.origins["monotonic"]
         is_deadline = getattr(callback, "__qualname__", "") in _DEADLINES
-        super().__init__(control.scheduler.scope.current_actor(), handle._when, callback is _END_SLEEP, is_deadline)
+        super().__init__(control.running_actor(), when, callback is _END_SLEEP, is_deadline)
         self.control = control
         self.handle = handle
+
+    @property
+    def callback_name(self) -> str:
+        return getattr(self.handle._callback, "__name__", "")
+
+    def is_between_turns(self) -> bool:
+        return self.control.is_parked
 
     def take(self) -> None:
         self.control.scheduler.timers.end(self)
         self.control.timers.pop(id(self.handle), None)
         self.handle._scheduled = False
-        self.control.deliver(self.handle, self)
+        self.control.loop._ready.append(self.handle)
 
 
-class _Socket(Wait):
-    __slots__ = ("control", "handle")
-    kind = "Socket"
+class ControlledTask(asyncio.Task[Any]):
+    """A task whose cancels the scope hears of, and whose place in a set does not depend on its address."""
 
-    def __init__(self, control: LoopControl, actor: Actor, handle: Any) -> None:
-        super().__init__(actor, actor.next_key("-"))
-        self.control = control
-        self.handle = handle
+    def __init__(self, coro: Any, *, number: int = 0, **options: Any) -> None:
+        self._number = number
+        super().__init__(coro, **options)
 
-    def take(self) -> None:
-        self.control.deliver(self.handle, self)
+    def __hash__(self) -> int:
+        return self._number
 
-
-class Turn(Wait):
-    """The loop runs the callbacks that it has."""
-
-    __slots__ = ("control",)
-    kind = "Turn"
-    control: LoopControl
-
-    def take(self) -> Caller | None:
-        self.control.is_parked = False
-        return self.control.caller
+    def cancel(self, msg: Any = None) -> bool:
+        if (place := current_place()) is not None:
+            place[0].scope.synchronized(Sync.CANCEL, self)
+        return super().cancel(msg)
 
 
-class LoopControl:
-    """The scheduler's side of one loop."""
+ControlledTask.__name__ = ControlledTask.__qualname__ = "Task"
 
+
+class AsyncioControl(ControlledLoop):
     def __init__(self, loop: Any, scheduler: Scheduler) -> None:
+        super().__init__(scheduler)
         self.loop = loop
-        self.scheduler = scheduler
-        self.caller: Caller | None = None
-        self.is_parked = False  # between turns
         self.timers: dict[int, LoopTimer] = {}  # by the id of their handles
-        self.sockets: dict[int, Hashable] = {}  # what each descriptor stands for, since they are used again
-        self._turn: Turn | None = None
-        self._counted_in: object = None  # the scope whose count of its turns is at hand
-        self._counts: dict[str, int] = {}
-        self._io: dict[int, _Socket] = {}  # on offer or delivered, by the id of their handles
         loop.__class__, loop._control = Loop, self
-        if not scheduler.loops:
-            scheduler.scope.restart_clock()
-        scheduler.loops.append(self)
-        scheduler.engage()
+        if loop.is_running() and (place := current_place()) is not None:
+            self.caller = place[1]
+        for end in (loop._ssock, loop._csock):
+            scheduler.world.connections.of(end.fileno()).is_for_wakeups = True
+        scheduler.add_loop(self)
         lead, scheduled = scheduler.clock.lead(), sorted(loop._scheduled)
         loop._scheduled.clear()
         is_on_real_time = vars(loop).pop("_is_on_real_time", loop.is_running())
         for handle in scheduled:
             if not handle._cancelled:
-                handle._when += lead * is_on_real_time
+                handle._when += lead if is_on_real_time else 0
                 self.set_timer(handle)
 
     def release(self, lead: float) -> None:
-        loop, scheduler = self.loop, self.scheduler
+        loop = self.loop
         for timer in self.timers.values():
-            scheduler.timers.cancel(timer)
+            self.scheduler.timers.cancel(timer)
             if not loop.is_closed():
                 timer.handle._when -= lead
                 heapq.heappush(loop._scheduled, timer.handle)
-        scheduler.departures.extend(self._io.values())
         loop.__class__, loop._timer_cancelled_count, loop._is_on_real_time = _STOCK, 0, True
-        scheduler.loops.remove(self)
-        if not scheduler.is_closed:
-            scheduler.engage()
+        self.leave()
+
+    def running_actor(self) -> Actor:
+        place = current_place()
+        if place is None or place[0] is not self.scheduler:
+            return self.scheduler.scope.actors.of(self, "loop")
+        return self.scheduler.current_actor(place[1])
 
     def set_timer(self, handle: Any) -> None:
         handle._scheduled = True
@@ -120,211 +120,209 @@ class LoopControl:
         self.scheduler.scope.timer_set(timer)
         self.scheduler.timers.add(timer)
 
-    def deliver(self, handle: Any, wait: Wait) -> None:
-        self.loop._ready.append(handle)
-        if (history := self.scheduler.scope.history) is not None:
-            history.delivered(self.loop._ready, wait)
+    def soon(self, callback: Callable[[], Any]) -> None:
+        self.loop.call_soon_unpicked(callback)
 
     def has_callbacks(self) -> bool:
         return self.is_parked and bool(self.loop._ready or self.loop._stopping)
 
-    def offer_turn(self) -> Turn | None:
-        if not self.has_callbacks():
-            return None
-        if self._turn is None:
-            actor = self.scheduler.scope.actor_of(self)
-            self._turn = Turn(actor, f"{actor.key}-{actor.counts.get('-', 0)}")
-            self._turn.control = self
-            self.scheduler.offer(self._turn)
-        return self._turn
+    def queued(self) -> Any:
+        return self.loop._ready
 
-    def _watched(self) -> list[int]:
-        keys, own = self.loop._selector._fd_to_key, self.loop._ssock.fileno()
-        return [fd for fd in keys if fd != own]
+    def tasks(self) -> Iterable[Any]:
+        return asyncio.all_tasks(self.loop)
+
+    def current_task(self) -> Any:
+        if asyncio._get_running_loop() is not self.loop:
+            return None
+        return asyncio.current_task(self.loop) or self
 
     def has_io(self) -> bool:
         return len(self.loop._selector._fd_to_key) > 1 or bool(self.loop._signal_handlers)
 
-    def _poll(self) -> list[tuple[Actor, Any]]:
-        found, actor_of = [], self.scheduler.scope.actor_of
-        for key, mask in sorted(self.loop._selector.select(0), key=lambda event: self._order(event[0].fd)):
-            for handle, event in zip(key.data, (selectors.EVENT_READ, selectors.EVENT_WRITE), strict=True):
-                if mask & event and handle is not None and not handle._cancelled:
-                    found.append((actor_of(self.sockets.get(key.fd, key.fd)), handle))
-        return found
+    def has_other_work(self) -> bool:
+        return bool(self.loop._ready or self.timers or self.has_io() or len(asyncio.all_tasks(self.loop)) > 1)
 
-    def _order(self, fd: int) -> tuple[int, str]:
-        actor = self.scheduler.scope.socket_actors.get(self.sockets.get(fd))
-        return (len(actor.key), actor.key) if actor else (0, "")
+    def handles_signals(self) -> bool:
+        return bool(self.loop._signal_handlers)
 
-    def offer_io(self) -> None:
-        if not self.is_parked or not (self._io or self.has_io()):
-            return
-        found = {id(handle): (actor, handle) for actor, handle in self._poll()}
-        for gone in self._io.keys() - found.keys():
-            self.scheduler.withdraw(self._io.pop(gone))
-        for key, (actor, handle) in found.items():
-            if key not in self._io:
-                self._io[key] = _Socket(self, actor, handle)
-                self.scheduler.offer(self._io[key])
+    def descriptors(self) -> list[int]:
+        own = self.loop._ssock.fileno()
+        return [descriptor for descriptor in self.loop._selector._fd_to_key if descriptor != own]
 
-    def _sorts(self) -> Iterator[str]:
-        """For each descriptor that it waits on: a listening socket, one whose peer is in the scope, or other."""
-        watched = self._watched() if self.is_parked else []
-        inside = collections.Counter(map(ends, list(self.scheduler.sockets))) if watched else {}
-        for fd in watched:
-            try:
-                sock: Any = _socket.socket(fileno=fd)
-            except OSError:
-                yield "other"
-                continue
-            try:
-                own, is_door = ends(sock), is_listening(sock)
-            finally:
-                sock.detach()
-            is_inside = own is not None and inside.get(own[::-1], 0) > (own[0] == own[1])
-            yield "door" if is_door else "inside" if is_inside else "other"
+    def poll(self) -> list[tuple[int, Any]]:
+        selector = self.loop._selector
+        events = _real_select(selector, 0) if type(selector) is selectors.DefaultSelector else selector.select(0)
+        return [
+            (key.fd, handle)
+            for key, mask in events
+            for handle, event in zip(key.data, (selectors.EVENT_READ, selectors.EVENT_WRITE), strict=True)
+            if mask & event and handle is not None and not handle._cancelled
+        ]
 
-    def is_outstanding(self) -> bool:
-        return "other" in self._sorts()
+    def deliver(self, wait: SocketReady) -> None:
+        self.loop._ready.append(wait.event)
 
-    def has_open_door(self) -> bool:
-        return bool(self.loop._signal_handlers) or "door" in self._sorts()
 
-    def awaits_own_bytes(self) -> bool:
-        if not self.is_parked or not self._watched():
-            return False
-        real_sleep(_BYTES_IN_FLIGHT)
-        return bool(self._poll())
+def control_of(loop: Any) -> AsyncioControl | None:
+    return loop._control if type(loop) is Loop else None
 
-    def await_turn(self, me: Caller) -> None:
-        scheduler, loop = self.scheduler, self.loop
-        scope, clock, heap = scheduler.scope, scheduler.clock, scheduler.timers.heap
-        if self._counted_in is not scope:
-            self._counted_in, self._counts = scope, scope.actor_of(self).counts
-        counts = self._counts
-        turns = counts["-"] = counts.get("-", 0) + 1
-        is_alone = len(scheduler.callers) == 1 and not (scheduler.ready or scheduler.arrivals or scope.faults)
-        if (
-            is_alone
-            and loop._ready
-            and not self.has_io()
-            and not (scheduler.has_strangers and scheduler.gains_a_guest(me))
-            and (not heap or heap[0][0] > clock.now + JITTER)
-        ):
-            clock.now += STEP_TICK  # there is nothing to pick
-            if not turns % 1024:
-                clock.keep_up()
-                scope.check_time_in(me)
-            return
-        self.caller, self.is_parked = me, True
-        try:
-            scheduler.block(me, None, "")
-        finally:
-            self.is_parked = False
-            if self._turn is not None:
-                scheduler.departures.append(self._turn)
-            self._turn = None
-            self._io = {key: wait for key, wait in self._io.items() if wait in scheduler.ready}
+
+def task_of(handle: Any) -> Any:
+    """The task that a callback is a step of, if any."""
+    owner = getattr(handle._callback, "__self__", None)
+    if isinstance(owner, asyncio.Task) and getattr(handle._callback, "__name__", "step").endswith(("step", "wakeup")):
+        return owner
+    return None
+
+
+def _until_released(method: Any) -> Any:
+    """A bound method may be kept for longer than the loop is ours, and must then act as asyncio's."""
+
+    @functools.wraps(method)
+    def either(loop: Any, *arguments: Any, **options: Any) -> Any:
+        __tracebackhide__ = True
+        return (method if type(loop) is Loop else getattr(_STOCK, method.__name__))(loop, *arguments, **options)
+
+    return either
 
 
 class Loop(_STOCK):  # type: ignore[misc]
-    _control: LoopControl
+    _control: AsyncioControl
 
     def _run_once(self) -> None:
-        control, me = self._control, local.caller
-        if me is None or me.scheduler is not control.scheduler:  # a thread from outside the scope runs it
+        control, place = self._control, local.place
+        if place is None or place[0] is not control.scheduler:  # a thread from outside the scope runs it
             control.release(control.scheduler.clock.lead())
             return
-        control.await_turn(me)
-        ready, scope = self._ready, me.scheduler.scope
-        watch = scope.run_callback if scope.history is not None or scope.story.has_room else None
+        scheduler, ready = place[0], self._ready
+        if self._stopping and scheduler.scope.version >= 3:  # its last turn runs the I/O that is ready, as promised
+            control.deliver_all_io()
+        control.await_turn(place[1], bool(ready))
+        is_plain = not (scheduler.scope.step_observers or self._debug)
         left = len(ready)
         while left:  # most turns have one callback, for which a range costs more than it saves
             handle, left = ready.popleft(), left - 1
-            if handle._cancelled:
-                continue
-            if watch is None:
+            if not is_plain:
+                self._run_observed(handle)
+            elif not handle._cancelled:
                 handle._run()
-            else:
-                watch(handle, ready)
+
+    def _run_observed(self, handle: Any) -> None:
+        scope, task = self._control.scheduler.scope, task_of(handle)
+        actor = None if task is None else scope.actors.of(task, "task")
+        for observer in scope.step_observers:
+            observer.callback_begins(actor, handle, task)
+        clock = self._control.scheduler.clock
+        started = clock.read() if self._debug else 0.0
+        try:
+            self._current_handle = handle
+            if not handle._cancelled:  # observers hear of it all the same, since in another order it would run
+                handle._run()
+        finally:
+            self._current_handle = None
+            for observer in self._control.scheduler.scope.step_observers:
+                observer.callback_ends(actor, task)
+        if self._debug and (seconds := clock.read() - started) >= self.slow_callback_duration:
+            logging.getLogger("asyncio").warning("Executing %s took %.3f seconds", task or handle, seconds)
 
     def time(self) -> float:
-        return self._control.scheduler.clock.read()
+        if type(self) is not Loop:
+            return float(_STOCK.time(self))
+        return self._control.scheduler.clock.read_as("monotonic")
 
     def call_soon(self, callback: Callable[..., Any], *arguments: Any, context: Any = None) -> Any:
         """Every step of a task comes through here, so the usual case skips asyncio's two inner calls."""
         if self._debug or self._closed:
-            return super().call_soon(callback, *arguments, context=context)
+            return _STOCK.call_soon(self, callback, *arguments, context=context)
         self._ready.append(handle := asyncio.Handle(callback, arguments, self, context))
         return handle
 
+    def call_later(self, delay: float, callback: Callable[..., Any], *arguments: Any, context: Any = None) -> Any:
+        if type(self) is not Loop or callback is not _END_SLEEP or self._control.scheduler.scope.version < 3:
+            return _STOCK.call_later(self, delay, callback, *arguments, context=context)
+        clock = self._control.scheduler.clock  # a sleep does not show the time to the program, and so costs none
+        return self.call_at(clock.peek() + clock.origins["monotonic"] + delay, callback, *arguments, context=context)
+
     def call_at(self, when: float, callback: Callable[..., Any], *arguments: Any, context: Any = None) -> Any:
-        handle = super().call_at(when, callback, *arguments, context=context)
-        self._control.set_timer(self._scheduled.pop())
+        handle = _STOCK.call_at(self, when, callback, *arguments, context=context)
+        if type(self) is Loop:
+            self._control.set_timer(self._scheduled.pop())
         return handle
 
     def _timer_handle_cancelled(self, handle: Any) -> None:
         if (timer := self._control.timers.pop(id(handle), None)) is not None:
             self._control.scheduler.timers.cancel(timer)
+            self._control.scheduler.scope.synchronized(Sync.CLEAR, timer)
 
+    @_until_released
     def call_soon_threadsafe(self, callback: Callable[..., Any], *arguments: Any, context: Any = None) -> Any:
         """The calling thread waits until the policy picks it. So all that orders the call still does."""
-        scheduler, me = self._control.scheduler, local.caller
+        scheduler, place = self._control.scheduler, current_place()
         is_home = self._thread_id in (None, threading.get_ident())
-        if is_home or (me is not None and (me.is_picking or me.scheduler is not scheduler)):
+        if is_home or (place is not None and (place[1].is_picking or place[0] is not scheduler)):
             return self.call_soon_unpicked(callback, *arguments, context=context)
-        me = me or scheduler.caller_of(threading.current_thread())
+        me = place[1] if place else adopt_this_thread(scheduler)
         scheduler.block(me, at_once, "the loop to take its result")
         try:
-            if scheduler.is_closed:
+            if type(self) is not Loop:
                 return _STOCK.call_soon_threadsafe(self, callback, *arguments, context=context)
             return self.call_soon_unpicked(callback, *arguments, context=context)
         finally:
-            if me.is_guest:
+            if current_place() is None:
                 scheduler.leave(me, AWAY)
 
     def call_soon_unpicked(self, callback: Callable[..., Any], *arguments: Any, context: Any = None) -> Any:
         self._check_closed()
+        if self._debug:
+            self._check_callback(callback, "call_soon_threadsafe")
         return self._call_soon(callback, arguments, context)
 
     def _check_thread(self) -> None:
-        if local.caller is None or not local.caller.is_picking:  # any thread may be the one that picks
-            super()._check_thread()
+        if local.place is None or not local.place[1].is_picking:  # any thread may be the one that picks
+            _STOCK._check_thread(self)
 
+    @_until_released
     def create_task(self, coro: Any, **options: Any) -> Any:
         scope = self._control.scheduler.scope
-        actor = scope.new_actor(".", "task")
+        actor = scope.actors.child_of(self._control.running_actor(), ".", "task")
         if scope.task_class is not None and self._task_factory is None:
             self._check_closed()
-            task = scope.task_class(coro, loop=self, **options)
+            task = scope.task_class(coro, loop=self, number=scope.hash_of(actor), **options)
         else:
-            task = super().create_task(coro, **options)
-        scope.task_made(task, actor)
+            task = _STOCK.create_task(self, coro, **options)
+        scope.add_actor(task, actor)
         return task
 
     def _add_reader(self, fd: Any, *call: Any, **options: Any) -> Any:
         self._note_socket(fd)
-        return super()._add_reader(fd, *call, **options)
+        return _STOCK._add_reader(self, fd, *call, **options)
 
     def _add_writer(self, fd: Any, *call: Any, **options: Any) -> Any:
         self._note_socket(fd)
-        return super()._add_writer(fd, *call, **options)
+        return _STOCK._add_writer(self, fd, *call, **options)
 
     def _note_socket(self, file: Any) -> None:
         with contextlib.suppress(OSError, TypeError, AttributeError, OverflowError):  # asyncio says what is wrong
-            fd = file if isinstance(file, int) else file.fileno()
-            self._control.sockets[fd] = identity = fd, os.fstat(fd).st_ino
-            self._control.scheduler.scope.socket_watched(identity)
+            scheduler, user = self._control.scheduler, self._control.running_actor()
+            connection = scheduler.world.connections.of(file if isinstance(file, int) else file.fileno())
+            actor = scheduler.scope.actors.of(connection.identity, "socket")
+            actor.owner, actor.user = OWNER.get(), user if user.kind != "loop" else actor.user
+            scheduler.scope.synchronized(Sync.LISTEN, connection)
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
-        if "never retrieved" in context.get("message", ""):
-            self._control.scheduler.scope.story.unretrieved(context["exception"])
-        super().call_exception_handler(context)
+        message, error = context.get("message", ""), context.get("exception")
+        if type(self) is Loop and isinstance(error, BaseException):
+            if "never retrieved" in message:
+                self._control.scheduler.scope.error_lost(error, "a task")
+            elif message.startswith("Exception in callback") and self._exception_handler is None:
+                self._control.scheduler.scope.error_lost(error, "a callback")
+        _STOCK.call_exception_handler(self, context)
 
+    @_until_released
     def close(self) -> None:
         control = self._control
-        super().close()
+        _STOCK.close(self)
         control.release(0.0)
 
 
@@ -332,7 +330,70 @@ Loop.__name__ = _STOCK.__name__
 
 
 def adopt(loop: Any, scheduler: Scheduler) -> bool:
-    """Whether the loop is now under the scheduler's control. Another sort, such as uvloop's, cannot be."""
+    """Whether the loop is now under the scheduler's control. One of another class cannot be."""
     if type(loop) is _STOCK and not loop.is_closed() and hasattr(loop, "_signal_handlers"):
-        LoopControl(loop, scheduler)
+        AsyncioControl(loop, scheduler)
     return type(loop) is Loop
+
+
+def lose_control(scheduler: Scheduler, sort: str) -> None:
+    scope: Any = scheduler.scope
+    while scope is not None:
+        scope.uncontrolled, scope = sort, scope.outer
+    scheduler.close()
+
+
+_create_task, _set_hooks = asyncio.BaseEventLoop.create_task, sys.set_asyncgen_hooks
+_cancel_all_tasks = vars(asyncio.runners)["_cancel_all_tasks"]
+
+
+def _adopting_create_task(loop: Any, coro: Any, **options: Any) -> Any:
+    place = current_place()
+    if type(loop) is not Loop and place is not None and not loop.is_running() and adopt(loop, place[0]):
+        return loop.create_task(coro, **options)
+    return _create_task(loop, coro, **options)
+
+
+def _set_asyncgen_hooks(*arguments: Any, **options: Any) -> None:
+    """Every sort of event loop sets the hooks for async generators when it starts."""
+    firstiter, place = options.get("firstiter"), current_place()
+    loop = getattr(firstiter, "__self__", None)
+    if firstiter is not None and place is not None and not adopt(loop, place[0]):
+        name = (type(loop) if loop is not None else firstiter).__module__.partition(".")[0]
+        if not any(control.caller is place[1] and control.library == name for control in place[0].loops):
+            lose_control(place[0], "trio" if name == "trio" else f"a loop of {name}")
+    _set_hooks(*arguments, **options)
+
+
+def _noting_tasks_left(loop: Any) -> None:
+    if (place := current_place()) is not None:
+        for observer in place[0].scope.observers:
+            observer.tasks_left(list(asyncio.all_tasks(loop)))
+    _cancel_all_tasks(loop)
+
+
+def _in_place_of_uvloop(module: Any) -> list[Patch]:
+    real = module.Loop
+
+    class StandIn(type):
+        def __call__(cls) -> Any:
+            if (place := current_place()) is None:
+                return real()
+            place[0].scope.evidence.assume("uvloop, which the program asked for, behaves as asyncio's own loop does")
+            loop = _STOCK()
+            loop._stands_for_uvloop = True
+            return loop
+
+        def __instancecheck__(cls, loop: Any) -> bool:
+            return isinstance(loop, real) or hasattr(loop, "_stands_for_uvloop")
+
+    return [replaced(module, "Loop", StandIn("Loop", (real,), {"__module__": "uvloop"}))]
+
+
+def patches() -> list[Patch]:
+    return [
+        replaced(asyncio.BaseEventLoop, "create_task", _adopting_create_task),
+        replaced(sys, "set_asyncgen_hooks", _set_asyncgen_hooks),
+        replaced(asyncio.runners, "_cancel_all_tasks", _noting_tasks_left),
+        when_imported("uvloop", _in_place_of_uvloop),
+    ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ..scripts.streams import own_stream
+from .streams import own_stream
 
 BAD_INPUT = 2
 STATUSES = {"stable": 0, "unstable": 1, "error": BAD_INPUT, "undecided": 3}
@@ -22,7 +22,8 @@ class BadInput(click.ClickException):
         return "".join(c if c.isprintable() else repr(c)[1:-1] for c in " ".join(self.message.split()))
 
 
-CODES = ("state", "fetch", "summary", "threads", "dataset", "always-runs", "never-runs")
+GRAPH_CODES = ("state", "fetch", "summary", "threads", "dataset", "always-runs", "never-runs")
+CODES = (*GRAPH_CODES, "result", "deadlock", "overwritten", "timing")
 
 
 FAILED_AT_ONCE = "error: the script failed before its first run call or wait"

@@ -5,10 +5,10 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Hashable
 
-from ..analysis.conflicts import Conflicts
-from ..analysis.disjoint import DisjointSets
-from ..analysis.flow import Node
 from ..graph.records import Kind
+from .conflicts import Conflicts
+from .disjoint import DisjointSets
+from .flow import Node
 
 
 @dataclasses.dataclass

@@ -17,13 +17,13 @@ from ..core.verdict import Evidence
 from ..dataflow.analysis.flow import Flow
 from ..dataflow.check.between import Side
 from ..dataflow.check.diagnostics import headline, source_lines
-from ..dataflow.check.races import Race, report_on
+from ..dataflow.check.races import GraphRace, report_on
 from ..runtime.clock import real_time
-from ..scripts.calls import NO_LINE, CallWatcher
-from ..scripts.script import Script
 from ..search.tables import value_json
-from .output import report, report_json, rule
+from .calls import NO_LINE, CallWatcher
+from .script import Script
 from .status import STATUSES
+from .terminal import report, report_json, rule
 
 _NOT_REACHED = Measurement(problem="the time ran out")
 _TRIED_CALLS = (1, 2, 5)  # of each line; a race may show nothing while the variables are still zero
@@ -32,7 +32,7 @@ _TRIED_CALLS = (1, 2, 5)  # of each line; a race may show nothing while the vari
 @dataclasses.dataclass
 class _Forced:
     site: Site
-    race: Race
+    race: GraphRace
     measurement: Measurement = _NOT_REACHED
     tries: int = 0
 
@@ -40,7 +40,7 @@ class _Forced:
 class _Forcer(CallWatcher):
     def __init__(self, script: Script, max_seconds: float) -> None:
         super().__init__(script)
-        self.forced: dict[Race, _Forced] = {}
+        self.forced: dict[GraphRace, _Forced] = {}
         self._max_seconds = max_seconds
         self._seconds: collections.defaultdict[Site, float] = collections.defaultdict(float)
         self._earlier: dict[int, dict[Flow, None]] = {}
@@ -63,9 +63,9 @@ class _Forcer(CallWatcher):
                 functools.partial(force_calls, first, second, race, list(self._earlier[second.session])),
             )
 
-    def _try(self, site: Site, race: Race, measure: Callable[[Measure], Measurement]) -> bool:
+    def _try(self, site: Site, race: GraphRace, measure: Callable[[Measure], Measurement]) -> bool:
         """Whether a later call is worth trying too."""
-        if race._is_summary:
+        if race._is_note:
             return False
         forced = self.forced.setdefault(race, _Forced(site, race))
         if forced.measurement.differs or self._seconds[site] > self._max_seconds:

@@ -11,8 +11,8 @@ from typing import Any
 from ..core.files import replacing
 from ..core.verdict import Evidence
 from ..runtime.current import suspended
-from ..scripts.streams import own_stream
 from .status import BadInput
+from .streams import own_stream
 
 JSON_VERSION = 1
 _STYLES = {

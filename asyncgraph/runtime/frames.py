@@ -1,0 +1,82 @@
+"""Finds out where a task waits, and for what, from its suspended frames."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable
+from types import FrameType
+from typing import Any
+
+from ..agent.places import is_library
+from ..core.sites import Site
+
+_PRIMITIVES = {
+    "Lock": "a lock",
+    "Semaphore": "a semaphore",
+    "CapacityLimiter": "a semaphore",
+    "Queue": "a queue",
+    "Event": "an event",
+    "Condition": "a condition",
+    "Barrier": "a barrier",
+    "MemoryObjectReceiveStream": "a stream",
+    "MemoryObjectSendStream": "a stream",
+}
+_JOINS = ("__aexit__", "_aexit", "_wait", "_nested_child_finished")  # where a task waits for other tasks to end
+
+
+def awaited_frames(task: Any) -> list[FrameType]:
+    """Where a task of asyncio or trio is suspended, outermost first."""
+    frames, waiter = [], task.get_coro() if hasattr(task, "get_coro") else task.coro
+    while (frame := getattr(waiter, "cr_frame", None) or getattr(waiter, "gi_frame", None)) is not None:
+        frames.append(frame)
+        waiter = getattr(waiter, "cr_await", None) or getattr(waiter, "gi_yieldfrom", None)
+    return frames
+
+
+def own_frames(frames: Iterable[FrameType]) -> list[FrameType]:
+    return [frame for frame in frames if not is_library(frame.f_code.co_filename)]
+
+
+def running_frames(frame: FrameType | None) -> list[FrameType]:
+    """A thread's stack, outermost first."""
+    frames = []
+    while frame is not None:
+        frames.append(frame)
+        frame = frame.f_back
+    return frames[::-1]
+
+
+def site_of(frame: FrameType) -> Site:
+    return Site(frame.f_code.co_filename, frame.f_lineno or frame.f_code.co_firstlineno)
+
+
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", ""))
+
+
+def primitive_awaited(frames: list[FrameType]) -> Any:
+    """The lock, queue or event that the user's own line, or else an op itself, awaits."""
+    own = own_frames(frames) or [frame for frame in frames if frame.f_code.co_name in ("_work", "_converted")]
+    for frame in frames[frames.index(own[-1]) + 1 :] if own else ():
+        if not module_of(frame).startswith(("asyncio", "anyio", "trio", "asyncgraph.scripts")):
+            break
+        if "self" in frame.f_locals:
+            return frame.f_locals["self"] if primitive_name(frame.f_locals["self"]) else None
+    return None
+
+
+def primitive_name(primitive: Any) -> str | None:
+    return next((_PRIMITIVES[kind.__name__] for kind in type(primitive).__mro__ if kind.__name__ in _PRIMITIVES), None)
+
+
+def waits_for_tasks(task: Any, frames: list[FrameType]) -> bool:
+    """Whether only the end of other tasks can wake it."""
+    waiter = getattr(task, "_fut_waiter", None)
+    if isinstance(waiter, asyncio.Task) or all(
+        isinstance(each, asyncio.Task) for each in getattr(waiter, "_children", [0])
+    ):
+        return True
+    return any(
+        frame.f_code.co_name in _JOINS and module_of(frame).startswith(("asyncio.task", "anyio", "trio"))
+        for frame in frames[-3:]
+    )

@@ -1,0 +1,71 @@
+"""What the scheduler needs from an event loop, whichever library it belongs to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ...policies.waits import Actor, Wait
+from ..threads.caller import Caller
+
+
+class Turn(Wait):
+    """The loop runs the callbacks or tasks that are ready."""
+
+    __slots__ = ("control",)
+    kind = "Turn"
+
+    def __init__(self, actor: Actor, key: str, control: LoopControl) -> None:
+        super().__init__(actor, key)
+        self.control = control
+
+    def take(self) -> Caller | None:
+        self.control.is_parked = False
+        return self.control.caller
+
+
+class LoopControl:
+    """The scheduler's side of one loop."""
+
+    caller: Caller | None = None  # the thread that runs it
+    library = "asyncio"
+    is_parked = False  # between turns
+    turn: Turn | None = None  # the one on offer
+
+    def has_callbacks(self) -> bool:
+        """Whether it is between turns, and has work for the next."""
+        raise NotImplementedError
+
+    def soon(self, callback: Callable[[], Any]) -> None:
+        """Have the loop call this in its next turn."""
+        raise NotImplementedError
+
+    def queued(self) -> Any:
+        """The callbacks or tasks that are ready, in order."""
+        raise NotImplementedError
+
+    def offer_io(self) -> None:
+        """Offer a step for each of its sockets that has become ready."""
+        raise NotImplementedError
+
+    def descriptors(self) -> list[int]:
+        """The sockets and pipes that it waits on."""
+        raise NotImplementedError
+
+    def has_other_work(self) -> bool:
+        """Whether there is more to the loop than its running task."""
+        return len(list(self.tasks())) > 1
+
+    def handles_signals(self) -> bool:
+        return False
+
+    def tasks(self) -> Iterable[Any]:
+        raise NotImplementedError
+
+    def current_task(self) -> Any:
+        """The task that the calling thread is in, if it runs this loop."""
+        raise NotImplementedError
+
+    def release(self, lead: float) -> None:
+        """Give the loop back. The clock that it saw was `lead` ahead of the real one."""
+        raise NotImplementedError

@@ -1,0 +1,44 @@
+"""Makes a thread from before the scope take turns, from the moment that it meets the program."""
+
+from __future__ import annotations
+
+import _thread
+import threading
+from typing import Any
+
+from ..current import local, schedulers
+from ..scheduler import Scheduler
+from .caller import DONE, Caller, at_once
+
+_farewells = _thread._local()
+
+
+class _Farewell:
+    """It lives as long as its thread, whose end the scheduler would otherwise not hear of."""
+
+    def __init__(self, scheduler: Scheduler, caller: Caller) -> None:
+        self._scheduler, self._caller = scheduler, caller
+
+    def __del__(self) -> None:
+        self._scheduler.leave(self._caller, DONE)
+
+
+def adopt_this_thread(scheduler: Scheduler) -> Caller:
+    """By the rules of version 2, it takes only one turn, and the caller must then `leave`."""
+    me = scheduler.adopt(threading.current_thread())
+    if scheduler.scope.version >= 3 and me.is_adopted:
+        local.place = scheduler, me
+        _farewells.last = _Farewell(scheduler, me)
+    return me
+
+
+def adopt_if_it_shares(thing: Any) -> tuple[Scheduler, Caller] | None:
+    """Called by a thread that takes no turns, when it uses a lock or a queue."""
+    for scheduler in schedulers:
+        preexisting = scheduler.world.preexisting
+        thread = vars(threading)["_active"].get(_thread.get_ident())
+        if id(thing) in preexisting.shared and thread in preexisting.threads and not scheduler.is_closed:
+            me = adopt_this_thread(scheduler)
+            scheduler.block(me, at_once, "")
+            return None if scheduler.is_closed else (scheduler, me)
+    return None

@@ -1,0 +1,74 @@
+"""A thread, as the scheduler knows it."""
+
+from __future__ import annotations
+
+import _thread
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...core.sites import Site
+from ...policies.waits import Actor, Wait
+
+# A thread is *away* while it runs without the turn, as one does that has blocked where the scheduler cannot see.
+PARKED, RUNNING, AWAY, DONE = range(4)
+
+
+class Gate:
+    """A lock for the scheduler's own use. It holds the real methods, since a scope replaces those of every lock."""
+
+    __slots__ = ("acquire", "locked", "release")
+    _METHODS = tuple(vars(_thread.LockType)[name] for name in __slots__)
+
+    def __init__(self) -> None:
+        lock = _thread.allocate_lock()
+        self.acquire, self.locked, self.release = (method.__get__(lock) for method in self._METHODS)
+
+    def __enter__(self) -> None:
+        self.acquire()
+
+    def __exit__(self, *details: object) -> None:
+        self.release()
+
+
+class Caller:
+    def __init__(self, thread: threading.Thread, state: int) -> None:
+        self.thread = thread
+        self.state = state
+        self.gate = Gate()  # it waits here for the turn
+        self.gate.acquire()
+        self.until: Callable[[], Any] | None = None  # while parked, what lets it go on
+        self.why = ""  # what it waits for, in words
+        self.waits_for: Any = None  # the lock, if it is one
+        self.descriptors: Sequence[int] = ()  # the sockets or pipes, if it waits for those
+        self.site: Site | None = None  # the user's line at which it waits
+        self.spins_at: Sequence[Site] = ()  # its stack, if it waits by polling
+        self.step: Wait | None = None  # the one that resumes it, while that is on offer
+        self.pause: tuple[Actor, str] | None = None  # at a switch point, who has stopped there, and the step's key
+        self.error: BaseException | None = None  # to be raised in it
+        self.is_picking = False  # it is running the scheduler's own code, in which nothing is a step
+        self.is_collecting = False  # the garbage collector is running finalizers in it
+        self.is_in_a_loop = False  # when it last gave up the turn
+        self.resumed_at = 0.0
+        self.is_pooled = False
+        self.is_idle_worker = False  # between a pool's jobs, where order decides nothing
+        self.is_adopted = False  # it was there before the scope
+        self.has_ended = False  # for the main thread, which others can join once the script is over
+
+
+class Resume(Wait):
+    """A thread can go on."""
+
+    __slots__ = ("caller",)
+    kind = "Thread"
+
+    def __init__(self, actor: Actor, key: str, caller: Caller) -> None:
+        super().__init__(actor, key)
+        self.caller = caller
+
+    def take(self) -> Caller:
+        return self.caller
+
+
+def at_once() -> bool:
+    return True

@@ -1,0 +1,203 @@
+"""A thread's start, sleeps and end, and the jobs of thread pools, as steps."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import contextvars
+import functools
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ..clock import real_sleep
+from ..current import current_place, local, program_place, suspended
+from ..observer import Sync
+from ..replacing import Patch, Redirect, replaced, when_imported
+from ..scheduler import Scheduler
+from .adoption import adopt_this_thread
+from .caller import AWAY, DONE, PARKED, Caller, at_once
+from .locks import POOLS, wait_until
+
+STARTING = "a thread's start"
+_start, _join, _is_alive = threading.Thread.start, threading.Thread.join, threading.Thread.is_alive
+_submit = concurrent.futures.ThreadPoolExecutor.submit
+
+
+def sleep(seconds: float, /) -> None:
+    place = program_place()
+    if place is not None and place[0].is_engaged and seconds >= 0:
+        scheduler, me = place
+        ends = scheduler.clock.now + seconds
+        scheduler.block(me, None if seconds else at_once, "a sleep", seconds or None, is_sleep=True)
+        if not scheduler.is_closed:
+            return
+        seconds = max(ends - scheduler.clock.now, 0)
+    real_sleep(seconds)
+
+
+def start(thread: threading.Thread) -> None:
+    place = program_place()
+    if place is None or thread.ident is not None:
+        return _start(thread)
+    (scheduler, me), run = place, thread.run
+    caller = Caller(thread, PARKED)
+    caller.is_pooled = caller.is_idle_worker = getattr(getattr(thread, "_target", None), "__module__", "") == POOLS
+    scheduler.scope.add_actor(
+        caller, scheduler.scope.actors.child_of(scheduler.current_actor(me), ".h", "thread"), thread
+    )
+
+    def take_turns() -> None:
+        scheduler.await_first_turn(caller)
+        local.place = scheduler, caller
+        try:
+            scheduler.raise_error_in(caller)
+            run()
+        except BaseException as error:
+            if isinstance(error, Exception):
+                scheduler.scope.error_lost(error, "a thread")
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            caller.is_picking = True  # printing the error is no step of the program's
+            if scheduler.scope.error is None:
+                thread._invoke_excepthook(thread)  # type: ignore[attr-defined]
+        finally:
+            vars(thread).pop("run", None)
+            scheduler.leave(caller, DONE)
+            local.place = None
+
+    thread.run = take_turns  # type: ignore[method-assign]
+    me.is_picking = True
+    try:
+        _start(thread)
+    finally:
+        me.is_picking = False
+    caller.until = at_once
+    scheduler.admit(caller)
+    if scheduler.is_closed and caller.gate.locked():
+        caller.gate.release()
+    if not caller.is_idle_worker:
+        scheduler.block(me, at_once, STARTING)
+
+
+def _caller_of(scheduler: Scheduler, thread: threading.Thread) -> Caller | None:
+    return next((each for each in scheduler.callers if each.thread is thread), None)
+
+
+def join(thread: threading.Thread, timeout: float | None = None) -> None:
+    if (place := program_place()) is None:
+        return _join(thread, timeout)
+    scheduler, me = place
+    other = _caller_of(scheduler, thread)
+    if other is not None and other is not me and not (other.is_adopted and other.state == AWAY):
+        if timeout is not None:
+            scheduler.scope.synchronized(Sync.PEEK, thread)
+
+        def has_ended() -> bool:
+            return other.state == DONE or other.has_ended
+
+        left = wait_until(has_ended, has_ended, "a thread to end", timeout)
+        if left is False or other.has_ended:
+            return None
+        timeout = None if left is True else left
+    if not scheduler.is_closed:
+        scheduler.scope.synchronized(Sync.JOIN, thread)
+    if other is None and _is_alive_for_real(thread) and scheduler.is_engaged and scheduler.scope.version >= 3:
+        # A thread from before the scope may need one of the program's to go on before it can end.
+        def is_over() -> bool:
+            return not _is_alive_for_real(thread)
+
+        if thread is not me.thread and wait_until(is_over, is_over, "a thread to end", timeout) is False:
+            return None
+    with suspended():
+        return _join(thread, timeout)
+
+
+def _is_alive_for_real(thread: threading.Thread) -> bool:
+    with suspended():
+        return _is_alive(thread)
+
+
+def is_alive(thread: threading.Thread) -> bool:
+    if (place := program_place()) is None:
+        return _is_alive(thread)
+    scheduler, me = place
+    scheduler.switch_point(me, "is_alive")
+    scheduler.scope.synchronized(Sync.PEEK, thread)
+    other = _caller_of(scheduler, thread)
+    return not (other is not None and other.has_ended) and _is_alive_for_real(thread)
+
+
+def as_a_job(function: Callable[..., Any], shown: Any, pool: Any) -> Callable[..., Any]:
+    """A function that waits for the policy before it starts, and is an actor of its own whichever worker runs it."""
+    place = current_place()
+    assert place is not None
+    scheduler, submitter = place
+    scope = scheduler.scope
+    job = scope.actors.child_of(scheduler.current_actor(submitter), ".j", "thread")
+    for observer in scope.observers:
+        observer.actor_made(job, (shown, pool))
+
+    def when_picked(*arguments: Any, **keywords: Any) -> Any:
+        __tracebackhide__ = True
+        place = program_place()
+        if place is not None or not scheduler.is_closed:
+            worker, me = place or (scheduler, adopt_this_thread(scheduler))
+            worker.scope.actors.known[me] = job
+            me.is_idle_worker, me.is_pooled = False, me.is_pooled or pool is not None
+            worker.block(me, at_once, "")
+            if local.place is None:
+                worker.leave(me, AWAY)
+        return function(*arguments, **keywords)
+
+    return when_picked
+
+
+def submit(pool: Any, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """The policy says when a job starts. A worker that has taken one may still be slow to begin it."""
+    place = program_place()
+    if place is None or type(pool).__module__.endswith("futures.interpreter"):  # which must pickle the function
+        return _submit(pool, function, *arguments, **keywords)
+    scheduler, me = place
+    for thread in pool._threads - {caller.thread for caller in scheduler.callers}:
+        scheduler.adopt(thread)  # now, so that a wait for the job gives up the turn
+    scheduler.switch_point(me, "submit")
+    job = as_a_job(function, _innermost(function, arguments), pool)
+    future = _submit(pool, job, *arguments, **keywords)
+    scheduler.switch_point(me, "submitted")
+    return future
+
+
+def _innermost(function: Any, arguments: Sequence[Any]) -> Any:
+    """`asyncio.to_thread` hands over a partial of `Context.run`."""
+    given = [*getattr(function, "args", ()), *arguments]
+    function = getattr(function, "func", function)
+    return given[0] if given and isinstance(getattr(function, "__self__", None), contextvars.Context) else function
+
+
+def _with_jobs(run_sync: Any) -> Any:
+    """anyio and trio have pools of their own, which are given the function as the first argument."""
+
+    @functools.wraps(run_sync)
+    async def run_as_a_job(function: Any, *arguments: Any, **options: Any) -> Any:
+        __tracebackhide__ = True
+        place = program_place()
+        if place is not None and place[0].scope.version >= 3:
+            function = as_a_job(function, _innermost(function, ()), None)
+        return await run_sync(function, *arguments, **options)
+
+    return run_as_a_job
+
+
+_SLEEP = Redirect(time.sleep, sleep)
+
+
+def patches() -> list[Patch]:
+    return [
+        _SLEEP,
+        replaced(threading.Thread, "start", start),
+        replaced(threading.Thread, "join", join),
+        replaced(threading.Thread, "is_alive", is_alive),
+        replaced(concurrent.futures.ThreadPoolExecutor, "submit", submit),
+        when_imported("anyio.to_thread", lambda module: [replaced(module, "run_sync", _with_jobs(module.run_sync))]),
+        when_imported("trio.to_thread", lambda module: [replaced(module, "run_sync", _with_jobs(module.run_sync))]),
+    ]

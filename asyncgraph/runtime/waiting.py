@@ -1,0 +1,57 @@
+"""Says who waits for what, for the message of a deadlock or of a program that never ends."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..core.sites import Site
+from ..core.text import printable, shorten
+from .actors import Actors
+from .frames import awaited_frames, own_frames, primitive_awaited, primitive_name, site_of, waits_for_tasks
+from .loops.base import LoopControl
+from .story import Story, in_creation_order
+from .threads.caller import PARKED, Caller
+
+_SHOWN = 40
+
+
+class Waiting(NamedTuple):
+    text: str
+    has_lock: bool  # one of them waits for a lock, which no client or signal would end
+    only_for_each_other: bool  # each waits for a lock, or for another task or thread to end
+
+
+def who_waits(story: Story, actors: Actors, loops: list[LoopControl], callers: list[Caller]) -> Waiting:
+    lines, has_lock, may_be_woken = [], False, False
+    spinning: list[str] = []
+    for loop in loops:
+        tasks = {actors.of(task, "task"): task for task in loop.tasks()}
+        for actor in in_creation_order(tasks):
+            frames = awaited_frames(tasks[actor])
+            what = primitive_name(primitive_awaited(frames))
+            is_lock = what in ("a lock", "a semaphore")
+            has_lock = has_lock or is_lock
+            may_be_woken = may_be_woken or not (is_lock or waits_for_tasks(tasks[actor], frames))
+            if own := own_frames(frames):
+                story.label(actor, own)
+                lines.append((actor, what, site_of(own[-1])))
+    for caller in callers:
+        if caller.state == PARKED and caller.why and not caller.is_idle_worker:
+            is_lock = caller.waits_for is not None or bool(caller.spins_at)
+            has_lock = has_lock or is_lock
+            may_be_woken = may_be_woken or not (is_lock or caller.why.endswith(" to end"))
+            if caller.spins_at:
+                spinning += [f"{site}: {shorten(site.source, 80)}" for site in caller.spins_at]
+            elif caller.site is not None:
+                lines.append((actors.of(caller, "thread"), caller.why, caller.site))
+    names = story.names()
+    shown = [_waits(names[actor], what, site) for actor, what, site in lines[:_SHOWN]]
+    if len(lines) > _SHOWN:
+        shown.append(f"and {len(lines) - _SHOWN} more")
+    if spinning:
+        shown += ["a loop spins for ever, since nothing changes what it tests:", *("  " + line for line in spinning)]
+    return Waiting("".join(f"\n  {printable(line)}" for line in shown), has_lock, has_lock and not may_be_woken)
+
+
+def _waits(who: str, what: str | None, site: Site) -> str:
+    return f"{who} waits{f' for {what}' if what else ''} at {site}: {shorten(site.source, 80)}"

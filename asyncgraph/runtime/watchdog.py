@@ -1,0 +1,161 @@
+"""A thread that looks at whoever has the turn, since nobody else can while that one keeps it.
+
+- A thread that has blocked where the scheduler cannot see loses the turn. So does one that computes while a timer that
+  another waits for falls due. It is then *away*, and runs freely until its next switch point.
+- A thread that keeps the turn past the scope's time limit has a `LimitError` raised in it.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+import weakref
+
+from ..core.sites import user_site
+from ..errors import LimitError
+from .clock import real_sleep, real_time
+from .outside import CAN_LOOK, activity, progress, start_helper, thread_path, waits_on_a_lock
+from .scheduler import Scheduler
+from .threads.caller import AWAY, PARKED, Caller, Gate
+from .world import WORK_GRACE
+
+_UNSEEN_GRACE = 0.025  # asleep for this long, a thread is blocked in a call that we do not see
+_SPIN_GRACE = 2.0  # processor seconds for which a thread may keep the turn from another that is ready
+_LOOK_ALONE = 0.25  # between looks while there is one thread, which can only pass the time limit
+_raise_in_thread = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py_object)(
+    ("PyThreadState_SetAsyncExc", ctypes.pythonapi)
+)
+
+_watchdogs: weakref.WeakKeyDictionary[Scheduler, Watchdog] = weakref.WeakKeyDictionary()
+
+
+class overhead:
+    """Time spent in this block is our own, such as rewriting code, and is not counted against the thread."""
+
+    depth = 0
+    slowdown = 1  # how much slower than usual the program's code runs now
+
+    def __enter__(self) -> None:
+        overhead.depth += 1
+
+    def __exit__(self, *details: object) -> None:
+        overhead.depth -= 1
+
+
+def watch_over(scheduler: Scheduler) -> None:
+    if scheduler not in _watchdogs:
+        _watchdogs[scheduler] = Watchdog(scheduler)
+    elif len(scheduler.callers) == 2:
+        _watchdogs[scheduler].wake()
+
+
+def dismiss(scheduler: Scheduler) -> None:
+    if (watchdog := _watchdogs.pop(scheduler, None)) is not None:
+        watchdog.is_dismissed = True
+        watchdog.wake()
+
+
+class Watchdog:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.is_dismissed = False
+        self._scheduler = scheduler
+        self._bell, self.running = Gate(), Gate()
+        self._bell.acquire()
+        self.running.acquire()
+        self._handover, self._computed, self._slept = -1, 0.0, 0.0
+        self._seconds, self._looked_at, self._progress = 0.0, 0.0, b""
+        start_helper(self._watch)
+
+    def wake(self) -> None:
+        if self._bell.locked():
+            self._bell.release()
+
+    def _watch(self) -> None:
+        scheduler = self._scheduler
+        try:
+            while not (scheduler.is_closed or self.is_dismissed):
+                self._bell.acquire(True, _UNSEEN_GRACE / 5 if len(scheduler.callers) > 1 else _LOOK_ALONE)
+                holder = scheduler.holder
+                if holder is None or holder.is_picking or scheduler.is_closed:
+                    continue
+                if scheduler.scope.seconds_overdue() > _LOOK_ALONE and scheduler.is_timed():
+                    self._stop(holder)
+                elif len(scheduler.callers) > 1:
+                    self._look_at(holder)
+        finally:
+            self.running.release()
+
+    def _stop(self, holder: Caller) -> None:
+        scope, frame = self._scheduler.scope, sys._current_frames().get(holder.thread.ident or 0)
+        site = frame and user_site(frame)
+        error = LimitError(f"{scope.out_of_time()}" + (f"\n  It was running {site}: {site.source}" if site else ""))
+        scope.stop(error)
+        # Only a class can be raised in another thread, so this one makes the error that we want.
+        kind = type("LimitError", (LimitError,), {"__init__": lambda self: LimitError.__init__(self, *error.args)})
+        kind.__module__ = LimitError.__module__
+        _raise_in_thread(holder.thread.ident or 0, kind)
+
+    def _look_at(self, holder: Caller) -> None:
+        scheduler, path, now = self._scheduler, thread_path(holder.thread), real_time()
+        (is_asleep, seconds), moved = activity(path), progress(path)
+        if not CAN_LOOK:
+            is_asleep, seconds = True, now
+        if self._handover != scheduler.handovers:
+            self._handover, self._computed, self._slept = scheduler.handovers, 0.0, 0.0
+        elif not overhead.depth and not _is_importing(holder):
+            # One that polls wakes now and then. One that waits on a lock and moves is only sharing the processor.
+            is_waiting = is_asleep and (moved == self._progress or not waits_on_a_lock(path))
+            self._slept = self._slept + min(now - self._looked_at, _UNSEEN_GRACE / 4) if is_waiting else 0.0
+            self._computed += (seconds - self._seconds) / overhead.slowdown
+        self._seconds, self._looked_at, self._progress = seconds, now, moved
+        if self._slept > _UNSEEN_GRACE * (1 if CAN_LOOK else 20):
+            self._take_turn_from(holder, "blocked in a call that the scheduler cannot see", 0)
+        elif CAN_LOOK and self._computed > (grace := self._grace_for(holder)):
+            scheduler.world.settler.busy.add(path)
+            self._take_turn_from(holder, f"computed for over {grace:.2g} s", grace)
+
+    def _grace_for(self, holder: Caller) -> float:
+        scheduler = self._scheduler
+        if scheduler.works_for_others(holder) and scheduler.timers.heap:
+            grace = scheduler.world.work_grace()
+            return grace if grace < WORK_GRACE[1] else _SPIN_GRACE
+        return _SPIN_GRACE
+
+    def _take_turn_from(self, holder: Caller, why: str, seconds: float) -> None:
+        scheduler = self._scheduler
+        with scheduler.lock:
+            if scheduler.holder is not holder or self._handover != scheduler.handovers or holder.is_picking:
+                return
+            scheduler.holder, holder.state = None, AWAY
+        frame = sys._current_frames().get(holder.thread.ident or 0)
+        holder.why, holder.site = "a long call", frame and user_site(frame)
+        for observer in scheduler.scope.step_observers:
+            observer.thread_stops(holder)
+        others = [caller for caller in scheduler.callers if caller.state == PARKED and caller.until and caller.until()]
+        if others or scheduler.offers.has_any() or scheduler.timers.next_time() is not None:
+            where = f" at {holder.site}" if holder.site else ""
+            scheduler.scope.evidence.doubt(f"a thread {why}{where} while others went on, so real time set the order")
+        scheduler.clock.now += seconds
+        scheduler.hand_on(None)
+
+
+def _is_importing(caller: Caller) -> bool:
+    """An import is slow only the first time, so counting it would make the first run differ from the others."""
+    frame = sys._current_frames().get(caller.thread.ident or 0)
+    while frame is not None and "importlib._bootstrap" not in frame.f_code.co_filename:
+        frame = frame.f_back
+    return frame is not None
+
+
+def _stop_before_a_fork() -> None:
+    """Python warns when a process with several threads forks, and the program has only one."""
+    for scheduler, watchdog in list(_watchdogs.items()):
+        if len(scheduler.callers) == 1:
+            dismiss(scheduler)
+            watchdog.running.acquire(True, 1)
+            real_sleep(0.001)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_stop_before_a_fork)

@@ -1,0 +1,219 @@
+"""The world outside the scheduler: servers, child processes, signals, and threads that run freely.
+
+Before each pick, what is going on out there is let settle. When nothing is ready, the world decides whether the clock
+may jump, must follow real time, or the program is deadlocked. Whenever real time decides an order, that is a doubt.
+"""
+
+from __future__ import annotations
+
+import math
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ..agent.places import is_library
+from ..errors import DeadlockError, LimitError
+from .clock import real_sleep, real_time
+from .connections import INSIDE, LISTENING, OUTSIDE, Connection, Connections, is_ready
+from .observer import Sync
+from .offers import Offers
+from .outside import CAN_LOOK, Settler, is_alive, process_paths, thread_path
+from .preexisting import Preexisting
+from .story import Story
+from .threads.caller import AWAY, PARKED, Caller
+from .waiting import Waiting, who_waits
+
+SERVER_SECONDS = 5.0  # how long a program may wait for nothing but a client or a signal
+WORK_GRACE = 0.05, 0.5  # how long work may compute while the clock stands: until the next timer, within these
+_POLL = 0.001
+_BYTES_IN_FLIGHT = 0 if sys.platform == "linux" else 0.0003  # for the system to pass bytes between two of our sockets
+
+
+class World:
+    def __init__(self, offers: Offers, callers: list[Caller]) -> None:
+        self.connections = Connections()
+        self.preexisting = Preexisting()
+        self.settler = Settler()
+        self.children: list[int] = []
+        self._offers = offers
+        self._clock = offers.clock
+        self._callers = callers
+        self._has_looked = False
+        self._earlier_processes = set(_multiprocessing_children())
+
+    def look_around(self) -> None:
+        if not self._has_looked:
+            self._has_looked = True
+            self.preexisting.look([caller.thread for caller in self._callers])
+
+    def has_free_threads(self) -> bool:
+        return bool(self.preexisting.threads) or any(caller.state == AWAY for caller in self._callers)
+
+    def may_interrupt(self) -> bool:
+        """Whether code of the program's can run without a step: in a free thread, or in a signal's handler."""
+        taking_turns = [caller.thread for caller in self._callers if caller.state != AWAY]
+        if any(caller.state == AWAY for caller in self._callers) or self.preexisting.may_act_later(taking_turns):
+            return True
+        return any(map(_has_own_handler, signal.valid_signals()))
+
+    def work_grace(self) -> float:
+        return max(min(self._until_next_timer(), WORK_GRACE[1]), WORK_GRACE[0])
+
+    def _until_next_timer(self) -> float:
+        heap = self._offers.timers.heap
+        return heap[0][0] - self._clock.now if heap else math.inf
+
+    # Settling.
+
+    def settle(self) -> None:
+        if self.connections.in_flight is not None or self.connections.unanswered:
+            self.await_reply()
+        if self.children or self.has_free_threads():
+            self._clock.now += (charged := self.settler.settle(self._outside_work, self.work_grace()))
+            if charged:
+                self._doubt_if_it_matters("a process or a free thread computed for so long that others went on")
+
+    def request_sent(self, connection: Connection) -> None:
+        scope = self._offers.scope
+        self.connections.in_flight, self._offers.is_real_time = connection, True
+        scope.synchronized(Sync.REQUEST, connection)
+        scope.evidence.assume("each server answers the same requests, in the same order, alike")
+
+    def await_reply(self) -> None:
+        offers, connections = self._offers, self.connections
+        # With nothing else to do, only a timer can overtake the reply, so it is given until then.
+        patience = 0 if offers.has_any() else self._until_next_timer()
+        for connection in connections.await_reply(patience, offers.scope.choices):
+            offers.scope.synchronized(Sync.RESUME, connection)
+        for connection, choices in connections.answered_late():
+            offers.scope.synchronized(Sync.RESUME, connection)
+            if offers.scope.choices > choices:
+                offers.scope.evidence.doubt(
+                    "a server answered after other steps had gone on, so real time set the order"
+                )
+
+    def _doubt_if_it_matters(self, what: str) -> None:
+        if self._offers.has_any() or self._offers.timers.next_time() is not None:
+            self._offers.scope.evidence.doubt(f"{what}, so real time set the order")
+
+    def _free_threads(self) -> list[Any]:
+        """The preexisting threads that have run since the scope began, and are not waiting for the scheduler."""
+        taking_turns = {caller.thread for caller in self._callers if caller.state != AWAY}
+        return [thread for thread in self.preexisting.that_have_run() if thread not in taking_turns]
+
+    def _outside_work(self) -> list[str]:
+        away = [caller.thread for caller in self._callers if caller.state == AWAY and not caller.is_adopted]
+        self.children[:] = filter(is_alive, self.children)
+        return process_paths(self.children if CAN_LOOK else ()) + list(map(thread_path, away + self._free_threads()))
+
+    def note_limits(self) -> None:
+        """At a scope's end, say what of the world it has relied on."""
+        scope, adopted = self._offers.scope, {caller.thread for caller in self._callers}
+        for thread in self.preexisting.that_have_run() if scope.picks else ():
+            if thread not in adopted and self.preexisting.threads[thread]:
+                scope.evidence.assume(
+                    f"thread {thread.name!r}, which ran freely beside the program, races with nothing"
+                )
+        if self._clock.has_followed_real_time and scope.choices:
+            scope.evidence.assume("it changes no order that the clock followed real time during a long call")
+        self._clock.has_followed_real_time = False
+
+    # With nothing ready.
+
+    def _descriptors(self) -> list[int]:
+        waiting = [caller.descriptors for caller in self._callers if caller.state == PARKED]
+        waiting += [loop.descriptors() for loop in self._offers.loops if loop.is_parked]
+        return [descriptor for descriptors in waiting for descriptor in descriptors]
+
+    def _has_work_going(self) -> bool:
+        """Whether a process or a thread is doing something that the program may be waiting for."""
+        self.children[:] = filter(is_alive, self.children)
+        if self.children or set(_multiprocessing_children()) - self._earlier_processes:
+            return True
+        if any(caller.state == AWAY and not caller.is_adopted for caller in self._callers):
+            return True
+        if _has_own_handler(signal.SIGALRM) and 0 < signal.getitimer(signal.ITIMER_REAL)[0] < self._until_next_timer():
+            return True
+        taking_turns = [caller.thread for caller in self._callers if caller.state != AWAY]
+        return self.preexisting.may_act_later(taking_turns)
+
+    def is_outstanding(self) -> bool:
+        """Whether something may arrive at any moment, so that the clock must not run ahead of real time."""
+        return self._has_work_going() or OUTSIDE in map(self.connections.sort_of, self._descriptors())
+
+    def idle(self, has_news: Callable[[], bool]) -> None:
+        offers, clock = self._offers, self._clock
+        when = offers.timers.next_time()
+        has_timer = when is not None and when < math.inf
+        sorts = {descriptor: self.connections.sort_of(descriptor) for descriptor in self._descriptors()}
+        outside = [descriptor for descriptor, sort in sorts.items() if sort == OUTSIDE]
+        if self._has_work_going() or (outside and (has_timer or self._may_hear_from(outside))):
+            started = real_time()
+            if len(outside) == 1:
+                is_ready(outside[0], seconds=_POLL)
+            else:
+                real_sleep(_POLL)
+            self.preexisting.note_waiting(real_time() - started)
+            clock.rest_until(min(clock.now + real_time() - started, math.inf if when is None else when))
+        elif INSIDE in sorts.values() and _arrives_shortly(has_news):
+            return
+        elif when is not None and has_timer:
+            offers.move_clock(when)
+        else:
+            self._wait_for_a_visitor(has_news, LISTENING in sorts.values())
+        offers.note_idle()
+
+    def _may_hear_from(self, descriptors: list[int]) -> bool:
+        """Whether these connections can end the waiting. An idle one does not hide a deadlock."""
+        if any(self.connections.known.get(descriptor) in self.connections.unanswered for descriptor in descriptors):
+            return True
+        return not (all(map(self.connections.is_idle, descriptors)) or self.who_waits().only_for_each_other)
+
+    def who_waits(self) -> Waiting:
+        scope = self._offers.scope
+        return who_waits(scope.find(Story) or Story(scope), scope.actors, self._offers.loops, self._callers)
+
+    def _wait_for_a_visitor(self, has_news: Callable[[], bool], is_listening: bool) -> None:
+        """Nothing that we know of can happen. A client, a signal or a thread from outside the scope still may."""
+        waits = self.who_waits()
+        handles_signals = any(loop.handles_signals() for loop in self._offers.loops)
+        handles_signals = handles_signals or any(map(_has_own_handler, signal.valid_signals()))
+        is_server = (is_listening or handles_signals) and not waits.has_lock
+        if is_server and not handles_signals and self._has_only_own_clients():
+            is_server = False
+        started = real_time()
+        while real_time() - started < (SERVER_SECONDS if is_server else 0.1 if self.preexisting.alive() else 0):
+            real_sleep(_POLL)
+            if has_news() or self._has_work_going():
+                return
+        if is_server:
+            raise LimitError(
+                f"The program waited {SERVER_SECONDS:g} s for a client or a signal, so it may never end.{waits.text}"
+            )
+        raise DeadlockError(f"Everything waits, and nothing is outstanding.{waits.text}")
+
+    def _has_only_own_clients(self) -> bool:
+        """Whether each listening socket serves the program itself, as a test's server does."""
+        listening = [fd for fd in self._descriptors() if self.connections.sort_of(fd) == LISTENING]
+        return all(self.connections.of(descriptor).is_called_from_inside for descriptor in listening)
+
+    def close(self) -> None:
+        for connection in self.connections.known.values():
+            if connection.unsent and not connection.is_closed:
+                connection.flush()
+
+
+def _multiprocessing_children() -> list[Any]:
+    process = sys.modules.get("multiprocessing.process")
+    return [child for child in list(getattr(process, "_children", ())) if is_alive(child.pid)]
+
+
+def _has_own_handler(number: int) -> bool:
+    code = getattr(signal.getsignal(number), "__code__", None)
+    return code is not None and not is_library(code.co_filename)
+
+
+def _arrives_shortly(has_news: Callable[[], bool]) -> bool:
+    real_sleep(_BYTES_IN_FLIGHT)
+    return has_news()

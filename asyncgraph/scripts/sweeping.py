@@ -1,0 +1,80 @@
+"""Runs the seeds of a sweep, repeats some of them, and shrinks a failure."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ..search.aims import Aims
+from ..search.orders import Order, Trial
+from ..search.rerun import play
+from ..search.shrinking import shrunk
+from .fork_server import Attempt, Result, warm_up
+from .pools import Cluster, Servers, cores, make_job, probe
+from .script import Script
+from .sweep import Tally
+from .terminal import progress
+
+
+def run_seeds(
+    settings: Script,
+    seeds: int,
+    by: str | None,
+    jobs: int | None,
+    cluster: str | None,
+    timeout: float,
+    copies: Sequence[Path],
+    workdir: Path | None,
+) -> Tally:
+    job, tally = make_job(settings, copies, workdir), Tally(settings, seeds, by)
+    if not cluster and not settings.tensorflow and _has_graphs(settings):
+        warm_up()
+    runner: Servers | Cluster = Cluster(cluster) if cluster else Servers(min(jobs or cores(), seeds))
+    with contextlib.closing(runner), contextlib.suppress(KeyboardInterrupt):
+        runner.start(job)
+        targets = probe(runner, 0, timeout) if "cancel" in settings.faults else ()
+        base = Order(faults=tuple(settings.faults), targets=tuple(targets))
+        may_aim = (
+            settings.policy == "adversarial" and not (workdir or settings.tensorflow) and not _has_graphs(settings)
+        )
+        order_for = _aim(runner, base, seeds, timeout) if may_aim else lambda seed: None
+        with progress("seeds", seeds) as advance:
+            advance(0)
+            for done, (_, result) in enumerate(
+                runner.results(Attempt(seed, timeout, order_for(seed), targets) for seed in range(seeds)), 1
+            ):
+                tally.add(result)
+                advance(done)
+        # A second run of some seeds gives the values that differ, and shows whether a seed repeats.
+        for _, result in runner.results(
+            [Attempt(seed, timeout, order_for(seed), targets, True) for seed in tally.seeds_to_repeat()]
+        ):
+            tally.add_repeat(result)
+        if (failed := tally.failure_to_shrink()) is not None and failed.trial is not None:
+
+            def try_all(orders: list[Order]) -> list[Trial]:
+                attempts = [Attempt(failed.seed, timeout, order) for order in orders]
+                return [
+                    _by_its_ending(result) for _, result in sorted(runner.results(attempts), key=operator.itemgetter(0))
+                ]
+
+            tally.shrunk = failed.seed, play(shrunk(_by_its_ending(failed)), try_all)
+    return tally
+
+
+def _has_graphs(script: Script) -> bool:
+    return any(word in script.path.read_bytes() for word in (b"tensorflow", b"asyncgraph"))
+
+
+def _aim(runner: Servers | Cluster, base: Order, seeds: int, timeout: float) -> Callable[[int], Order | None]:
+    ((_, watched),) = runner.results([Attempt(0, timeout, base)])
+    if watched.trial is None or watched.calls:
+        return lambda seed: None
+    aims = Aims(watched.trial.analysis)
+    return lambda seed: aims.order_for(seed, seeds, base)
+
+
+def _by_its_ending(result: Result) -> Trial:
+    return (result.trial or Trial(None, None, True))._replace(key=(result.status, result.error))

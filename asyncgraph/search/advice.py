@@ -1,0 +1,128 @@
+"""What might end a program's race: an exclusive span, an order, or a lock order. `explain.py` tries each."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..agent.places import is_library
+from ..core.sites import Site
+from .exclusion import Function, function_at, parsed, statements_over
+from .orders import Held, Precedence, Span, Touch
+
+
+class Advice(NamedTuple):
+    text: str
+    checked_as: str  # what the check did, in words that follow "with"
+    spans: tuple[Span, ...] = ()
+    precedence: Precedence | None = None
+    rewrites: tuple[tuple[str, str], ...] = ()  # statements, each with what to send in its place
+
+
+def _lines(spans: Sequence[Span]) -> str:
+    parts = []
+    for span in spans:
+        where = f" of {Site(span.file, 0).brief.rpartition(':')[0]}" if len({each.file for each in spans}) > 1 else ""
+        parts.append(
+            (f"at line {span.first}" if span.first == span.last else f"from line {span.first} to line {span.last}")
+            + where
+        )
+    return ", and ".join(parts)
+
+
+def _span(file: str, lines: Sequence[int], is_async: bool, widening: int) -> Span | None:
+    """Whole statements. Widened once, it starts at the await before them, and twice, it is their function's body."""
+    tree = parsed(file)
+    function = function_at(tree, min(lines)) if tree else None
+    if tree is None or (is_async and not isinstance(function, ast.AsyncFunctionDef)):
+        return None
+    first, last = min(lines), max(lines)
+    if widening and function is not None:
+        awaits = [each.lineno for each in ast.walk(function) if isinstance(each, ast.Await) and each.lineno < first]
+        body = function.body[1:] if ast.get_docstring(function) and len(function.body) > 1 else function.body
+        first, last = (
+            (max(awaits, default=first), last) if widening == 1 else (body[0].lineno, body[-1].end_lineno or last)
+        )
+    if (place := statements_over((function or tree).body, first, last)) is None:
+        return None
+    block, start, end = place
+    statements = block[start : end + 1]
+    if not is_async and any(
+        isinstance(node, ast.Await | ast.AsyncWith) for each in statements for node in ast.walk(each)
+    ):
+        return None  # a thread's lock must not be held across an await
+    return Span(file, statements[0].lineno, statements[-1].end_lineno or last, is_async)
+
+
+def _function_of(site: Site) -> tuple[str, int]:
+    tree = parsed(site.file)
+    function: Function | None = function_at(tree, site.line) if tree else None
+    return site.file, function.lineno if function else 0
+
+
+def _levels(stacks: Sequence[tuple[Site, ...]]) -> list[tuple[str, list[int]]]:
+    """The functions that all these stacks pass through, innermost first, each with the lines in it."""
+    levels = []
+    for sites in zip(*filter(None, stacks), strict=False):
+        if len(set(map(_function_of, sites))) > 1:
+            break
+        levels.append((sites[0].file, [site.line for site in sites]))
+        if len(set(sites)) > 1:
+            break
+    return levels[::-1]
+
+
+def _merged(spans: Sequence[Span]) -> tuple[Span, ...]:
+    merged: list[Span] = []
+    for span in sorted(spans):
+        if merged and merged[-1].file == span.file and span.first <= merged[-1].last:
+            merged[-1] = merged[-1]._replace(last=max(span.last, merged[-1].last))
+        else:
+            merged.append(span)
+    return tuple(merged)
+
+
+def exclusive_spans(sides: Sequence[Sequence[Touch]]) -> Iterator[Advice]:
+    """Each side is one actor's accesses. The narrowest spans come first."""
+    levels = [_levels([touch.stack for touch in side]) for side in sides]
+    kinds = [False, True] if any(side[0].is_thread for side in sides) else [True]
+    seen = set()
+    for outwards, widening, is_async in itertools.product(range(3), range(3), kinds):
+        spans = []
+        for own in levels:
+            possible = [span for file, lines in own if (span := _span(file, lines, is_async, widening)) is not None]
+            spans += possible[min(outwards, len(possible) - 1) :][:1]
+        # A task that makes its accesses with no await between needs no lock of its own, if the other's covers enough.
+        if spans and (merged := _merged(spans)) not in seen and (is_async or len(spans) == len(sides)):
+            seen.add(merged)
+            lock = "asyncio.Lock" if is_async else "threading.Lock"
+            yield Advice(f"hold one {lock} {_lines(merged)}", "those lines exclusive", merged)
+
+
+def in_order(first: Touch, then: Touch) -> Advice:
+    """`first` and `then` are as the order that works has them."""
+    early, late = (
+        touch.stack[-1] if touch.stack and is_library(touch.site.file) else touch.site for touch in (first, then)
+    )
+    means = "an Event" if first.who != "a callback" else "the callback that comes after both"
+    return Advice(
+        f"make {then.who} at {late.brief} wait until {first.who} has passed {early.brief}, such as with {means}",
+        "that order",
+        precedence=Precedence((first.actor, first.site), (then.actor, then.site)),
+    )
+
+
+def lock_order(cycle: Sequence[tuple[Held, Held]]) -> Iterator[Advice]:
+    """Each pair is a lock that an actor holds, and the one that it waits for."""
+    (outer, inner), *others = cycle
+    late = others[-1][0].site if others else inner.site
+    text = f"take the locks in one order: {outer.name} before {inner.name}, as at {outer.site.brief}; {late.brief} takes them the other way round"
+    # Taking the first lock early has the effect of one more lock around the outer section of each.
+    is_async = not outer.is_thread
+    for use_own_lines in (False, True):
+        places = [(held.stack[-1] if use_own_lines and held.stack else held.site) for held, _ in cycle]
+        spans = [_span(place.file, [place.line], is_async, 0) for place in places]
+        if all(spans):
+            yield Advice(text, "one order of the locks", _merged([span for span in spans if span is not None]))

@@ -1,0 +1,41 @@
+"""Aims the adversary's seeds at the leads of a watched run, so that a few seeds find what a search would."""
+
+from __future__ import annotations
+
+import random
+
+from .orders import Analysis, Deviation, Order
+
+
+class Aims:
+    """Neighbouring seeds share out the leads, the user's own first. Every fourth seed is left to chance."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        best: dict[object, Deviation] = {}
+        for reversal in sorted(
+            analysis.reversals, key=lambda each: (not (each.lead and each.lead.is_own), not each.is_probe)
+        ):
+            if reversal.states is None:
+                best.setdefault(reversal.lead or reversal.deviation.key, reversal.deviation)
+        self._deviations = list(dict.fromkeys(best.values()))
+
+    def order_for(self, seed: int, count: int, base: Order) -> Order | None:
+        """For one of `count` seeds. None if it is not aimed."""
+        if not self._deviations or seed % 4 == 3:
+            return None
+        turn, turns = seed - (seed + 1) // 4, max(count - count // 4, 1)
+        rng = random.Random(seed)
+        if len(self._deviations) > turns:
+            chosen = self._deviations[turn % turns :: turns]
+        elif turn < len(self._deviations):
+            chosen = [self._deviations[turn]]
+        elif turn % 2:
+            return None
+        else:
+            chosen = rng.sample(self._deviations, min(rng.randint(1, 3), len(self._deviations)))
+        # A thread's pause is made for every thread that comes there, since some faults need three at one place.
+        points = [each.key.split("/") for each in chosen if "/" in each.key]
+        barriers = tuple((label, int(arrival)) for _, label, arrival in points if ":" not in _)
+        if barriers and (turn >= len(self._deviations) or rng.random() < 0.5 < len(chosen) - 1):
+            return base._replace(barriers=barriers, is_aimed=True)
+        return base._replace(deviations=tuple(chosen), is_aimed=True)

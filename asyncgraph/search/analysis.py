@@ -1,0 +1,201 @@
+"""Turns one recorded run into what a search needs: its leads, and the orders that would reverse them."""
+
+from __future__ import annotations
+
+import bisect
+import re
+from collections.abc import Hashable, Iterable, Mapping
+
+from ..agent.places import is_library
+from ..core.sites import Site
+from ..policies.waits import Actor
+from ..runtime.timers import JITTER
+from ..watch.names import is_outside, state_name
+from ..watch.parts import OUTPUTS, SeenAccess
+from ..watch.segments import Missed, Recording, Segment
+from .conflicts import Conflicts, Moment, Pair
+from .details import breaks_precedence, lock_table, lost_updates, touches
+from .guide import Guide
+from .orders import Analysis, Deviation, Lead, Margin, Order, Reversal
+from .reversal import Hold, Refusal, Reverser
+
+ASSUMES_THE_GIL = (
+    "threads switch only where the GIL lets them (the fault preempt tries any access, as free-threaded Python does)"
+)
+_TRIED_ONCE = re.compile(r"(anyio|trio)\.\S+ \w*(Lock|Semaphore|Limiter|Memory)")  # soft, but a library's to get right
+_KEPT_MARGINS = 5
+_FAULT_PROBES = 12
+
+
+def _is_own(access: SeenAccess) -> bool:
+    file = access.hook.function.file
+    return is_outside(access) or (bool(file) and not is_library(file))
+
+
+class Analyser:
+    def __init__(self, recording: Recording, order: Order, guide: Guide | None, most_delay: float | None) -> None:
+        self.conflicts = Conflicts(recording)
+        self._recording, self._order, self._guide = recording, order, guide
+        self._reverser = Reverser(recording, guide, most_delay)
+        self._reversals: dict[Hashable, Reversal] = {}
+        self._leads: dict[Hashable, Lead] = {}
+        self._probed: set[Lead] = set()
+        self._margins: dict[Hashable, Margin] = {}
+        self._cascades: set[Segment] = set()  # the roots of those that a race is in
+        self._stuck: list[Segment] = []  # the ends of races that could not be reversed as things stand
+        held = sorted((at, number) for number, at in guide.took_hold_at.items()) if guide else []
+        self._positions = [at for at, _ in held]
+        self._kept = tuple(order.deviations[number] for _, number in held)
+        self._redundant_from = min(guide.overruled.values(), default=None) if guide else None
+
+    def analysis(self, names: Mapping[Actor, str], has_unseen_code: bool) -> Analysis:
+        conflicts, order = self.conflicts, self._order
+        for race in (*conflicts.cycles, *conflicts.races):
+            self._reverse(race)
+        for missed in self._recording.missed:
+            self._bring_forward(missed)
+        for key, picks in self._recording.fault_offers.items():
+            self._inject(key, picks)
+        self._reverse_soft()
+        return Analysis(
+            self._kept,
+            [*self._reversals.values(), *(self._guide.choices if self._guide else ())],
+            list(self._leads.values()),
+            sorted(self._margins.values(), key=lambda margin: (not margin.is_own, margin.seconds))[:_KEPT_MARGINS],
+            lost_updates(conflicts) if conflicts.races else (),
+            conflicts.signature,
+            touches(conflicts, names) if order.is_detailed else (),
+            lock_table(self._recording, names) if order.is_detailed else (),
+            order.precedence is not None and breaks_precedence(conflicts, order.precedence),
+            has_unseen_code,
+        )
+
+    def _lead_of(self, race: Pair) -> Lead:
+        one, other = race.accesses
+        key = one.hook, other.hook, one.resource[0] if is_outside(one) else None
+        if key not in self._leads:
+            self._leads[key] = Lead(
+                one.hook.site, other.hook.site, state_name(one, other), _is_own(one) or _is_own(other)
+            )
+        return self._leads[key]
+
+    def _add(self, hold: Hold, lead: Lead | None, is_probe: bool = False) -> None:
+        kept = bisect.bisect_right(self._positions, hold.position)
+        is_redundant = self._redundant_from is not None and hold.position >= self._redundant_from
+        reversal = Reversal(kept, hold.deviation, lead, is_probe, is_redundant, hold.delay)
+        known = self._reversals.setdefault((kept, hold.deviation), reversal)
+        if known.is_probe and not is_probe:
+            self._reversals[kept, hold.deviation] = reversal
+
+    def _reverse(self, race: Pair) -> None:
+        reverser, first, second = self._reverser, race.first, race.second
+        if first.segment.loop is not None or second.segment.loop is not None:
+            self._cascades.update(reverser.root_of(each.segment) for each in (first, second))
+        for one, other in race.instead:
+            result = reverser.reverse(one.segment, one.window, other.segment, other.window)
+            if isinstance(result, Hold):
+                self._add(result, lead := self._lead_of(race))
+                self._probe(one, second, lead)
+            elif result is not Refusal.COVERED:
+                self._try_otherwise(race, one.segment, other, result)
+
+    def _probe(self, first: Moment, second: Moment, lead: Lead) -> None:
+        if lead not in self._probed:
+            hold = self._reverser.force(first.segment, first.window, second.segment, second.window)
+            if isinstance(hold, Hold):
+                self._probed.add(lead)
+                self._add(hold, lead, is_probe=True)
+
+    def _try_otherwise(self, race: Pair, first: Segment, second: Moment, refusal: Refusal) -> None:
+        self._stuck += (first, second.segment)
+        if (hold := self._reverser.by_delay(first, second.segment, second.window)) is not None:
+            self._add(hold, self._lead_of(race))
+        elif refusal is Refusal.CLOCK:
+            seconds, (one, other) = second.segment.time - first.time, race.accesses
+            for hold in self._reverser.by_drift(first, seconds - JITTER):
+                self._add(hold, None)
+            if one.hook.function.file and other.hook.function.file:
+                is_own = _is_own(one) or _is_own(other)
+                margin = Margin(seconds, one.hook.site, other.hook.site, state_name(one, other), is_own)
+            else:
+                margin = Margin(seconds, None, None, "", False)
+            self._note_margin((one.hook, other.hook), margin)
+
+    def _note_margin(self, key: Hashable, margin: Margin) -> None:
+        if key not in self._margins or margin.seconds < self._margins[key].seconds:
+            self._margins[key] = margin
+
+    def _bring_forward(self, missed: Missed) -> None:
+        """A step that never happened races with the one that prevented it."""
+        reverser, step, by = self._reverser, missed.step, missed.by
+        step.time, step.serial = max(step.when, by.time), 1 << 61
+        result = reverser.reverse(by, missed.window, step, None)
+        where = missed.site or Site("", 0)
+        lead = Lead(where, where, "a timer" if step.kind == "Timer" else "the end of the program", False)
+        if isinstance(result, Hold):
+            self._cascades.add(reverser.root_of(by))
+            self._add(result, lead)
+        elif (hold := reverser.by_delay(by, step, None)) is not None:
+            self._add(hold, lead)
+        elif result is Refusal.CLOCK:
+            for hold in reverser.by_drift(by, step.when - by.time - JITTER):
+                self._add(hold, None)
+            self._note_margin(missed.site, Margin(step.when - by.time, None, missed.site, "", False))
+        elif result is Refusal.EDGE:
+            self._stuck.append(by)
+
+    def _inject(self, key: str, picks: list[Segment]) -> None:
+        """A fault goes in at its last chance. Its races with the steps before it then move it earlier."""
+        picks = [pick for pick in picks if pick.kind != "Tick"]
+        if not picks or picks[-1].name == key or any(key in each.wants for each in self._kept):
+            return
+        holds = [Hold(pick.serial - 1, Deviation(pick.name, (key,), (key,))) for pick in picks]
+        self._add(holds[-1], Lead(Site(key, 0), Site(key, 0), "a fault", True))
+        # The turns after a delivery are where a fault can meet a wake-up, and the delivery is where the body waits.
+        step = max(len(holds) // _FAULT_PROBES, 1)
+        for number, hold in list(enumerate(holds[:-1]))[::step] if not self._kept else ():
+            self._add(hold, Lead(Site(key, number + 1), Site(key, 0), "a fault", True), is_probe=True)
+
+    def _reverse_soft(self) -> None:
+        """Who gets a lock first, or whether a get has to wait, matters only through the timing of a race."""
+        reverser = self._reverser
+        before_stuck = _causes_of_all(reverser, self._stuck) if self.conflicts.soft else set()
+        for race in self.conflicts.soft:
+            ends = race.first.segment, race.second.segment
+            is_among_tasks = ends[0].loop is not None or ends[1].loop is not None
+            matters = not before_stuck.isdisjoint(ends) and (is_among_tasks or self._redundant_from is not None)
+            matters = matters or (
+                bool(self._cascades)
+                and any(each.loop is not None and reverser.root_of(each) in self._cascades for each in ends)
+            )
+            access = race.accesses[0]
+            if matters and not is_outside(access):
+                result = reverser.reverse(ends[0], race.first.window, ends[1], race.second.window)
+                if isinstance(result, Hold):
+                    self._add(result, None)
+            if _is_worth_one_try(access):
+                places = [
+                    Site(each.hook.function.file, 0 if not is_outside(each) else each.hook.line)
+                    for each in race.accesses
+                ]
+                what = (
+                    state_name(access)
+                    if is_outside(access)
+                    else " ".join(each.hook.function.qualname for each in race.accesses)
+                )
+                self._probe(race.first, race.second, Lead(places[0], places[1], what, is_outside(access)))
+
+
+def _is_worth_one_try(access: SeenAccess) -> bool:
+    identity = access.resource[0]
+    if isinstance(identity, tuple) and identity[0] in OUTPUTS:
+        return True
+    return bool(_TRIED_ONCE.match(f"{access.hook.function.module} {access.hook.function.qualname}"))
+
+
+def _causes_of_all(reverser: Reverser, ends: Iterable[Segment]) -> set[Segment]:
+    found: set[Segment] = set()
+    for end in sorted(set(ends), key=lambda each: -each.index):
+        if end not in found:
+            found.update(reverser.causes(end, 0))
+    return found

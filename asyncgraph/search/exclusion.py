@@ -1,0 +1,107 @@
+"""Puts a lock around some of the program's lines, in memory, so that advice can be tried before it is given."""
+
+from __future__ import annotations
+
+import ast
+import asyncio
+import builtins
+import contextlib
+import functools
+import linecache
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from types import CodeType
+from typing import Any
+
+from ..runtime.observer import Observer
+from ..runtime.replacing import replaced
+from ..watch import adapters
+from ..watch.instrument import set_substitutes
+from .orders import Span
+
+_LOCK = "__asyncgraph_lock__"
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class Exclusion(Observer):
+    def __init__(self, spans: Sequence[Span], rewrites: Sequence[tuple[str, str]]) -> None:
+        self._spans, self._rewrites = tuple(spans), dict(rewrites)
+        self._locks: dict[bool, Any] = {}
+
+    def scope_opens(self, stack: contextlib.ExitStack) -> None:
+        set_substitutes(_substitutes(self._spans))
+        stack.callback(set_substitutes, {})
+        if self._rewrites:
+            stack.enter_context(replaced(adapters, "rewrites", self._rewrites))
+        if self._spans:
+            stack.enter_context(replaced(builtins, _LOCK, self._lock))
+
+    def _lock(self, is_async: bool) -> Any:
+        if is_async not in self._locks:
+            on_trio = is_async and asyncio._get_running_loop() is None
+            self._locks[is_async] = (
+                sys.modules["trio"].Lock() if on_trio else asyncio.Lock() if is_async else threading.RLock()
+            )
+        return self._locks[is_async]
+
+
+def parsed(file: str) -> ast.Module | None:
+    try:
+        return ast.parse("".join(linecache.getlines(file)))
+    except (SyntaxError, ValueError):
+        return None
+
+
+def function_at(tree: ast.AST, line: int) -> Function | None:
+    """The innermost function whose body has this line."""
+    around = [
+        each
+        for each in ast.walk(tree)
+        if isinstance(each, Function) and each.body[0].lineno <= line <= (each.end_lineno or 0)
+    ]
+    return max(around, key=lambda each: each.lineno, default=None)
+
+
+def statements_over(block: list[ast.stmt], first: int, last: int) -> tuple[list[ast.stmt], int, int] | None:
+    """The innermost block that holds both lines, and the places in it of the first and last statement that they touch."""
+    places = [place for place, each in enumerate(block) if each.lineno <= last and first <= (each.end_lineno or 0)]
+    if not places:
+        return None
+    for inner in _blocks_in(block[places[0]]) if len(places) == 1 else ():
+        if (
+            inner[0].lineno <= first
+            and last <= (inner[-1].end_lineno or 0)
+            and inner[0].lineno > block[places[0]].lineno
+        ):
+            return statements_over(inner, first, last)
+    return block, places[0], places[-1]
+
+
+def _blocks_in(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
+    for part in (statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())):
+        yield from filter(None, (getattr(part, name, None) for name in ("body", "orelse", "finalbody")))
+
+
+@functools.lru_cache(8)
+def _substitutes(spans: tuple[Span, ...]) -> dict[tuple[str, str, int], CodeType]:
+    found = {}
+    for file in {span.file for span in spans}:
+        if (tree := parsed(file)) is None:
+            continue
+        changed = set()
+        for span in (span for span in spans if span.file == file):
+            function = function_at(tree, span.first)
+            if (place := statements_over((function or tree).body, span.first, span.last)) is not None:
+                block, start, end = place
+                lock = ast.withitem(ast.Call(ast.Name(_LOCK, ast.Load()), [ast.Constant(span.is_async)], []))
+                locked = (ast.AsyncWith if span.is_async else ast.With)([lock], block[start : end + 1])
+                block[start : end + 1] = [ast.copy_location(locked, block[start])]
+                locked.end_lineno = locked.body[-1].end_lineno
+                changed.add(min(each.lineno for each in (function, *function.decorator_list)) if function else 1)
+        pending = [compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)]
+        for code in pending:
+            pending += [each for each in code.co_consts if isinstance(each, CodeType)]
+            if code.co_firstlineno in changed:
+                found[file, code.co_qualname, code.co_firstlineno] = code
+    return found

@@ -1,0 +1,167 @@
+"""What a search asks for, and what it gets back. Both hold plain values, so that they can cross to another process."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from ..core.events import Event
+from ..core.sites import Site
+
+T = TypeVar("T")
+
+ALL_LATE = "*"
+
+
+class Deviation(NamedTuple):
+    """A departure from first come, first served: a step is held, or a choice goes the other way."""
+
+    key: str
+    until: tuple[str, ...] = ()  # any of these releases the step
+    wants: tuple[str, ...] = ()  # the faults that must happen for that
+    choice: str = ""  # the option to take, if it is a choice
+
+
+class Span(NamedTuple):
+    """Lines that are to run under one lock, while a fix is checked."""
+
+    file: str
+    first: int
+    last: int
+    is_async: bool
+
+
+class Precedence(NamedTuple):
+    """One line, in one task or thread, that is to run before another, while a fix is checked."""
+
+    first: tuple[str, Site]
+    then: tuple[str, Site]
+
+
+class Order(NamedTuple):
+    """How to order one run of a program."""
+
+    deviations: tuple[Deviation, ...] = ()
+    seed: int | None = None  # in place of deviations
+    policy: str = "adversarial"  # for the seed
+    is_aimed: bool = False  # its deviations come from the leads of another run, and need not all take hold
+    barriers: tuple[tuple[str, int], ...] = ()  # switch points at which every thread stops until none can go on
+    schedule: str | None = None  # or one to follow
+    late: str = ""  # an undeclared op that goes as late as it can; ALL_LATE reverses them all
+    failing: frozenset[str] = frozenset()  # ops that have been seen to fail, and so conflict with the others
+    watches_failures: bool = False  # what a failed run leaves counts
+    faults: tuple[str, ...] = ()
+    targets: tuple[str, ...] | None = ()  # of the cancel fault; None to find them
+    is_checked: bool = False  # look for code that runs unwatched
+    is_detailed: bool = False  # keep what a report needs: the lines that led to each access
+    focus: tuple[str, ...] | None = None  # the actors that the story should follow to the end
+    spans: tuple[Span, ...] = ()
+    precedence: Precedence | None = None
+    rewrites: tuple[tuple[str, str], ...] = ()  # SQL statements, each with what to send in its place
+
+
+class Lead(NamedTuple):
+    """Two places that conflicted in a run, with no edge between them. It is no finding until it changes an outcome."""
+
+    first: Site
+    second: Site
+    state: str
+    is_own: bool  # it is in the user's code, or about a server or a file
+
+
+class Reversal(NamedTuple):
+    """An order that is worth trying: the first `kept` deviations of the run, and then one more."""
+
+    kept: int
+    deviation: Deviation
+    lead: Lead | None = None
+    is_probe: bool = False  # it only tries the lead, and the proof does not need it
+    is_redundant: bool = False  # it lies in a part of the run that another branch may have covered
+    margin: float = 0.0  # the delay that it needs
+    states: tuple[int, int, int] | None = None  # for an op's choice: now, after it, and after the usual
+
+
+class Margin(NamedTuple):
+    """Only the clock orders these two, by so many seconds."""
+
+    seconds: float
+    first: Site | None
+    second: Site | None
+    state: str  # empty if the second is a timer that never ends
+    is_own: bool
+
+
+class Touch(NamedTuple):
+    """An access, as a report shows it."""
+
+    state: str
+    resource: int  # equal for the accesses to one resource in one run
+    actor: str  # its key
+    who: str
+    is_thread: bool
+    writes: bool
+    site: Site
+    stack: tuple[Site, ...]  # the user's own lines that led to it, outermost first
+    moment: int
+    is_own: bool
+    made_at: Site | None = None
+    statement: str = ""
+    kind: str = ""
+    store: str = ""  # the driver, if it is a statement
+
+
+class Held(NamedTuple):
+    """A lock that an actor holds or waits for at the end of a run."""
+
+    lock: int
+    name: str
+    who: str
+    is_thread: bool
+    site: Site
+    stack: tuple[Site, ...]
+    is_waiting: bool
+    since: int = 0  # the moments between which it was held, for the timeline
+    until: int | None = None
+
+
+class Analysis(NamedTuple):
+    """What a watched run says about the other orders."""
+
+    kept: tuple[Deviation, ...] = ()  # those that took hold
+    reversals: Sequence[Reversal] = ()
+    leads: Sequence[Lead] = ()
+    margins: Sequence[Margin] = ()
+    overwritten: Sequence[tuple[str, Site, Site, Site]] = ()  # the state, its read, the other's write, and the write
+    signature: int = 0  # equal for runs that put every conflict in the same order
+    touches: Sequence[Touch] = ()
+    locks: Sequence[Held] = ()
+    breaks_precedence: bool = False
+    has_unseen_code: bool = False
+
+
+class Trial(NamedTuple):
+    """One run of the program."""
+
+    key: Hashable  # equal for equal outcomes; None if it never ended
+    outcome: Any
+    has_failed: bool
+    schedule: str | None = None
+    ending: str = ""  # how it failed, in words that follow "whether"
+    analysis: Analysis = Analysis()
+    undeclared: Sequence[tuple[str, int]] = ()
+    failing: Sequence[str] = ()
+    cancelled: Sequence[str] = ()
+    choices: int = 0  # picks among waits
+    has_threads: bool = False
+    doubts: Sequence[str | None] = ()
+    assumptions: Sequence[str | None] = ()
+    events: Sequence[Event] = ()
+    notes: Sequence[str] = ()
+    misfit: Sequence[str] = ()  # what its schedule named that did not happen
+    uncompared: Mapping[str, str] = {}  # digests of outputs that are no part of the outcome
+    replays: tuple[int, int] = (0, 0)  # how often its schedule gave the same outcome, of how many tries
+
+
+# A search does no I/O. It yields the orders that it wants tried and is sent their trials, so one search serves a graph's
+# run, a function, a test, and a script in other processes.
+Trying = Generator[list[Order], list[Trial], T]

@@ -1,0 +1,137 @@
+"""Gathers the verdicts of `pytest --asyncgraph`, from xdist's workers too, and reports them by cause."""
+
+from __future__ import annotations
+
+import collections
+import json
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ..core.text import plural, printable
+from ..core.verdict import STABLE, UNDECIDED, UNSTABLE, Evidence
+from ..pytest_options import option
+from ..reporting.programs import race_view
+from ..reporting.template import filled_page
+from ..scripts.baseline import Baseline, Finding
+from ..scripts.review import sarif_of, sarif_result
+from ..scripts.status import BadInput
+from ..scripts.terminal import JSON_VERSION, check_output_path, write
+from ..search.explain import ProgramRace
+
+NOTHING_TO_ORDER = "nothing to order"
+_LISTED = 20
+_KINDS = (".json", ".sarif", ".html")
+
+
+def cause_facts(finding: Finding, race: ProgramRace, baseline_folder: Path) -> dict[str, Any]:
+    """Plain values, which can leave a worker."""
+    entries = sorted(finding.entries(baseline_folder))
+    return {
+        "key": json.dumps(entries),
+        "entries": entries,
+        "race": finding.as_json() | {"leans_on_timing": race._leans_on_timing},
+        "sarif": sarif_result(finding, Path()),
+        "view": race_view(race, finding.replay),
+    }
+
+
+class SuiteReport:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._tests: dict[str, dict[str, Any]] = {}
+        self._files = [Path(each).absolute() for each in option(config, "report") or ()]
+        baseline = option(config, "baseline")
+        self._new_baseline = Path(baseline).absolute() if baseline and not Path(baseline).exists() else None
+        for file in self._files:
+            if file.suffix.lower() not in _KINDS:
+                raise pytest.UsageError(f"--asyncgraph-report writes a .json, .sarif or .html file, not {file.name}.")
+        try:
+            for file in filter(None, [*self._files, self._new_baseline]):
+                check_output_path(file)
+        except BadInput as error:
+            raise pytest.UsageError(error.message) from None
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if "verdict" in (facts := getattr(report, "asyncgraph", {})):
+            self._tests[report.nodeid] = facts
+
+    def _causes(self) -> list[dict[str, Any]]:
+        causes: dict[str, dict[str, Any]] = {}
+        for test, facts in self._tests.items():
+            if cause := facts.get("cause"):
+                known = causes.setdefault(
+                    cause["key"], cause | {"tests": [], "is_accepted": facts.get("is_accepted", False)}
+                )
+                known["tests"].append(test)
+        return list(causes.values())
+
+    def _last_line(self) -> str:
+        counts = collections.Counter(facts["verdict"] for facts in self._tests.values())
+        decided = ", ".join(f"{counts[verdict]} {verdict}" for verdict in (STABLE, UNDECIDED, UNSTABLE))
+        return f"asyncgraph: {decided}, {counts[NOTHING_TO_ORDER]} with {NOTHING_TO_ORDER}"
+
+    def _evidence(self) -> Evidence:
+        evidence = Evidence(
+            any(facts["verdict"] == UNSTABLE and not facts.get("is_accepted") for facts in self._tests.values())
+        )
+        for test, facts in self._tests.items():
+            evidence.doubts += [
+                f"{test}: {doubt}" for doubt in facts.get("doubts", ())[:1] if facts["verdict"] == UNDECIDED
+            ]
+        evidence.assume(*(each for facts in self._tests.values() for each in facts.get("assumptions", ())))
+        return evidence
+
+    def pytest_sessionfinish(self) -> None:
+        if hasattr(self._config, "workerinput") or not self._tests:
+            return
+        if self._new_baseline is not None:
+            baseline = Baseline(self._new_baseline, is_renewed=True)
+            baseline.add({tuple(entry) for cause in self._causes() for entry in cause["entries"]})
+            baseline.save()
+        for file in self._files:
+            write(file, self._content(file.suffix.lower()).encode())
+
+    def _content(self, kind: str) -> str:
+        causes, evidence = self._causes(), self._evidence()
+        if kind == ".sarif":
+            return sarif_of([cause["sarif"] for cause in causes if not cause["is_accepted"]], evidence)
+        if kind == ".html":
+            views = [cause["view"] | {"tests": cause["tests"], "isNote": cause["is_accepted"]} for cause in causes]
+            return filled_page("The test suite", evidence, notes=[self._last_line()], causes=views)
+        races = [cause["race"] | {"tests": cause["tests"], "accepted": cause["is_accepted"]} for cause in causes]
+        kept = ("verdict", "doubts", "assumptions", "orders")
+        tests = [
+            {"id": test} | {name: facts[name] for name in kept if name in facts} for test, facts in self._tests.items()
+        ]
+        whole = {"version": JSON_VERSION, "command": "pytest", "verdict": evidence.verdict(), **evidence.as_json()}
+        return json.dumps(whole | {"races": races, "tests": tests}, indent=1)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if option(self._config, "schedule"):
+            return
+        lines, evidence, is_verbose = [], self._evidence(), self._config.get_verbosity() > 0
+        for cause in self._causes():
+            race, accepted = cause["race"], " (accepted)" if cause["is_accepted"] else ""
+            sort = "a test that leans on timing" if race["leans_on_timing"] else "a race in the code"
+            lines += [
+                f"race[{race['code']}]: {race['headline']}",
+                f"  {sort}{accepted}, in {plural(len(cause['tests']), 'test')}:",
+            ]
+            lines += _first_few([f"    {test}" for test in cause["tests"]], is_verbose)
+        lines += _first_few([f"undecided: {doubt}" for doubt in evidence.doubts], is_verbose)
+        lines += _first_few([f"assuming: {each}" for each in evidence.assumptions], is_verbose, 5)
+        if self._new_baseline is not None and self._tests:
+            lines.append(f"wrote {self._new_baseline.name}. From now on, only races that it lacks fail a test")
+        if lines:
+            terminalreporter.section("asyncgraph")
+        for line in [*lines, self._last_line()]:
+            terminalreporter.write_line(printable(line))
+
+
+def _first_few(lines: list[str], is_verbose: bool, most: int = _LISTED) -> list[str]:
+    return (
+        lines if is_verbose or len(lines) <= most else [*lines[:most], f"  and {len(lines) - most} more; -v lists them"]
+    )

@@ -1,0 +1,217 @@
+"""Runs one pytest test in a controlled scope, around its fixtures too. The marker and `--asyncgraph` share this."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import inspect
+import os
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from ..agent.places import is_library
+from ..core.text import shell_command
+from ..runtime.control import controlling, within
+from ..runtime.current import current_scope
+from ..runtime.patches import virtual_clocks
+from ..runtime.replacing import replaced
+from ..runtime.scope import NO_LIMITS, Scope
+from ..runtime.story import Story
+from ..runtime.time_functions import clocks_put_back, keep_clocks_ahead
+from ..search.orders import Order, Trial
+from ..search.trials import ending_of, trial_of
+from ..watch.watcher import Watcher
+
+__test__ = False
+
+
+@dataclasses.dataclass
+class ScopedRun:
+    new_scope: Callable[[], Scope]
+    has_own_graph: bool  # it gets a new default graph
+    scope: Scope | None = None
+    reports: list[pytest.TestReport] = dataclasses.field(default_factory=list)
+    failure: tuple[Any, ...] = ()  # equal for runs that fail in the same way
+    ending: str = ""
+    stack: contextlib.ExitStack = dataclasses.field(default_factory=contextlib.ExitStack)
+
+    @property
+    def has_order(self) -> bool:
+        """Whether anything in it could have gone another way."""
+        scope = self.scope
+        return scope is not None and bool(
+            scope.choices or scope.actors.has_threads or scope.uncontrolled or getattr(scope.order, "choices", ())
+            or sum(actor.kind == "task" and bool(actor.label) for actor in _story(scope).names()) > 1
+        )  # fmt: skip
+
+    def trial(self, order: Order) -> Trial:
+        assert self.scope is not None
+        return trial_of(self.scope, order, self.failure, self.reports, self.ending)
+
+
+_RUN = pytest.StashKey[ScopedRun]()
+
+
+def _story(scope: Scope) -> Story:
+    return scope.find(Story) or Story(scope)
+
+
+class _Withholding:
+    """Stands for pytest's hooks, and keeps the reports of subtests from being logged before a run has been chosen."""
+
+    def __init__(self, hooks: Any, reports: list[pytest.TestReport]) -> None:
+        self._hooks, self._reports = hooks, reports
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._hooks, name)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reports.append(report)
+
+
+def run_once(item: pytest.Item, run: ScopedRun) -> ScopedRun:
+    """Function-scoped fixtures are made and torn down. Wider ones stay, until `log_reports`."""
+    session, hooks_for, subtests = item.session, item.session.gethookproxy, list[pytest.TestReport]()
+    item.stash[_RUN] = run
+    item._report_sections.clear()
+    if vars(item).pop("_instance", None) is not None:  # a method gets a new instance of its class
+        vars(item)["_obj"] = None
+    try:
+        with replaced(session, "gethookproxy", lambda path: _Withholding(hooks_for(path), subtests)):
+            setup, *rest = runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
+    finally:
+        del item.stash[_RUN]
+        run.stack.close()
+        keep_clocks_ahead()
+    run.reports = [setup, *subtests, *rest]
+    return run
+
+
+def log_reports(
+    item: pytest.Item, nextitem: pytest.Item | None, reports: list[pytest.TestReport], **facts: Any
+) -> None:
+    """`facts` go with the last report, which is how they reach the summary from a worker of xdist."""
+    call = pytest.CallInfo.from_call(lambda: item.session._setupstate.teardown_exact(nextitem), "teardown")
+    if call.excinfo is not None:
+        reports = [*reports[:-1], item.ihook.pytest_runtest_makereport(item=item, call=call)]
+    vars(reports[-1])["asyncgraph"] = facts
+    for report in reports:
+        item.ihook.pytest_runtest_logreport(report=report)
+    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+
+
+def add_section(reports: list[pytest.TestReport], text: str) -> None:
+    for report in [each for each in reports if each.failed][:1]:
+        if hasattr(report.longrepr, "addsection"):
+            report.longrepr.addsection("asyncgraph", text)  # type: ignore[union-attr]
+        else:
+            report.sections.append(("asyncgraph", text))
+
+
+def command_for(item: pytest.Item, *options: str) -> str:
+    path = os.path.relpath(item.path, item.config.invocation_params.dir)
+    return shell_command(
+        ["pytest", "::".join([path, *item.nodeid.partition("[")[0].split("::")[1:-1], item.name]), *options]
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    """Wider fixtures keep readings of the clock, so it must not go back between two tests."""
+    stack = contextlib.ExitStack()
+    config.add_cleanup(stack.close)
+    stack.enter_context(virtual_clocks)
+    stack.enter_context(clocks_put_back())
+
+
+def _fresh_graph() -> contextlib.AbstractContextManager[Any]:
+    from ..dataflow.graph.defaults import fresh_global_graph
+
+    return fresh_global_graph()
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
+    """The scope opens before the fixtures, which may build graphs, sessions and loops too."""
+    if (run := item.stash.get(_RUN, None)) is not None:
+        if run.has_own_graph:
+            run.stack.enter_context(_fresh_graph())
+        scope = run.scope = run.new_scope()
+        scope.are_faults_on = False
+        run.stack.enter_context(controlling(scope))
+        function = getattr(item, "obj", None)
+        if run.has_own_graph and hasattr(function, "hypothesis"):
+            run.stack.enter_context(_restarting_each_example(function.hypothesis, run))  # type: ignore[union-attr]
+        for each in (function, inspect.unwrap(function) if callable(function) else None, getattr(item, "cls", None)):
+            scope.will_call(each)
+        for name in ("setUp", "asyncSetUp", "setup_method", "tearDown", "asyncTearDown"):
+            scope.will_call(getattr(getattr(item, "cls", None), name, None))
+    yield
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """Faults strike the body, and spare the fixtures."""
+    run = item.stash.get(_RUN, None)
+    with replaced(run.scope, "are_faults_on", True) if run and run.scope else contextlib.nullcontext():
+        yield
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_fixture_setup(fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+    """A wider fixture is made for whichever test comes first, so it must not use up that one's picks."""
+    if (outer := current_scope()) is None:
+        return (yield)
+    if fixturedef.scope == "function":
+        outer.will_call(fixturedef.func)
+        outer.will_call(inspect.unwrap(fixturedef.func))
+        return (yield)
+    scope = Scope("fifo", outer.seed, limits=NO_LIMITS)
+    scope.observe(Watcher(scope, False))
+    with controlling(scope):
+        return (yield)
+
+
+@contextlib.contextmanager
+def _restarting_each_example(handle: Any, run: ScopedRun) -> Iterator[None]:
+    """An example must meet the same order whenever Hypothesis runs it, or its failure would be flaky."""
+    inner = handle.inner_test
+
+    def example(*arguments: Any, **keywords: Any) -> Any:
+        with _fresh_graph(), controlling(scope := run.new_scope()):
+            scope.will_call(inner)
+            return inner(*arguments, **keywords)
+
+    async def async_example(*arguments: Any, **keywords: Any) -> Any:
+        with _fresh_graph():
+            return await within(run.new_scope(), lambda: inner(*arguments, **keywords))
+
+    with replaced(
+        handle, "inner_test", functools.wraps(inner)(async_example if inspect.iscoroutinefunction(inner) else example)
+    ):
+        yield
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
+    with item.stash[_RUN].stack if _RUN in item.stash else contextlib.nullcontext():
+        yield
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[Any]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    run = item.stash.get(_RUN, None)
+    if run is not None and run.scope is not None and call.when == "call" and call.excinfo is not None:
+        _story(run.scope).end()  # the teardown is no part of it
+    report = yield
+    if run is not None and report.failed and not run.failure:
+        error = call.excinfo
+        own = [entry for entry in error.traceback if not is_library(str(entry.path))] if error else []
+        run.failure = call.when, error and error.typename, *(entry.lineno for entry in own[-1:])
+        run.ending = ending_of(error.value) if error else "the test fails"
+    return report

@@ -1,0 +1,25 @@
+"""One adapter for each database driver. Each loads only when the program imports its driver."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+from typing import Any
+
+from ...runtime.replacing import SharedPatches, when_imported
+
+_DRIVERS: dict[str, str] = {}
+rewrites: dict[str, str] = {}  # statements, each with what to send in its place while advice is being checked
+
+
+def _patches_of(adapter: str, driver: Any) -> Any:
+    return importlib.import_module("." + adapter, __name__).patches(driver)
+
+
+def _install(stack: contextlib.ExitStack) -> None:
+    for driver, adapter in _DRIVERS.items():
+        stack.enter_context(when_imported(driver, functools.partial(_patches_of, adapter)))
+
+
+installed = SharedPatches(_install)

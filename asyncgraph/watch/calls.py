@@ -1,0 +1,244 @@
+"""The hook of a call. A Python function is made watched. For one written in C, a table says what it touches.
+
+C code that no table names reads and writes whatever it is handed, and all that this contains.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+import types
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import containers, files, futures
+from .containers import CONSTANT, PYTHON, look_at, sort_of, touch_deeply
+from .effects import Effect, effect_of_function, effect_of_method, look, makes
+from .hooks import read_attribute
+from .instrument import (
+    GENERATOR,
+    UNWATCHED,
+    class_attribute,
+    code_kinds,
+    discover,
+    meet_type,
+    watch_function,
+)
+from .log import INSERT, PLAIN, READ, Hook, awaited, hook_for, is_skipped, note_read, note_write, state
+
+_FUNCTION, _METHOD, _BUILTIN = types.FunctionType, types.MethodType, types.BuiltinFunctionType
+_UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
+_CACHE = type(functools.lru_cache(len))
+_NO_KEYWORDS: Mapping[str, Any] = types.MappingProxyType({})
+_effects: dict[Any, Effect | None] = {}
+
+
+@hook_for("call")
+class Call(Hook):
+    """`details` has the expression of each operand, and the names of the keyword arguments among them."""
+
+    __slots__ = ()
+
+    def __getitem__(self, operands: tuple[Any, ...]) -> None:
+        if state.is_special and is_skipped(self):
+            return
+        function = operands[0]
+        kind = type(function)
+        if kind is _METHOD:
+            kind = type(function := function.__func__)
+        if kind is _FUNCTION:
+            if code_kinds.get(id(function.__code__)) != 0:
+                _call_python(self, function, operands)
+            return
+        if kind is _BUILTIN and (
+            function in _HARMLESS
+            or (
+                type(function.__self__) in PLAIN
+                and len(operands) == 2
+                and type(operands[1]) in PLAIN
+                and function.__self__ is not None
+                and function.__name__ not in _TEXT_TO_LIST
+            )
+        ):
+            return
+        expressions, names = self.details
+        if names:
+            call(self, operands[0], operands[1 : -len(names)], dict(zip(names, operands[-len(names) :], strict=True)))
+        else:
+            call(self, operands[0], operands[1 : len(expressions)], _NO_KEYWORDS)
+
+
+_HARMLESS = frozenset((isinstance, issubclass, id, callable, ord, chr))
+_TEXT_TO_LIST = frozenset(("split", "rsplit", "splitlines"))
+
+
+@hook_for("call with stars")
+class CallWithStars(Hook):
+    __slots__ = ()
+
+    def __getitem__(self, operands: tuple[Any, ...]) -> None:
+        if state.is_special and is_skipped(self):
+            return
+        function, arguments, *keywords = operands
+        if type(arguments) is not tuple:
+            look_at(arguments, self)
+        given = tuple(arguments) if type(arguments) in (tuple, list) else ()
+        call(self, function, given, keywords[0] if keywords and type(keywords[0]) is dict else _NO_KEYWORDS)
+
+
+def _call_python(hook: Hook, function: types.FunctionType, arguments: Sequence[Any]) -> None:
+    kind = watch_function(function)
+    if kind == GENERATOR:
+        awaited.append((hook, None))
+    elif kind == UNWATCHED:  # it may call what it is given
+        for each in arguments:
+            if callable(each):
+                discover(each)
+
+
+def call(hook: Hook, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    kind = type(function)
+    if kind is _BUILTIN or kind is types.MethodWrapperType:
+        owner = function.__self__
+        if owner is None or isinstance(owner, types.ModuleType):
+            _call_function(hook, function, arguments, keywords)
+        else:
+            _call_method(hook, owner, function.__name__, arguments, keywords)
+    elif kind is _FUNCTION:
+        _call_python(hook, function, [function, *arguments, *keywords.values()])
+    elif kind is _METHOD:
+        call(hook, function.__func__, (function.__self__, *arguments), keywords)
+    elif issubclass(kind, type):
+        _construct(hook, function, arguments, keywords)
+    elif kind in _UNBOUND:
+        if arguments:
+            _call_method(hook, arguments[0], function.__name__, arguments[1:], keywords)
+    elif kind is functools.partial:
+        call(hook, function.func, (*function.args, *arguments), {**function.keywords, **keywords})
+    elif kind is _CACHE:
+        _call_cached(hook, function, arguments, keywords)
+    elif kind in (operator.attrgetter, operator.itemgetter, operator.methodcaller):
+        _call_getter(hook, function, arguments)
+    elif type(method := class_attribute(kind, "__call__")) is _FUNCTION:
+        meet_type(kind)
+        _call_python(hook, method, [*arguments, *keywords.values()])
+    elif sort_of(kind) != CONSTANT:  # a function that Cython or NumPy has made, for one
+        _call_function(hook, function, arguments, keywords)
+
+
+def _call_function(hook: Hook, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    module = getattr(function, "__module__", None) or type(function).__module__
+    key = module, getattr(function, "__qualname__", None) or getattr(function, "__name__", "")
+    if key not in _effects:
+        _effects[key] = _SPECIAL.get(key) or files.effect_of(*key) or effect_of_function(*key)
+    _apply(_effects[key], hook, None, arguments, keywords)
+
+
+def _call_method(hook: Hook, owner: Any, name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    key = owner if isinstance(owner, type) else type(owner), name, isinstance(owner, type)
+    if key not in _effects:
+        _effects[key] = futures.effect_of(type(owner), name) or effect_of_method(owner, name)
+    effect = _effects[key]
+    if name == "run" and type(owner).__name__ == "Context" and arguments:
+        call(hook, arguments[0], arguments[1:], keywords)
+    else:
+        _apply(effect, hook, owner, arguments, keywords)
+
+
+def _apply(
+    effect: Effect | None, hook: Hook, owner: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]
+) -> None:
+    if effect is not None:
+        effect(hook, owner, arguments, keywords)
+        return
+    state.changes += 1
+    state.outside_changes += 1
+    touch_deeply([owner, *arguments, *keywords.values()], hook, writes=True)
+
+
+def _construct(hook: Hook, kind: type, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    plan = _effects.get(kind)
+    if plan is None:
+        plan = _effects[kind] = _plan_construction(kind)
+    sort_of(kind)
+    plan(hook, kind, arguments, keywords)
+
+
+def _plan_construction(kind: type) -> Effect:
+    is_in_python = [type(class_attribute(kind, name)) in (_FUNCTION, staticmethod) for name in ("__new__", "__init__")]
+    if type(class_attribute(type(kind), "__call__")) is _FUNCTION or is_in_python[0]:
+        return _expect_if_plain  # it may return an old object, and `object.__new__` says when it does not
+    if is_in_python[1]:
+        return _expect
+    special = effect_of_function(kind.__module__, kind.__qualname__)
+    if special is not None and kind.__module__ == "builtins":
+        return lambda hook, kind, arguments, keywords: special(hook, None, arguments, keywords)
+    return _make_holder if sort_of(kind) == PYTHON or kind is functools.partial else makes(look)
+
+
+def _expect(hook: Hook, kind: type, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    state.expected = kind, hook
+
+
+def _expect_if_plain(hook: Hook, kind: type, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    state.expected = None
+
+
+def _make_holder(hook: Hook, kind: type, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    """It keeps what it is given, and looks at none of it."""
+    awaited.append((hook, None))
+    for each in arguments:
+        if callable(each):
+            discover(each)
+
+
+def _call_cached(hook: Hook, cached: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    """`functools.lru_cache`. Only afterwards is it known whether the call filled an entry."""
+    discover(cached.__wrapped__)
+    token, misses = containers.token_of((*arguments, *keywords.values())), cached.cache_info().misses
+    note_read(cached, token, READ, hook)
+
+    def then(result: Any, hook: Hook) -> None:
+        if cached.cache_info().misses != misses:
+            # If it has no identity to compare, it matters to nobody who worked the result out first.
+            is_plain = sort_of(type(result)) in (CONSTANT, containers.TUPLE)
+            if not is_plain or not containers.is_a_librarys(cached.__wrapped__):
+                note_write(cached, token, INSERT, hook)
+
+    awaited.append((hook, then))
+
+
+def _call_getter(hook: Hook, getter: Any, arguments: Sequence[Any]) -> None:
+    for owner in arguments[:1]:
+        for name in getter.__reduce__()[1]:
+            if type(getter) is operator.itemgetter:
+                containers.read_item(owner, name, hook)
+            elif type(getter) is operator.attrgetter and "." not in name:
+                read_attribute(hook, owner, name)
+            else:
+                discover(class_attribute(type(owner), str(name).partition(".")[0]))
+                touch_deeply([owner], hook, writes=type(getter) is operator.methodcaller)
+
+
+def _run_code(hook: Hook, owner: None, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    """`exec` and `eval` run code that has no hooks. The functions that it defines get theirs when they are called."""
+    state.changes += 1
+    for each in arguments[1:]:
+        if type(each) is dict:
+            containers.change(each, hook)
+
+
+def _call_first(hook: Hook, owner: None, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    if arguments:
+        call(hook, arguments[0], arguments[1:], keywords)
+
+
+_SPECIAL: dict[tuple[str, str], Effect] = {
+    ("builtins", "exec"): _run_code,
+    ("builtins", "eval"): _run_code,
+    ("_operator", "call"): _call_first,
+}
+
+
+def forget_effects() -> None:
+    _effects.clear()

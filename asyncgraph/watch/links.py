@@ -1,0 +1,398 @@
+"""Adds to a recording what locks, queues, futures, threads and sockets do: edges, and the accesses that stand for them."""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import itertools
+import re
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from ..core.sites import Site
+from ..policies.waits import Actor, Wait
+from ..runtime.connections import Connection
+from ..runtime.frames import module_of, site_of
+from ..runtime.observer import Sync
+from ..runtime.scope import Scope
+from ..runtime.threads.caller import Caller
+from ..runtime.timers import Timer
+from .futures import STATE
+from .known import is_watched, known
+from .log import (
+    READ,
+    WRITE,
+    WRITE_ALL,
+    Action,
+    Hook,
+    Thing,
+    hook_outside_code,
+    log,
+    made_by,
+    note_named,
+    stacks,
+    state,
+    things,
+    user_stack,
+)
+from .recorder import StepRecorder
+from .segments import LockUse, Segment, Window
+
+_OF_A_TASK = hook_outside_code("task", "", None)
+_WAKES = hook_outside_code("task", "", None, is_soft=True)
+_SEEN_LATER = hook_outside_code("seen later", "", None, is_soft=True)
+_END_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
+_MOST_LOCK_USES = 300_000
+_WRAPPERS = ("asyncgraph.", "threading", "asyncio.locks", "anyio.", "trio.", "contextlib")
+
+
+class Recorder(StepRecorder):
+    def __init__(self, scope: Scope, *entry_points: Any, is_detailed: bool = False) -> None:
+        super().__init__(scope, *entry_points, is_detailed=is_detailed)
+        self._tokens: dict[int, tuple[Any, tuple[str, int]]] = {}
+        self._numbers = itertools.count()
+        self._signals: dict[Hashable, list[Segment]] = {}
+        self._items: dict[Hashable, collections.deque[Segment]] = {}
+        self._attempting: set[Actor | None] = set()
+        self._on_timeout: dict[Caller | None, Callable[[], None]] = {}
+        self._alarms: dict[Any, Timer] = {}
+        self._unread: dict[Connection, list[Segment]] = {}  # the sends that have reached each socket
+        self._socket_causes: dict[Connection, Segment] = {}
+        self._closes: dict[Connection, Segment] = {}
+        self._requests: dict[Connection, list[Callable[[], None]]] = {}
+        self._last_requests: dict[Connection, list[Callable[[], None]]] = {}
+        self._last_job: dict[Hashable, Actor] = {}
+        self._jobs_before: dict[Actor | None, Actor] = {}  # on a pool with one worker
+        self._socket_actors: dict[Segment, Actor] = {}
+        self._last_releases: dict[Segment, Window | None] = {}  # where each step last woke another thread
+
+    def token_of(self, thing: Any) -> tuple[str, int]:
+        """A name for the object that no later one shares, although it may get the same id."""
+        found = self._tokens.get(key := id(thing))
+        if found is None or (found[0] is not None and found[0]() is not thing):
+            try:
+                reference = weakref.ref(thing)
+            except TypeError:
+                reference = None
+            found = self._tokens[key] = reference, (type(thing).__name__, next(self._numbers))
+        return found[1]
+
+    def note_on(self, thing: Any, part: Hashable, action: Action, hook: Hook) -> None:
+        token = self.token_of(thing)
+        log[token, part, action, None, hook] = None
+        if action != READ and hook is not _OF_A_TASK:
+            things[token] = Thing("primitive", token[0], made_by.get(id(thing)))
+            if state.is_threaded:
+                self.publish_fresh()
+        if state.is_detailed and hook not in stacks:
+            stacks[hook] = user_stack()
+
+    # Edges.
+
+    def _mark(self) -> Segment:
+        """The segment to draw an edge from. Among threads, what follows in the step is no part of it."""
+        segment = self.current()
+        if state.is_threaded:
+            self.split()
+        return segment
+
+    def signal(self, thing: Any, part: str = "", replaces: bool = False) -> None:
+        key = self.token_of(thing), part
+        if replaces:
+            self._signals.pop(key, None)
+        self._signals.setdefault(key, []).append(self._mark())
+
+    def follow(self, thing: Any, part: str = "", empties: bool = False) -> None:
+        key = self.token_of(thing), part
+        if sources := self._signals.pop(key, None) if empties else self._signals.get(key):
+            self.split(*sources)
+
+    def signal_at(self, segment: Segment, thread: Any) -> None:
+        token = self.token_of(thread)
+        self._signals[token, ""] = [segment]
+        entry = token, "alive", WRITE, None, _OF_A_TASK
+        segment.entries = (*segment.entries, self.recording.entries.setdefault(entry, entry))
+        if segment.firsts is not None and segment.lasts is not None:
+            segment.firsts[entry] = segment.lasts[entry] = self._window
+
+    def item_put(self, queue: Any, item: Any) -> None:
+        self._items.setdefault((self.token_of(queue), id(item)), collections.deque()).append(self._mark())
+
+    def item_taken(self, queue: Any, item: Any) -> None:
+        if puts := self._items.get(key := (self.token_of(queue), id(item))):
+            self.split(puts.popleft())
+            if not puts:
+                del self._items[key]
+
+    def on_timeout(self, note: Callable[[], None]) -> None:
+        self._on_timeout[self._holder] = note
+
+    def actor_made(self, actor: Actor, thing: Any) -> None:
+        pool = thing[1] if isinstance(thing, tuple) else None
+        if self.is_watching and pool is not None:
+            # Jobs start in the order of their submission. That matters if they must wait for a worker.
+            is_serial = pool._max_workers == 1
+            hook = hook_outside_code("primitive", "submit", None, is_soft=not is_serial)
+            for action in (READ, WRITE):
+                self.note_on(pool, "tail", action, hook)
+            if is_serial and (earlier := self._last_job.get(self.token_of(pool))) is not None:
+                self._jobs_before[actor] = earlier
+            self._last_job[self.token_of(pool)] = actor
+        super().actor_made(actor, thing)
+
+    # Futures and tasks.
+
+    def future_completes(self, future: Any, hook: Hook) -> None:
+        super().future_completes(future, hook)
+        self.note_on(future, STATE, READ, hook)
+        self.note_on(future, STATE, WRITE, hook)
+        self._signals[self.token_of(future), ""] = [self.current()]
+
+    def future_cancelled(self, future: Any, hook: Hook) -> None:
+        """A task passes its cancel on to the future that it awaits."""
+        state.changes += 1
+        while future is not None:
+            self.note_on(future, STATE, READ, hook)
+            if future.done():
+                return
+            if not isinstance(future, asyncio.Task):
+                self.future_completes(future, hook)
+                return
+            self.note_on(future, "cancel", WRITE, hook)
+            future = getattr(future, "_fut_waiter", None)
+
+    def future_awaited(self, future: Any, hook: Hook) -> None:
+        self.note_on(future, STATE, READ, _WAKES)
+        if future.done():
+            self.follow(future)
+        else:
+            self.note_on(future, "waiters", WRITE, _WAKES)
+
+    def callback_added(self, future: Any, callback: Any) -> None:
+        self.note_on(future, STATE, READ, _WAKES)
+        self._signals[self.token_of(future), id(callback)] = [self.current()]
+
+    def callback_begins(self, actor: Actor | None, callback: Any, task: Any) -> None:
+        super().callback_begins(actor, callback, task)
+        segment, arguments = self.current(), getattr(callback, "_args", None)
+        if task is not None:
+            self.note_on(task, "cancel", READ, _OF_A_TASK)
+            if actor in self._attempting:  # whoever released the lock need not have come first
+                segment.edges = []
+                return
+        elif isinstance(callback, asyncio.Handle):
+            self.note_on(callback, "called off", READ, _OF_A_TASK)
+            if getattr(callback, "_callback", None) is _END_SLEEP and arguments:
+                self.future_completes(arguments[0], _OF_A_TASK)
+                state.changes -= 1
+                return
+            if segment.parent is not None and segment.parent.kind == "Socket":  # one socket's events come in order
+                segment.actor = self._socket_actors.pop(segment.parent, None)
+        if arguments and isinstance(arguments[0], asyncio.Future):
+            token = self.token_of(arguments[0])
+            adders = self._signals.pop((token, id(callback._callback)), ())
+            segment.edges = [
+                *segment.edges,
+                *(each.head.tail for each in (*self._signals.get((token, ""), ()), *adders)),
+            ]
+
+    def callback_ends(self, actor: Actor | None, task: Any) -> None:
+        if isinstance(task, asyncio.Task) and task.done() and self._current is not None:
+            self.note_on(task, STATE, WRITE, _OF_A_TASK)
+            self._signals[self.token_of(task), ""] = [self._current]
+        super().callback_ends(actor, task)
+
+    # Picks.
+
+    def timer_set(self, timer: Timer) -> None:
+        super().timer_set(timer)
+        if not timer.is_of_a_loop and self.is_watching:
+            self._alarms[getattr(timer, "caller", None)] = timer
+
+    def offered(self, wait: Wait) -> None:
+        super().offered(wait)
+        if wait.kind == "Socket":
+            connection, segment = getattr(wait, "connection"), self.step_of(wait)  # noqa: B009
+            causes = [*self._unread.get(connection, ())[:1], self._socket_causes.get(connection)]
+            if not self._unread.get(connection):
+                causes.append(self._closes.get(connection))
+            segment.edges = [each.head.tail if each.firsts is None else each for each in causes if each is not None]
+            segment.parent = max(segment.edges, key=lambda each: each.index, default=None)
+
+    def taken(self, wait: Wait) -> None:
+        super().taken(wait)
+        segment = self.current()
+        if wait.kind == "Socket":
+            self._socket_actors[segment] = wait.actor
+        elif wait.kind == "Op":
+            for resource, writes, commutes in getattr(wait, "accesses", ()):
+                hook = hook_outside_code("op", wait.name, getattr(wait, "site", None))
+                note_named(("variable", resource), None, WRITE if writes else READ, hook, commutes)
+                note_named(("variable", resource), None, READ, _SEEN_LATER)
+            self._starts.setdefault(wait.actor, []).append(segment)
+        elif (actor := segment.actor) in self._jobs_before and (
+            earlier := self._last_of.get(self._jobs_before.pop(actor))
+        ):
+            segment.edges = [*segment.edges, earlier]
+
+    def thread_resumes(self, caller: Caller, wait: Wait | None) -> None:
+        super().thread_resumes(caller, wait)
+        alarm = self._alarms.pop(caller, None)
+        if alarm is None:
+            return
+        note = self._on_timeout.get(caller)
+        if wait is alarm and note is not None and not alarm.is_sleep:
+            note()
+        elif wait is not alarm and (missed := self._arranged.pop(alarm, None)) is not None:
+            waker = self.current().parent
+            if waker is not None:
+                windows = [window for window in (waker.lasts or {}).values() if window is not None]
+                self.miss(missed, waker, self._last_releases.get(waker.head) or max(windows, default=None), alarm)
+
+    # What the runtime reports.
+
+    def synchronized(self, operation: Sync, thing: Any) -> None:
+        if isinstance(thing, Connection):
+            self._socket_used(operation, thing)
+        elif operation is Sync.CLEAR:
+            if (missed := self._arranged.pop(thing, None)) is not None:
+                self.miss(missed, self.current(), self._window, thing)
+        elif operation is Sync.ARRANGE:
+            self.current()
+            self.step_of(thing).edges = [self._mark()]
+        elif operation is Sync.CANCEL:
+            self.future_cancelled(thing, self._hook_of_caller("cancel") or _OF_A_TASK)
+        elif not state.is_on:
+            return
+        elif isinstance(thing, threading.Thread):
+            if operation is Sync.JOIN:
+                self.follow(thing)
+            else:
+                self.note_on(thing, "alive", READ, self._hook_of_caller("thread") or _OF_A_TASK)
+        elif (hook := self._hook_of_caller("lock")) is None:
+            if operation is Sync.RELEASE:
+                self._last_releases[self.current().head] = self._window
+        elif type(thing).__name__ == "SimpleQueue":
+            self._simple_queue_used(operation, thing, hook)
+        else:
+            self.lock_used(operation, thing, hook, is_raw=True)
+
+    def _hook_of_caller(self, kind: str) -> Hook | None:
+        """None inside a primitive that is known by what it does, or in code that is not watched."""
+        frame: Any = sys._getframe(2)
+        while frame is not None and module_of(frame).startswith("asyncgraph.runtime"):
+            frame = frame.f_back
+        while frame is not None:
+            module, name = module_of(frame), frame.f_code.co_qualname
+            meaning = known(module, name)
+            if not is_watched(module, name, False) or (meaning is not None and meaning.is_soft):
+                return None
+            if meaning is None:
+                return _hook_at(kind, frame)
+            frame = frame.f_back
+        return None
+
+    def _simple_queue_used(self, operation: Sync, queue: Any, hook: Hook) -> None:
+        for part in {Sync.PUT: ["tail"], Sync.GET: ["head"]}.get(operation, ["head", "tail"]):
+            self.note_on(queue, part, READ, hook)
+            if operation is not Sync.PEEK:
+                self.note_on(queue, part, WRITE, hook)
+        if operation is Sync.PUT:
+            self.item_put(queue, None)
+        elif operation is Sync.GET:
+            self.item_taken(queue, None)
+
+    def lock_used(self, operation: Sync, lock: Any, hook: Hook, is_raw: bool = False) -> None:
+        segment, token = self.current(), self.token_of(lock)
+        if not is_raw:
+            frame: Any = sys._getframe(1)
+            while frame.f_back is not None and module_of(frame).startswith(_WRAPPERS):
+                frame = frame.f_back
+            hook = _hook_at("lock", frame)
+            if token[0] != "Lock":
+                self.recording.counting_locks.add(token)
+            (self._attempting.add if operation is Sync.ATTEMPT else self._attempting.discard)(segment.actor)
+        if state.is_detailed:
+            stacks[hook] = user_stack()
+        if not segment.locks:
+            segment.locks = []
+        holder = segment.actor or self._holder
+        segment.locks.append(LockUse(operation, token, hook, self._window, holder))  # type: ignore[attr-defined]
+        if operation is Sync.RELEASE:
+            self._last_releases[segment.head] = self._window
+        if len(segment.locks) > _MOST_LOCK_USES:
+            segment.locks, self.recording.is_cut_short = (), True
+
+    # Sockets and servers.
+
+    def server_accessed(self, connection: Any, note: Callable[[], None]) -> None:
+        self._requests.setdefault(connection, []).append(note)
+
+    def _socket_used(self, operation: Sync, connection: Connection) -> None:
+        hook, peer = hook_outside_code("socket", "", None), connection.peer
+        if operation is Sync.LISTEN:
+            self._socket_causes[connection] = self.current()
+        elif operation in (Sync.REQUEST, Sync.RESUME):
+            self._request_arrives(operation, connection)
+        elif operation in (Sync.PUT, Sync.GET):  # a call to a listening socket, and its acceptance
+            for action in (READ, WRITE):
+                self.note_on(connection, "tail" if operation is Sync.PUT else "head", action, hook)
+            if operation is Sync.PUT:
+                self._unread.setdefault(connection, []).append(self._mark())
+            elif self._unread.get(connection):
+                self.split(self._unread[connection].pop(0))
+        elif operation is Sync.RELEASE:
+            if peer is not None:
+                self._closes[peer] = self._mark()
+        elif operation is Sync.SEND:
+            self.note_on(peer or connection, "bytes", WRITE, hook)
+            if peer is not None:
+                self._unread.setdefault(peer, []).append(self._mark())
+        else:
+            self._socket_read(operation, connection, hook)
+
+    def _socket_read(self, operation: Sync, connection: Connection, hook: Hook) -> None:
+        """A read must follow the first send that it sees. Whether it also sees the later ones is a race."""
+        causes = self._unread.get(connection, [])[:1]
+        if not causes and connection.peer is None and connection in self._socket_causes:
+            causes = [self._socket_causes[connection]]
+        elif not causes and connection in self._closes and not connection.peek():
+            causes = [self._closes[connection]]
+        if causes:
+            self.split(*causes)
+        if operation is Sync.RECEIVE:
+            self._unread.pop(connection, None)
+            self.note_on(connection, "bytes" if connection.peer else "replies", READ, hook)
+            self.note_on(connection, "bytes" if connection.peer else "replies", WRITE, hook)
+
+    def _request_arrives(self, operation: Sync, connection: Connection) -> None:
+        """A request that has waited for a lock does its work again when it is set free."""
+        if self._current is None and (last := self.last) is not None and not state.is_on:
+            rest = Segment(last.kind, last.name, None, last.time)
+            rest.head, rest.edges, rest.callback, rest.loop = last.head, [last], last.callback, last.loop
+            self._open(rest)
+        if operation is Sync.REQUEST:
+            self._last_requests[connection] = self._requests.pop(connection, [])
+        for note in self._last_requests.get(connection, ()):
+            note()
+        if connection.protocol is None:
+            address = connection.address if connection.address is not None else connection.peer_name()
+            note_named(("server", str(address)), None, WRITE_ALL, hook_outside_code("request", "", None))
+        self._socket_causes[connection] = self._mark() if state.is_on else self.current()
+
+
+def _hook_at(kind: str, frame: Any) -> Hook:
+    hook = hook_outside_code(kind, _lock_name(site := site_of(frame)), site)
+    hook.function.module, hook.function.qualname = module_of(frame), frame.f_code.co_qualname
+    return hook
+
+
+def _lock_name(site: Site) -> str:
+    """What the source calls it. The hook of a `with` has its expression, and a call has only its line."""
+    if state.entered is not None and state.entered.line == site.line:
+        return state.entered.name
+    found = re.search(r"([\w.\[\]'\"]+)\.(acquire|release)\b", site.source) if state.is_detailed else None
+    return found[1] if found else ""

@@ -1,0 +1,263 @@
+"""The log that hooks write to while a step runs, and what every hook has in common.
+
+An object is known by its id, and is never held. Python reuses ids, so the making of each object is noted too. An object
+that the running step has made is *fresh*: nothing else can have seen it, so its accesses are not logged at all. That
+leaves out most of what a program does.
+"""
+
+from __future__ import annotations
+
+import enum
+import re
+import sys
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+from ..agent.places import is_library
+from ..core.sites import Site
+from ..runtime.current import local
+
+
+class Action(enum.IntEnum):
+    """What an access does to an object. `parts.py` says which of these conflict."""
+
+    READ = enum.auto()  # one attribute, key or index
+    WRITE = enum.auto()
+    INSERT = enum.auto()
+    DELETE = enum.auto()
+    APPEND = enum.auto()
+    READ_INDEX = enum.auto()  # which item is there depends on the order of appends
+    READ_SIZE = enum.auto()
+    READ_ITEMS = enum.auto()  # all of them, in no order
+    READ_ALL = enum.auto()
+    WRITE_ALL = enum.auto()
+
+
+READ, WRITE, INSERT, DELETE, APPEND, READ_INDEX, READ_SIZE, READ_ITEMS, READ_ALL, WRITE_ALL = Action
+ADDS = "adds"  # the mark of an integer `+=`
+WORLD = ("world", "")  # what a step touches if it cannot be seen into at all
+ID_BITS = 56
+PLAIN = frozenset((int, str, bytes, bool, float, complex, type(None)))
+
+
+class Function:
+    """What the hooks of one code object share."""
+
+    __slots__ = ("file", "globals_id", "is_soft", "module", "name", "qualname", "rule")
+
+    def __init__(self, file: str, module: str, qualname: str, globals_id: int) -> None:
+        self.file, self.module, self.qualname, self.globals_id = file, module, qualname, globals_id
+        # Comprehensions are functions only in Python 3.11, and a point's label must not depend on that.
+        parts = [part for part in qualname.split(".") if not part.endswith(("comp>", "<locals>"))]
+        self.name = re.sub(r"\W", "", parts[-1] if parts else "module", flags=re.ASCII)
+        self.is_soft = False  # in its latest call
+        self.rule: Any = None
+
+
+class Hook:
+    """One place in the code that may touch shared state."""
+
+    __slots__ = ("details", "function", "is_soft", "kind", "label", "line", "may_switch", "name", "tag", "types")
+
+    def __init__(self, function: Function, kind: str, name: str, line: int, may_switch: bool, details: Any) -> None:
+        self.function, self.kind, self.name, self.line = function, kind, name, line
+        self.may_switch, self.details = may_switch, details
+        self.is_soft = False
+        self.label = ""  # of its switch point, once it has been reached
+        self.types: dict[type, int] = {}
+        self.tag = len(hooks) << ID_BITS
+        hooks.append(self)
+
+    @property
+    def site(self) -> Site:
+        return Site(self.function.file, self.line)
+
+    def __reduce__(self) -> Any:
+        """cloudpickle sends a function's constants. `list[anything]` is harmless, and needs nothing of ours."""
+        return type, ([],)
+
+
+hooks: list[Hook] = []
+HOOK_KINDS: dict[str, type[Hook]] = {}
+
+
+def hook_for(*kinds: str) -> Callable[[Any], Any]:
+    def register(hook_class: type[Hook]) -> type[Hook]:
+        HOOK_KINDS.update(dict.fromkeys(kinds, hook_class))
+        return hook_class
+
+    return register
+
+
+def hook_outside_code(kind: str, name: str, site: Site | None, is_soft: bool = False, details: Any = None) -> Hook:
+    """For an access that the scheduler or an adapter knows of."""
+    key = kind, name, site, is_soft, details
+    if key not in _outside_hooks:
+        file, line = site or ("", 0)
+        hook = _outside_hooks[key] = Hook(Function(file, "", "", 0), kind, name, line, False, details)
+        hook.is_soft = is_soft
+    return _outside_hooks[key]
+
+
+_outside_hooks: dict[Hashable, Hook] = {}
+
+
+class Thing(NamedTuple):
+    """What is kept of an object that was written, to name it by."""
+
+    kind: str  # "object", "class", "module", "cell" or "container"
+    name: str
+    made_by: Hook | None
+
+
+Entry = (
+    int | tuple[Hashable, Hashable, Action, Hashable, Hook]
+)  # a read as id + tag, or (object, part, action, mark, hook)
+
+
+class State:
+    """Hooks look at `is_special` first. While it is false, all that they do is log."""
+
+    __slots__ = (
+        "adds_ints", "changes", "entered", "expected", "is_detailed", "is_on", "is_special", "is_threaded", "listener",
+        "outside_changes", "preempts", "trail",
+    )  # fmt: skip
+
+    def __init__(self) -> None:
+        self.is_on = False  # a step of a watched program is running
+        self.is_threaded = False
+        self.is_detailed = False  # each access notes the user's lines that led to it
+        self.is_special = True
+        self.preempts = False
+        self.listener: Any = None
+        self.changes = 0  # writes of any sort, by which a loop that polls is told from one that works
+        self.outside_changes = 0  # the calls among those whose effects we cannot compare
+        self.trail: list[Any] | None = None  # the values written, while a loop is suspected of spinning
+        self.expected: tuple[type, Hook] | None = None  # the class whose `__init__` is about to get a new object
+        self.adds_ints = False
+        self.entered: Hook | None = None  # the latest `with`, which may be of a lock
+
+    def set_on(self, is_on: bool) -> None:
+        self.is_on = is_on
+        self.is_special = not is_on or self.is_threaded or self.is_detailed
+
+
+class _AwaitedCalls(list[Any]):
+    """The list itself is a constant of every watched function, which must be hashable and must pickle as nothing."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return 0
+
+    def __reduce__(self) -> Any:
+        return tuple, ()
+
+
+state = State()
+log: dict[Entry, None] = {}
+fresh: dict[int, Hook] = {}  # each with the place that made it
+made_by: dict[int, Hook] = {}
+things: dict[Hashable, Thing] = {}
+aliases: dict[int, int] = {}  # an object's `__dict__` stands for the object
+awaited = _AwaitedCalls()  # calls whose results a hook wants, each with what to call with it
+stacks: dict[Hook, tuple[Site, ...]] = {}
+
+
+def is_skipped(hook: Hook) -> bool:
+    """The slower start of a hook. This is where a thread may lose its turn."""
+    place = local.place
+    if not state.is_on or place is None:
+        # A thread that lost its turn to the watchdog comes back here.
+        if place is None or state.listener is None or not state.listener.takes_turn_again(place[1]):
+            return True
+    me = place[1]
+    if me.is_picking or me.is_collecting or (me is not place[0].holder and not state.listener.takes_turn_again(me)):
+        return True
+    if state.is_threaded and (hook.may_switch or state.preempts) and not hook.is_soft:
+        place[0].switch_point(me, hook.label or _label(hook))
+    if state.is_detailed and hook not in stacks:
+        stacks[hook] = user_stack()
+    return False
+
+
+def _label(hook: Hook) -> str:
+    name = re.sub(r"\W", "", hook.name.rpartition(".")[2], flags=re.ASCII) or hook.kind.replace(" ", "_")
+    hook.label = f"{'' if hook.may_switch else 'preempt:'}{hook.function.name}.{name}"
+    return hook.label
+
+
+def user_stack() -> tuple[Site, ...]:
+    """The user's own lines that led here, outermost first."""
+    frame: Any = sys._getframe(1)
+    greenlet = sys.modules["greenlet"].getcurrent() if hasattr(sys.modules.get("greenlet"), "getcurrent") else None
+    sites = []
+    while frame is not None:
+        file = frame.f_code.co_filename
+        if frame.f_code.co_name in ("_run_observed", "unrolled_run"):  # beyond lies the line that started the loop
+            break
+        if not is_library(file) and not file.startswith("<string"):
+            sites.append(Site(file, frame.f_lineno))
+        frame = frame.f_back
+        if frame is None and greenlet is not None and (greenlet := greenlet.parent) is not None:
+            frame = greenlet.gr_frame  # SQLAlchemy runs its synchronous core in a greenlet
+    return tuple(reversed(sites))
+
+
+def note_read(thing: Any, part: Hashable, action: Action, hook: Hook) -> None:
+    key = id(thing)
+    key = aliases.get(key, key)
+    if key not in fresh:
+        log[key, part, action, None, hook] = None
+
+
+def note_write(
+    thing: Any, part: Hashable, action: Action, hook: Hook, mark: Hashable = None, value: Any = None
+) -> None:
+    key = id(thing)
+    key = aliases.get(key, key)
+    if not hook.is_soft:
+        state.changes += 1
+    if state.trail is not None:
+        state.trail.append((hook, part, value if type(value) in PLAIN else id(value), _fingerprint(thing)))
+    if key in fresh:
+        return
+    if key not in things:
+        things[key] = _described(thing, key)
+    log[key, part, action, mark, hook] = None
+    if state.is_threaded and fresh:  # what it has stored may lead another thread to the fresh objects
+        state.listener.publish_fresh()
+
+
+def note_named(name: tuple[str, Hashable], part: Hashable, action: Action, hook: Hook, mark: Hashable = None) -> None:
+    """For state that is no Python object, such as ("file", path)."""
+    log[name, part, action, mark, hook] = None
+    if state.is_detailed and hook not in stacks:
+        stacks[hook] = user_stack()
+
+
+def _fingerprint(thing: Any) -> Any:
+    if type(thing).__module__ in ("builtins", "collections") and hasattr(type(thing), "__len__"):
+        return len(thing), id(next(iter(thing), None))
+    return None
+
+
+def _described(thing: Any, key: int) -> Thing:
+    kind = type(thing)
+    if issubclass(kind, type):
+        module = "" if thing.__module__ == "__main__" else f"{thing.__module__}."
+        return Thing("class", module + thing.__qualname__.rpartition("<locals>.")[2], None)
+    if kind is dict and thing.get("__builtins__") is not None and type(thing.get("__name__")) is str:
+        return Thing("module", thing["__name__"], None)
+    if kind.__name__ == "cell":
+        return Thing("cell", "", None)
+    is_container = kind.__module__ in ("builtins", "collections", "itertools", "numpy", "_io", "array")
+    return Thing(
+        "container" if is_container else "object", kind.__qualname__.rpartition("<locals>.")[2], made_by.get(key)
+    )
+
+
+def mark_of(value: Any) -> Hashable:
+    """Two stores of one plain value commute."""
+    kind: Any = type(value)
+    if kind in PLAIN and (kind not in (str, bytes) or len(value) < 200):
+        return kind, repr(value) if kind is float else value
+    return None

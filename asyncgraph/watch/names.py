@@ -1,0 +1,113 @@
+"""Names a piece of state as its owner would: `Database.pool`, `jmespath.parser.Parser._CACHE`, `seen['key']`."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+from ..agent.places import is_library
+from ..core.sites import Site
+from ..core.text import shorten
+from .log import PLAIN, WORLD, Hook
+from .parts import SeenAccess
+
+_NAMED = ("file", "stream", "server", "table", "key", "process", "variable", "row lock")
+_OF_ATTRIBUTES = ("attribute", "set attribute", "global", "set global", "cell", "set cell")
+
+
+def is_outside(access: SeenAccess) -> bool:
+    """Whether the state is no Python object: a file, a table, a server."""
+    identity: Any = access.resource[0]
+    return identity[0] in _NAMED
+
+
+def state_name(access: SeenAccess, other: SeenAccess | None = None) -> str:
+    """`other` is an access to the same state, whose line may name it better."""
+    identity: Any = access.resource[0]
+    thing, hook, part = access.thing, access.hook, access.part
+    if identity == WORLD:
+        return "state that could not be watched"
+    if is_outside(access):
+        return _outside_name(identity, part)
+    if other is not None and _rank(other) > _rank(access):
+        return state_name(other)
+    if hook.kind == "lock":
+        return lock_name(hook)
+    if thing is None or thing.kind == "primitive":
+        sort = "socket" if hook.kind == "socket" else identity[0] if isinstance(identity[0], str) else "object"
+        return f"the {sort}"
+    if thing.kind == "cell":
+        return hook.name
+    is_by_name = hook.kind in _OF_ATTRIBUTES or hook.name.rpartition(".")[2].strip("_").endswith("attr")
+    if thing.kind == "module" and isinstance(part, str):
+        return (
+            part
+            if not is_library(hook.function.file) and thing.name == hook.function.module
+            else f"{thing.name}.{part}"
+        )
+    if is_by_name and isinstance(part, str):
+        return f"{thing.name}.{part}" if thing.name != "SimpleNamespace" else f"{_owner(hook) or thing.name}.{part}"
+    name = _expression(hook, _container(hook)) or f"a {thing.name}"
+    has_key = part is not None and (type(part) in PLAIN or (type(part) is tuple and part[:1] != ("<key>",)))
+    return f"{name}[{shorten(repr(part), 40)}]" if has_key and access.resource[1] == part else name
+
+
+def lock_name(hook: Hook) -> str:
+    return _expression(hook, hook.name) or "a lock"
+
+
+def _rank(access: SeenAccess) -> tuple[bool, ...]:
+    hook = access.hook
+    expression = hook.name if hook.kind in _OF_ATTRIBUTES else _container(hook)
+    return (
+        access.part is not None and hook.kind in _OF_ATTRIBUTES,
+        bool(expression),
+        not is_library(hook.function.file),
+        "." in expression,
+    )
+
+
+def _owner(hook: Hook) -> str:
+    details = hook.details
+    return details if isinstance(details, str) else details[0] if hook.kind == "set attribute" else ""
+
+
+def _container(hook: Hook) -> str:
+    if not hook.kind.startswith("call"):
+        return hook.name
+    function, *arguments = hook.details[0]
+    owner = function.rpartition(".")[0]
+    named = [each for each in arguments if each and not each.startswith("<")]
+    is_a_module = owner in ("", "heapq", "json", "random", "bisect", "copy", "np", "numpy", "operator")
+    return str(named[0]) if is_a_module and named else owner or function
+
+
+def _expression(hook: Hook, expression: str) -> str:
+    """`self.items` in a method of `Cache` is `Cache.items`."""
+    function = hook.function
+    if expression.startswith("<"):
+        return ""
+    classes = function.qualname.rpartition("<locals>.")[2].rpartition(".")[0] or function.qualname.partition(".")[0]
+    named = re.sub(r"^(self|cls)(?=\.|$)", classes, expression) if classes else expression
+    named = named.removeprefix(".")
+    return f"{function.module}.{named}" if named and function.module and is_library(function.file) else named
+
+
+def _outside_name(identity: Any, part: Any) -> str:
+    sort, name = identity[0], identity[-1]
+    if sort == "file":
+        path = os.path.join(name, part) if isinstance(part, str) else name
+        return "file " + path.removeprefix(os.path.realpath(os.getcwd()) + os.sep)
+    if sort in ("table", "row lock"):
+        return f"{name}[{part}]" if isinstance(part, str) else str(name)
+    if sort == "key":
+        return f"key {part!r}" if part is not None else "the server's keys"
+    if sort == "stream":
+        return name if isinstance(name, str) else "a pipe"
+    return f"the server at {name}" if sort == "server" else f"variable {name!r}" if sort == "variable" else str(name)
+
+
+def made_at(access: SeenAccess) -> Site | None:
+    maker = access.thing.made_by if access.thing else None
+    return maker.site if maker is not None and not is_library(maker.function.file) else None

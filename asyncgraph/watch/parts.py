@@ -1,0 +1,238 @@
+"""Turns a recording's log into accesses, so that the one definition of conflict applies to them.
+
+An object is several resources: one for each attribute or key, and four that stand for it as a whole.
+
+| resource | written by | read by |
+|---|---|---|
+| `ALL` | an operation that may change anything | every access |
+| `ITEMS` | a write of any part; these commute | a read of the whole |
+| `SIZE` | an insert, a delete or an append; these commute | `len`, and a test of its truth |
+| `ORDER` | an insert or an append | a read of the whole that sees its order |
+
+Writes to a resource that nothing reads cannot change a result, and are dropped. So inserts of different keys, or appends,
+conflict only if somebody looks at their order.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from ..agent.places import is_library
+from ..core.access import Access
+from ..runtime.observer import Sync
+from .log import (
+    ADDS,
+    APPEND,
+    DELETE,
+    ID_BITS,
+    INSERT,
+    READ,
+    READ_ALL,
+    READ_INDEX,
+    READ_ITEMS,
+    READ_SIZE,
+    WORLD,
+    WRITE,
+    WRITE_ALL,
+    Action,
+    Entry,
+    Hook,
+    Thing,
+    hooks,
+)
+from .segments import Recording, Segment, Window
+
+ALL, ITEMS, SIZE, ORDER = (("whole", name) for name in ("all", "items", "size", "order"))
+_WRITES = frozenset((WRITE, INSERT, DELETE, APPEND, WRITE_ALL))
+_SEE_EVERY_PART = frozenset((READ_ITEMS, READ_ALL, WRITE_ALL))
+_SEE_THE_ORDER = frozenset((READ_INDEX, READ_ALL, WRITE_ALL))
+_ID_MASK = (1 << ID_BITS) - 1
+_CLASS = "class"
+OUTPUTS = ("file", "stream")  # what is written to these outlives the run, although the run may never read it
+
+
+@dataclasses.dataclass(slots=True)
+class SeenAccess(Access):
+    """An access that a watched run made. Among threads, it may stand for many between two windows."""
+
+    step: Segment
+    resource: tuple[Hashable, Hashable]  # the object, and the part
+    hook: Hook
+    thing: Thing | None
+    part: Hashable  # as the program named it, also where the resource is the object as a whole
+    action: Action
+    first: Window | None
+    last: Window | None
+    is_soft: bool
+
+
+class _Uses:
+    """All that a run does to one object."""
+
+    __slots__ = ("actions", "actors", "read_parts", "thing", "uses", "written_parts")
+
+    def __init__(self) -> None:
+        self.uses: list[tuple[Segment, Entry, Hashable, Action, Hashable, Hook]] = []
+        self.actions: set[Action] = set()
+        self.actors: set[Any] = set()
+        self.read_parts: set[Hashable] = set()
+        self.written_parts: set[Hashable] = set()
+        self.thing: Thing | None = None
+
+
+def _decoded(entry: Entry) -> tuple[Hashable, Hashable, Action, Hashable, Hook]:
+    if isinstance(entry, int):
+        hook = hooks[entry >> ID_BITS]
+        return entry & _ID_MASK, hook.name, READ, None, hook
+    return entry
+
+
+def shared_accesses(recording: Recording) -> Iterator[SeenAccess]:
+    """The accesses that may conflict with another actor's, in no order."""
+    objects = _by_object(recording)
+    if (world := objects.pop(WORLD, None)) is not None:
+        yield from _of_the_world(recording, world)
+    for identity, uses in objects.items():
+        if len(uses.actors) > 1 and not uses.actions.isdisjoint(_WRITES):
+            if recording.is_all_read and any(not is_library(use[5].function.file) for use in uses.uses):
+                uses.actions.add(READ_ALL)
+            elif recording.is_all_read:
+                uses.actions.add(READ_ITEMS)
+            yield from _expanded(identity, uses)
+
+
+def _by_object(recording: Recording) -> dict[Hashable, _Uses]:
+    written, classes = set[Hashable]([WORLD]), set[Hashable]()
+    for segment in recording.segments:
+        classes.update(key for key, thing in (segment.things or {}).items() if thing.kind == _CLASS)
+    class_attributes: set[Hashable] = set()
+    for entry in recording.entries:
+        if not isinstance(entry, int) and entry[2] in _WRITES:
+            written.add(entry[0])
+            class_attributes.update(entry[1:2] if entry[0] in classes else ())
+    decoded = {
+        entry: _decoded(entry)
+        for entry in recording.entries
+        if (entry & _ID_MASK if isinstance(entry, int) else entry[0]) in written
+        or (class_attributes and _decoded(entry)[1] in class_attributes)
+    }
+    objects: dict[Hashable, _Uses] = collections.defaultdict(_Uses)
+    lives: dict[Hashable, int] = {}  # how many objects have had each id
+    for segment in recording.segments:
+        for key in written.intersection(segment.born_before) if segment.born_before else ():
+            lives[key] = lives.get(key, 0) + 1
+        for entry in filter(decoded.__contains__, segment.entries):
+            key, part, action, mark, hook = decoded[entry]
+            identities = [] if key in classes else [(key, lives.get(key, 0)) if type(key) is int else key]
+            if key in classes or (part in class_attributes and action == READ and hook.kind != "item"):
+                identities.append((_CLASS, part))  # any instance or subclass may inherit it
+            for identity in identities:
+                uses = objects[identity]
+                uses.uses.append((segment, entry, part, action, mark, hook))
+                uses.actions.add(action)
+                uses.actors.add(segment.actor or segment.head)
+                (uses.written_parts if action in _WRITES else uses.read_parts).add(part)
+                if action in _WRITES and uses.thing is None and segment.things:
+                    uses.thing = segment.things.get(key)
+        for key in written.intersection(segment.born_after) if segment.born_after else ():
+            lives[key] = lives.get(key, 0) + 1
+    return objects
+
+
+def _of_the_world(recording: Recording, world: _Uses) -> Iterator[SeenAccess]:
+    """A step that may have touched anything conflicts with every step that ran Python."""
+    blind = {use[0]: use for use in world.uses}
+    hook = world.uses[0][5]
+    for segment in recording.segments:
+        if segment.entries:
+            windows = [each for each in (*(segment.firsts or {}).values(), *(segment.lasts or {}).values()) if each]
+            own = blind[segment][5] if segment in blind else hook
+            first, last = min(windows, default=None), max(windows, default=None)
+            yield SeenAccess(segment, (WORLD, ALL), segment in blind, own, None, None, WRITE_ALL, first, last, False)
+
+
+def _expanded(identity: Any, uses: _Uses) -> Iterator[SeenAccess]:
+    actions = uses.actions
+    sees_every_part, sees_order = not actions.isdisjoint(_SEE_EVERY_PART), not actions.isdisjoint(_SEE_THE_ORDER)
+    is_output = identity[0] in OUTPUTS
+    has_order = (INSERT in actions or APPEND in actions) and (sees_order or (is_output and APPEND in actions))
+    added = _reads_of_adds(uses)
+    for segment, entry, part, action, mark, hook in uses.uses:
+        if (
+            (segment, hook, part) in added
+            or hook.kind == "seen later"
+            or (segment.head.is_repeat and action not in _WRITES)
+        ):
+            continue
+        if mark == ADDS and hook.kind.startswith("set "):
+            mark = added.get((segment, hook.details[1], part))
+        writes, touched = action in _WRITES, list[tuple[Hashable, bool, Hashable]]()
+        if action in (READ, READ_INDEX) and part in uses.written_parts:
+            touched.append((part, False, None))
+        elif action in (WRITE, INSERT, DELETE) and (sees_every_part or part in uses.read_parts or is_output):
+            # Which of two equal stores inserts the key decides its place.
+            touched.append((part, True, None if has_order and mark != "add" else mark))
+        if WRITE_ALL in actions:
+            touched.append((ALL, action == WRITE_ALL, None))
+        if READ_ITEMS in actions or READ_ALL in actions:
+            if action in (READ_ITEMS, READ_ALL) or (writes and action != WRITE_ALL):
+                touched.append((ITEMS, writes, "part" if writes else None))
+        if READ_SIZE in actions and action in (READ_SIZE, INSERT, DELETE, APPEND):
+            touched.append((SIZE, writes, "part" if writes else None))
+        if has_order and action in (INSERT, APPEND, READ_INDEX):
+            touched.append((ORDER, writes, None))
+        first, last = (
+            (segment.firsts.get(entry), segment.lasts.get(entry)) if segment.firsts and segment.lasts else (None, None)
+        )
+        # An output that the run never reads is worth one try the other way round, and no more.
+        is_soft = hook.is_soft or (is_output and not sees_every_part)
+        for resource, is_a_write, commutes in touched:
+            yield SeenAccess(
+                segment,
+                (identity, resource),
+                is_a_write,
+                hook,
+                uses.thing,
+                part,
+                action,
+                first,
+                last,
+                is_soft,
+                commutes=commutes,
+            )
+
+
+def _reads_of_adds(uses: _Uses) -> dict[tuple[Segment, Hook, Hashable], Hashable]:
+    """The reads that only serve an integer `+=`, each with the mark of the adds that it commutes with."""
+    writes = {
+        (segment, hook.details[1], part): entry
+        for segment, entry, part, _, mark, hook in uses.uses
+        if mark == ADDS and hook.kind.startswith("set ")
+    }
+    found: dict[tuple[Segment, Hook, Hashable], Hashable] = {}
+    for segment, entry, part, action, _, hook in uses.uses if writes else ():
+        if action not in _WRITES and (write := writes.get((segment, hook, part))) is not None:
+            if all(each[entry] == each[write] for each in (segment.firsts, segment.lasts) if each is not None):
+                found[segment, hook, part] = ADDS
+            elif (lock := _lock_around(segment, entry, write)) is not None:
+                found[segment, hook, part] = ADDS, lock
+    return found
+
+
+def _lock_around(segment: Segment, read: Entry, write: Entry) -> Hashable:
+    """Another thread can run between this read and its write, but not one that needs the lock which is held over both."""
+    held_by_both = None
+    for windows in (segment.firsts or {}, segment.lasts or {}):
+        start, end = (window.serial if (window := windows[entry]) else 0 for entry in (read, write))
+        held = set()
+        for use in segment.locks if start <= end else ():
+            place = use.window.serial if use.window else 0
+            if use.operation is Sync.ACQUIRE and place <= start and use.lock[0] in ("lock", "RLock"):
+                held.add(use.lock)
+            elif use.operation is Sync.RELEASE and place < end:
+                held.discard(use.lock)
+        held_by_both = held if held_by_both is None else held & held_by_both
+    return min(held_by_both or (), default=None)

@@ -1,0 +1,227 @@
+"""The rules for locks, events, queues, futures and task groups that are written in Python. `known.py` says where.
+
+Their insides are soft. A rule adds the accesses that do decide something, and the edges that always hold.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ..runtime.observer import Sync
+from ..runtime.timers import HOLD
+from .instrument import functions_of
+from .log import READ, READ_ITEMS, WRITE, Hook, hook_for, hook_outside_code, is_skipped, note_read, state
+
+
+def _hard(hook: Hook) -> Hook:
+    """The same place, as one whose accesses count."""
+    return hook_outside_code("primitive", hook.function.name, hook.site)
+
+
+def _decides(hook: Hook, primitive: Any, part: str, writes: bool = True) -> None:
+    """The order of the steps that use this part decides something, such as which item is first."""
+    state.listener.note_on(primitive, part, READ, _hard(hook))
+    if writes:
+        state.listener.note_on(primitive, part, WRITE, _hard(hook))
+
+
+def _may_give_up(hook: Hook, primitive: Any, blocks: Any, timeout: Any) -> None:
+    """A wait that can end without success sees the state of that moment."""
+    is_brief = isinstance(timeout, int | float) and (timeout <= HOLD or state.listener.allows_delays())
+    if blocks is False or blocks == 0 or is_brief:
+        _peek(hook, primitive)
+    if timeout is not None:
+        state.listener.on_timeout(lambda: _peek(hook, primitive))
+
+
+def _peek(hook: Hook, primitive: Any) -> None:
+    note_read(primitive, None, READ_ITEMS, _hard(hook))
+    for part in ("head", "tail"):
+        state.listener.note_on(primitive, part, READ, _hard(hook))
+
+
+def _attempt(hook: Hook, lock: Any, blocks: Any = None, timeout: Any = None) -> None:
+    _may_give_up(hook, lock, blocks, timeout)
+    state.listener.lock_used(Sync.ATTEMPT, lock, hook)
+
+
+def _acquired(hook: Hook, result: Any, lock: Any) -> None:
+    if result is not False:
+        state.listener.lock_used(Sync.ACQUIRE, lock, hook)
+
+
+def _tried(hook: Hook, result: Any, lock: Any) -> None:
+    if not hook.function.is_soft:  # or else it is part of `acquire`
+        state.listener.lock_used(Sync.ACQUIRE, lock, hook)
+
+
+def _release(hook: Hook, lock: Any) -> None:
+    state.listener.lock_used(Sync.RELEASE, lock, hook)
+
+
+def _set(hook: Hook, event: Any) -> None:
+    """The first to set it is the one that its waiters follow."""
+    is_first = not (getattr(event, "_value", False) or getattr(event, "_flag", False))
+    _decides(hook, event, "first", writes=is_first)
+    if is_first:
+        state.listener.signal(event, replaces=True)
+
+
+def _waiting(hook: Hook, primitive: Any, timeout: Any) -> None:
+    _may_give_up(hook, primitive, True, timeout)
+
+
+def _woken(hook: Hook, result: Any, primitive: Any) -> None:
+    if result is not False or not hook.function.qualname.startswith("Event"):
+        state.listener.follow(primitive)
+
+
+def _finish(hook: Hook, future: Any) -> None:
+    _decides(hook, future, "first")
+    state.listener.signal(future, replaces=True)
+
+
+def _when_done(hook: Hook, future: Any) -> None:
+    """Either this thread or the one that finishes the future runs the callback, which comes after both."""
+    if future._state in ("PENDING", "RUNNING"):
+        state.listener.signal(future, part="callbacks")
+
+
+def _invoke(hook: Hook, future: Any) -> None:
+    state.listener.follow(future, part="callbacks")
+
+
+def _put(hook: Hook, queue: Any, item: Any) -> None:
+    _decides(hook, queue, "tail")
+    if hook.function.qualname.startswith(("Lifo", "Priority")):
+        _decides(hook, queue, "head")
+    state.listener.item_put(queue, item)
+
+
+def _take(hook: Hook, queue: Any) -> None:
+    _decides(hook, queue, "head")
+
+
+def _taken(hook: Hook, item: Any, queue: Any) -> None:
+    state.listener.item_taken(queue, item)
+
+
+def _put_now(hook: Hook, queue: Any) -> None:
+    hook.function.is_soft = hook.function.is_soft or queue._maxsize <= 0  # it cannot fail
+
+
+def _send(hook: Hook, stream: Any, item: Any, value: Any) -> None:
+    channel = stream._state
+    hook.function.is_soft = hook.function.is_soft or channel.max_buffer_size == float("inf")
+    _put(hook, channel, value if item is None else item)
+
+
+def _receive(hook: Hook, stream: Any) -> None:
+    _take(hook, stream._state)
+
+
+def _received(hook: Hook, item: Any, stream: Any) -> None:
+    _taken(hook, item, stream._state)
+
+
+def _arrive(hook: Hook, primitive: Any) -> None:
+    state.listener.signal(primitive)
+
+
+def _join_queue(hook: Hook, queue: Any) -> None:
+    _decides(hook, queue, "tail", writes=False)
+
+
+def _joined_queue(hook: Hook, result: Any, queue: Any) -> None:
+    state.listener.follow(queue)
+    _decides(hook, queue, "tail", writes=False)
+
+
+def _has_failed(future: Any) -> bool:
+    return bool(future.cancelled() or future._exception is not None)
+
+
+def _one_of_many_ended(hook: Hook, group: Any, decides: bool) -> None:
+    """The callbacks of those that succeed commute, and whoever waits for all comes after every one of them."""
+    if decides:
+        _decides(hook, group, "first")
+    else:
+        state.listener.follow(group, empties=True)
+    state.listener.signal(group)
+
+
+def _gathered(hook: Hook, children: Any, child: Any, return_exceptions: Any) -> None:
+    _one_of_many_ended(hook, children[0], _has_failed(child) and not return_exceptions)
+
+
+def _one_waited(hook: Hook, waiter: Any, return_when: Any, child: Any) -> None:
+    is_first_failure = return_when == asyncio.FIRST_EXCEPTION and _has_failed(child)
+    _one_of_many_ended(hook, waiter, return_when == asyncio.FIRST_COMPLETED or is_first_failure)
+
+
+def _child_ended(hook: Hook, group: Any, child: Any) -> None:
+    _one_of_many_ended(hook, group, not child.cancelled() and child._exception is not None)
+
+
+def _call_off(hook: Hook, handle: Any) -> None:
+    state.listener.note_on(handle, "called off", WRITE, _hard(hook))
+
+
+Rule = tuple[Callable[..., None] | None, Callable[[Hook, Any, Any], None] | None]  # on entry, and on return
+_RULES: dict[str, Rule] = {
+    "": (None, None),
+    "acquire": (_attempt, _acquired),
+    "try": (None, _tried),
+    "release": (_release, None),
+    "set": (_set, None),
+    "wait": (_waiting, _woken),
+    "finish": (_finish, None),
+    "when done": (_when_done, None),
+    "invoke": (_invoke, None),
+    "timed": (_may_give_up, None),
+    "put": (_put, None),
+    "put now": (_put_now, None),
+    "get": (_take, _taken),
+    "send": (_send, None),
+    "receive": (_receive, _received),
+    "arrive": (_arrive, None),
+    "join queue": (_join_queue, _joined_queue),
+    "join": (None, _woken),
+    "gathered": (_gathered, None),
+    "one waited": (_one_waited, None),
+    "child ended": (_child_ended, None),
+    "call off": (_call_off, None),
+}
+
+
+def is_soft_here(frame: Any) -> bool:
+    """Whether the function of this frame is running as part of a soft one."""
+    function = functions_of.get(id(frame.f_code))
+    return function is not None and function.is_soft
+
+
+@hook_for("entered")
+class Entered(Hook):
+    __slots__ = ()
+
+    def __getitem__(self, operands: tuple[Any, ...]) -> None:
+        if state.is_special and is_skipped(self):
+            return
+        function = self.function
+        if not function.rule.is_soft:
+            function.is_soft = is_soft_here(sys._getframe(2))
+        if (rule := _RULES[function.rule.rule][0]) is not None:
+            rule(self, *operands[2:])
+
+
+@hook_for("left")
+class Left(Hook):
+    __slots__ = ()
+
+    def __getitem__(self, operands: tuple[Any, Any]) -> None:
+        rule = _RULES[self.function.rule.rule][1]
+        if rule is not None and operands[1] is not None and not (state.is_special and is_skipped(self)):
+            rule(self, *operands)

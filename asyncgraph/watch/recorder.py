@@ -1,0 +1,399 @@
+"""Records a run as segments: who ran, what queued or woke it, and what it touched."""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import io
+import math
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+from ..policies.waits import FAULT, Actor, Wait
+from ..runtime.frames import awaited_frames
+from ..runtime.loops.asyncio_loop import ControlledTask
+from ..runtime.scope import Scope
+from ..runtime.story import Story
+from ..runtime.threads.caller import DONE, Caller
+from ..runtime.timers import HOLD, JITTER, Timer
+from .containers import touch_deeply, use_stream
+from .instrument import code_kinds
+from .known import is_watched
+from .log import (
+    ID_BITS,
+    READ_ALL,
+    WORLD,
+    WRITE_ALL,
+    Entry,
+    awaited,
+    fresh,
+    hook_outside_code,
+    log,
+    made_by,
+    note_named,
+    stacks,
+    state,
+    things,
+)
+from .segments import CALLBACK, Missed, Recording, Segment, Window
+from .watcher import Watcher
+
+_MOST_SEGMENTS = 400_000
+_LONGEST_NAME = 60
+_ID_MASK = (1 << ID_BITS) - 1
+
+
+class StepRecorder(Watcher):
+    """The steps and their accesses. `links.py` adds what locks, queues, futures and sockets do."""
+
+    def __init__(self, scope: Scope, *entry_points: Any, is_detailed: bool = False) -> None:
+        super().__init__(scope, True, *entry_points)
+        scope.task_class = scope.task_class or ControlledTask
+        self.recording = Recording()
+        self.serial = 0  # counts segments and windows
+        self.on_step: Callable[[str], None] | None = None  # told each step's name as it begins
+        self.last: Segment | None = None
+        self._is_detailed = is_detailed
+        self._current: Segment | None = None
+        self._window: Window | None = None
+        self._firsts: dict[Entry, Window | None] = {}
+        self._lasts: dict[Entry, Window | None] = {}
+        self._published: set[int] = set()
+        self._logged_ids: set[int] = set()  # in this segment, among threads
+        self._queued: dict[int, tuple[Any, Segment, int]] = {}  # each callback, what queued it, and its number there
+        self._arranged: dict[Wait, Segment] = {}  # a wait's future step, with what is known of it so far
+        self._starts: dict[Actor, list[Segment]] = {}  # edges for an actor's next step
+        self._last_of: dict[Actor, Segment] = {}
+        self._inside: dict[Caller, Segment] = {}  # the callback that each thread is in the middle of
+        self._turns: dict[Caller, tuple[Any, Segment | None]] = {}  # each thread's loop, and the pick of its turn
+        self._faults: dict[Wait, None] = {}
+        self.blind_tasks: set[Actor] = set()
+
+    def scope_opens(self, stack: contextlib.ExitStack) -> None:
+        super().scope_opens(stack)
+        if self.is_watching:
+            state.is_detailed = self._is_detailed
+            state.set_on(True)
+            self._story = self._scope.find(Story)
+            self.current()
+            for wait in self._scheduler.offers.ready:
+                self.offered(wait)
+
+    # Segments.
+
+    def _open(self, segment: Segment) -> Segment:
+        segments = self.recording.segments
+        self.serial += 1
+        segment.index, segment.serial = len(segments), self.serial
+        segment.moment = self._story.moment if self._story else 0
+        if len(segments) < _MOST_SEGMENTS:
+            segments.append(segment)
+        else:
+            self.recording.is_cut_short = True
+        if (actor := segment.actor) is not None:
+            if actor in self._starts:
+                segment.edges = [*segment.edges, *self._starts.pop(actor)]
+            self._last_of[actor] = segment
+        self._current = self.last = segment
+        return segment
+
+    def _open_step(self, segment: Segment) -> Segment:
+        offers = self._scheduler.offers
+        is_in_a_task = segment.actor is not None and segment.loop is not None
+        segment.pause_limit = offers.loops_idle_at + JITTER if is_in_a_task else offers.idle_at + HOLD
+        self._window = None
+        return self._open(segment)
+
+    def current(self) -> Segment:
+        """Between a loop's callbacks, and after its last, the thread that runs it goes on as itself."""
+        if self._current is not None:
+            return self._current
+        assert self._holder is not None
+        actor, last = self._scheduler.actor_of(self._holder), self.last
+        segment = Segment(CALLBACK, f"{actor.key}#{actor.count('#')}", actor, self._scheduler.clock.now)
+        if last is not None:
+            segment.parent, segment.edges, segment.loop, segment.turn = last, [last], last.loop, last.turn
+        return self._open_step(segment)
+
+    def split(self, *edges: Segment) -> Segment:
+        """What the step does from here on comes after these, and what it has done so far does not."""
+        before = self.current()
+        if log or self._lasts or before.locks or not edges:
+            self._close_segment(before, ends_step=False)
+            head, after = before.head, Segment(before.kind, before.name, before.actor, self._scheduler.clock.now)
+            after.head, head.tail, after.edges = head, after, [] if before.actor else [before]
+            after.loop, after.callback, after.turn = before.loop, before.callback, before.turn
+            before = self._open(after)
+        # A step on a loop is atomic among tasks, so an edge from a part of one is an edge from all of it.
+        whole = [each.head.tail if each.firsts is None and each.head is not before.head else each for each in edges]
+        before.edges = [*before.edges, *whole]
+        return before
+
+    def _close_segment(self, segment: Segment, ends_step: bool) -> None:
+        shared = self.recording.entries.setdefault
+        if state.is_threaded or self._lasts:
+            self._end_window()
+            self.publish_fresh()
+            segment.firsts, segment.lasts, self._firsts, self._lasts = self._firsts, self._lasts, {}, {}
+            segment.entries = tuple(map(shared, segment.lasts, segment.lasts))
+            segment.born_before = array.array("Q", self._published) if self._published else ()
+            self._published.clear()
+            self._logged_ids.clear()
+        elif log:
+            segment.entries = tuple(map(shared, log, log))
+            log.clear()
+        if things:
+            segment.things = things.copy()
+            things.clear()
+        if stacks:
+            segment.stacks = stacks.copy()
+            stacks.clear()
+        if ends_step and fresh:
+            segment.born_after = array.array("Q", fresh)
+            made_by.update(fresh)
+            fresh.clear()
+
+    def _close_step(self) -> None:
+        if self._current is None and not (log or self._lasts or self._has_new_callbacks()):
+            return
+        segment = self.current()
+        self._close_segment(segment, ends_step=True)
+        self._current = None
+        awaited.clear()
+        for loop in self._scheduler.loops:
+            new = []
+            for callback in reversed(loop.queued()):
+                if id(callback) in self._queued:
+                    break
+                new.append(callback)
+            for number, callback in enumerate(reversed(new)):
+                self._queued[id(callback)] = callback, segment, number
+
+    def _has_new_callbacks(self) -> bool:
+        return any((queued := loop.queued()) and id(queued[-1]) not in self._queued for loop in self._scheduler.loops)
+
+    def _end_window(self) -> None:
+        if log:
+            window, firsts = self._window, self._firsts
+            for entry in log:
+                if entry not in firsts:
+                    firsts[entry] = window
+                    self._logged_ids.add(entry & _ID_MASK if type(entry) is int else entry[0])  # type: ignore[index,arg-type]
+                self._lasts[entry] = window
+            log.clear()
+
+    def publish_fresh(self) -> None:
+        """From now on these objects' accesses are logged. An id that the segment has used already stays one object."""
+        if fresh:
+            self._end_window()
+            self._published.update(fresh.keys() - self._logged_ids)
+            made_by.update(fresh)
+            fresh.clear()
+
+    def point_reached(self, actor: Actor, label: str, count: int) -> None:
+        if log:
+            self._end_window()
+        head = (self._current or self.current()).head
+        self.serial += 1
+        self._window = Window(self.serial, actor, label, count)
+        head.first_window = head.first_window or self._window
+
+    def threads_begin(self) -> None:
+        super().threads_begin()
+        self.publish_fresh()
+
+    def suspend(self) -> None:
+        self._close_segment(self.current(), ends_step=True)
+        self.split()
+
+    def round_repeated(self) -> None:
+        segment = self.current()
+        if (segment.firsts is None and not self._lasts) or segment.head.kind == "Timer":
+            segment.head.is_repeat = True
+
+    # Picks.
+
+    def step_of(self, wait: Wait) -> Segment:
+        """Its cause is the step that is running when it is first heard of."""
+        if (segment := self._arranged.get(wait)) is None:
+            segment = self._arranged[wait] = Segment(wait.kind, wait.key, None, self._scheduler.clock.now)
+            segment.key, segment.parent, segment.offered = wait.key, self._current or self.last, -1
+        return segment
+
+    def timer_set(self, timer: Timer) -> None:
+        if self.is_watching and state.listener is self:
+            self.current()
+            segment = self.step_of(timer)
+            segment.when, segment.edges = timer.when, [self.current()]
+            segment.is_delayable = timer.may_be_delayed
+            self.recording.timers.append(segment)
+
+    def offered(self, wait: Wait) -> None:
+        self._close_step()
+        self.step_of(wait).offered = len(self.recording.segments)
+        if wait.rank == FAULT and wait.kind == "Fault":
+            self._faults[wait] = None
+
+    def withdrawn(self, wait: Wait) -> None:
+        self._faults.pop(wait, None)
+        if wait.kind not in ("Timer", "Fault"):
+            segment = self._arranged.pop(wait, None)
+            if wait.kind == "Socket" and segment is not None and self.last is not None:
+                self.miss(segment, self._last_of.get(wait.actor.user or wait.actor, self.last), None)
+
+    def miss(self, step: Segment, by: Segment, window: Window | None, timer: Timer | None = None) -> None:
+        if self._scope.error is None and by.index >= (step.parent.index if step.parent else 0):
+            site = self._story.place_of(timer.actor) if timer is not None and self._story else None
+            self.recording.missed.append(Missed(step, by, window, site, timer is not None and not timer.is_sleep))
+
+    def taken(self, wait: Wait) -> None:
+        is_by_a_fault = self._current is not None and self._current.kind == "Fault" and wait.kind == "Timer"
+        if is_by_a_fault:
+            self._arranged.pop(wait, None)
+            return
+        self._close_step()
+        segment, offers = self.step_of(wait), self._scheduler.offers
+        del self._arranged[wait]
+        segment.time = max(self._scheduler.clock.now, segment.when)
+        if wait.kind == "Timer":
+            segment.limit = segment.when + JITTER
+        elif wait.kind == "Turn":
+            due = offers.timers.due
+            segment.limit = min(offers.loops_idle_at, next(iter(due)).when if due else math.inf) + JITTER
+        else:
+            is_in_a_loop = wait.kind == "Thread" and wait.actor.kind != "thread"
+            segment.limit = offers.loops_idle_at + JITTER if is_in_a_loop else offers.idle_at + HOLD
+            segment.is_delayable = not is_in_a_loop and wait.kind not in ("Tick", "Fault")
+        for fault in self._faults:
+            self.recording.fault_offers.setdefault(fault.key, []).append(segment)
+        self._faults.pop(wait, None)
+        if (caller := getattr(wait, "caller", None)) is not None:
+            self._resume_in(segment, caller)
+        self._open_step(segment)
+
+    def _resume_in(self, segment: Segment, caller: Caller) -> None:
+        segment.actor = self._scheduler.actor_of(caller)
+        if (inside := self._inside.get(caller)) is not None:
+            segment.actor, segment.callback, segment.loop, segment.turn = (
+                inside.actor,
+                inside.callback,
+                inside.loop,
+                inside.turn,
+            )
+            segment.edges = [*segment.edges, inside]
+        if caller.pause or not caller.why or caller.why in ("a sleep", "the loop to take its result"):
+            # Nothing woke it, so its cause is its own last step, or for a first step, what started it.
+            starts = self._starts.get(segment.actor or Actor("", ""))
+            own = inside or self._last_of.get(segment.actor or Actor("", "")) or (starts[-1] if starts else None)
+            segment.parent = own or segment.parent
+
+    def thread_stops(self, caller: Caller) -> None:
+        segment = self._current
+        self._close_step()
+        if segment is not None and caller in self._inside:
+            self._inside[caller] = segment
+        state.set_on(False)
+        if caller.state == DONE and self.last is not None:
+            self.signal_at(self._last_of.get(self._scheduler.actor_of(caller), self.last), caller.thread)
+
+    def signal_at(self, segment: Segment, thread: Any) -> None:
+        raise NotImplementedError
+
+    def thread_resumes(self, caller: Caller, wait: Wait | None) -> None:
+        if wait is None:  # an idle worker, or a thread that is being stopped
+            self._close_step()
+            actor = self._scheduler.actor_of(caller)
+            segment = Segment("Thread", f"{actor.key}#{actor.count('#')}", None, self._scheduler.clock.now)
+            segment.parent = self.last
+            self._resume_in(segment, caller)
+            self._open_step(segment)
+        elif wait.kind == "Turn":
+            self._turns[caller] = getattr(wait, "control", None), self._current
+            self._current = None
+        super().thread_resumes(caller, wait)
+
+    def turn_begins(self, loop: Any, was_picked: bool) -> None:
+        assert self._holder is not None
+        if not was_picked:
+            self._close_step()
+            self._turns[self._holder] = loop, None
+
+    def actor_made(self, actor: Actor, thing: Any) -> None:
+        super().actor_made(actor, thing)
+        if self.is_watching and state.listener is self and actor.kind == "thread":
+            self._starts.setdefault(actor, []).append(self.current())
+            self.publish_fresh()
+            self.split()
+
+    # Callbacks.
+
+    def callback_begins(self, actor: Actor | None, callback: Any, task: Any) -> None:
+        self._close_step()
+        super().callback_begins(actor, callback, task)
+        _, parent, number = self._queued.pop(id(callback), None) or (None, self.last, 0)
+        assert parent is not None and self._holder is not None
+        if actor is not None:
+            name = f"{actor.key}#{actor.count('#')}"
+        else:
+            name = f"{parent.name}'{number}"
+            name = name if len(name) < _LONGEST_NAME else f"c{zlib.crc32(name.encode()):x}"
+        segment = Segment(CALLBACK, name, actor, self._scheduler.clock.now)
+        segment.parent, segment.edges = parent, [parent]
+        segment.loop, segment.turn = self._turns.get(self._holder) or (self._scheduler.loops[-1], None)
+        self._inside[self._holder] = self._open_step(segment)
+        if self.on_step is not None:
+            self.on_step(name)
+        if actor is not None and actor.counts["#"] == 1:
+            self._check_is_watched(task)
+
+    def _check_is_watched(self, task: Any) -> None:
+        """A coroutine that was made before its function was watched runs with no hooks, and may touch anything."""
+        if task is self._scheduler.owners[self._scope][1]:
+            return
+        for frame in awaited_frames(task)[:1]:
+            code = frame.f_code
+            if id(code) not in code_kinds and is_watched(str(frame.f_globals.get("__name__")), code.co_qualname, False):
+                self.unseen.add(code)
+                self.blind_tasks.add(self._scope.actors.of(task, "task"))
+
+    def callback_ends(self, actor: Actor | None, task: Any) -> None:
+        if self._current is None or self._holder not in self._inside:  # the scope began inside this callback
+            self._close_step()
+            return
+        if actor in self.blind_tasks:
+            note_named(WORLD, None, WRITE_ALL, hook_outside_code("unseen", "", None))
+        if actor is not None and "-z" in actor.counts and actor.counts["-z"] != actor.counts.get("seen -z"):
+            actor.counts["seen -z"] = actor.counts["-z"]
+            self._current.zero_sleep = f"delay:{actor.key}-z{actor.counts['-z']}"
+        del self._inside[self._holder]
+        self._close_step()
+
+    def program_stopped(self, error: Exception) -> None:
+        self.recording.stopped_at = len(self.recording.segments)
+
+    def _read_the_outcome(self) -> None:
+        self.recording.is_all_read = self.outcome_is_everything
+        hook = hook_outside_code("seen later", "", None)
+        self._close_step()
+        touch_deeply(self.outcome, hook, writes=False)
+        for each in self.outcome:
+            if isinstance(each, io.IOBase):
+                use_stream(each, READ_ALL, hook)
+        self.outcome.clear()
+
+    def scope_closes(self) -> None:
+        if self.is_watching and state.listener is self:
+            self._read_the_outcome()
+        if not self.is_watching:
+            return
+        last = self.current()
+        self._close_step()
+        for wait, segment in self._arranged.items():
+            is_pending = isinstance(wait, Timer) and not wait.is_cancelled and wait.when < math.inf
+            if is_pending or (wait in self._scheduler.offers.ready and wait.kind != "Turn"):
+                self.miss(segment, last, self._window, wait if isinstance(wait, Timer) else None)
+        for each in (self._queued, self._arranged, self._inside, self._turns, self._faults):
+            each.clear()
+        self._scope.stop_following_steps(self)
+        state.set_on(False)

@@ -1,0 +1,302 @@
+"""Turns the hooks on for a scope. By itself that only gives threads their switch points; `Recorder` keeps the log."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib.machinery
+import inspect
+import sys
+import threading
+import types
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from ..policies.waits import Actor, Wait
+from ..runtime.current import current_place, local
+from ..runtime.observer import Observer, Sync
+from ..runtime.replacing import SharedPatches, replaced, when_imported
+from ..runtime.scope import Scope
+from ..runtime.threads.caller import AWAY, Caller, at_once
+from ..runtime.watchdog import overhead
+from . import adapters, calls, containers, futures, polling, primitives  # noqa: F401 - these register their hooks
+from .bytecode import IS_SUPPORTED
+from .instrument import UNWATCHED, code_kinds, discover, restore_all, watch_function, watched_code
+from .known import is_watched
+from .log import (
+    INSERT,
+    Action,
+    Hook,
+    aliases,
+    awaited,
+    fresh,
+    hook_outside_code,
+    log,
+    made_by,
+    note_write,
+    stacks,
+    state,
+    things,
+)
+
+IS_FREE_THREADED = not getattr(sys, "_is_gil_enabled", lambda: True)()
+_SLOWDOWN = 4
+_THREAD_WORDS = ("thread", "executor", "concurrent")
+_get_code = importlib.machinery.SourceFileLoader.get_code
+_reached_unseen: weakref.WeakSet[types.FunctionType] = weakref.WeakSet()  # functions that C code was found to call
+
+
+def _watched_module_code(loader: Any, name: str) -> Any:
+    """Another thread can find a module half made, so among threads its top level is watched too."""
+    code = _get_code(loader, name)
+    place, module = current_place(), sys.modules.get(name)
+    if code is None or module is None or place is None or not state.is_on or len(place[0].callers) < 2:
+        return code
+    note_write(sys.modules, name, INSERT, hook_outside_code("import", "sys.modules", None))
+    state.set_on(False)
+    try:
+        with overhead():
+            return watched_code(code, vars(module))
+    finally:
+        state.set_on(True)
+
+
+def _hidden_from_debuggers(bdb: Any) -> list[Any]:
+    dispatch_call = bdb.Bdb.dispatch_call
+
+    def dispatch(debugger: Any, frame: Any, argument: Any) -> Any:
+        caller = frame
+        while caller is not None and not caller.f_globals.get("__name__", "").startswith(__package__):
+            caller = caller.f_back
+        return dispatch_call(debugger, frame, argument) if caller is None else None
+
+    return [replaced(bdb.Bdb, "dispatch_call", dispatch)]
+
+
+def _install(stack: contextlib.ExitStack) -> None:
+    for cleanup in (restore_all, containers.forget_types, calls.forget_effects, made_by.clear, aliases.clear):
+        stack.callback(cleanup)
+    stack.enter_context(replaced(importlib.machinery.SourceFileLoader, "get_code", _watched_module_code))
+    stack.enter_context(when_imported("bdb", _hidden_from_debuggers))
+    stack.enter_context(replaced(overhead, "slowdown", _SLOWDOWN))
+    for function in list(_reached_unseen):
+        watch_function(function)
+
+
+watching = SharedPatches(_install)  # a search holds it across its runs, so that functions stay watched
+
+
+def may_start_threads(code: types.CodeType, globals_: dict[str, Any]) -> bool:
+    """Whether this code or its module mentions threads. If so it is worth watching before the first one starts."""
+    pending, names = [code], list(globals_)
+    for each in pending:
+        names += each.co_names
+        pending += [constant for constant in each.co_consts if type(constant) is types.CodeType]
+    text = " ".join(map(str, names)).lower()
+    return any(word in text for word in _THREAD_WORDS)
+
+
+class Watcher(Observer):
+    """Unless `from_the_start`, it begins with the scope's second thread, so that a run with none pays nothing.
+
+    `entry_points` are functions that unwatched code will call.
+    """
+
+    def __init__(self, scope: Scope, from_the_start: bool, *entry_points: Any) -> None:
+        self.is_watching = False
+        self.unseen: set[types.CodeType] = set()  # code that ran with no hooks, although it should have had them
+        self.checks_for_unseen_code = False
+        self.outcome: list[Any] = []  # what will be compared after the run, and so counts as read
+        self.outcome_is_everything = False
+        self.preempts = IS_FREE_THREADED or "preempt" in scope.faults
+        self._scope = scope
+        self._from_the_start = from_the_start
+        self._entry_points = list(entry_points)
+        self._holder: Caller | None = None
+        self._changes_of_thread = 0
+        self._callbacks = 0
+
+    def scope_opens(self, stack: contextlib.ExitStack) -> None:
+        self._stack = stack
+        stack.enter_context(adapters.installed)
+        place = current_place()
+        if self._from_the_start or (place is not None and len(place[0].callers) > 1) or state.listener is not None:
+            self._begin()
+
+    def threads_begin(self) -> None:
+        if not self.is_watching and self._scope.is_open:
+            self._begin()
+        self._set_threaded()
+
+    def _begin(self) -> None:
+        scope, outer, place = self._scope, state.listener, current_place()
+        if scope.version < 3 or place is None:
+            return
+        if not IS_SUPPORTED or (outer is not None and outer._scheduler is not place[0]):
+            reason = "another thread's scope is being watched" if IS_SUPPORTED else "this version of Python is too new"
+            scope.evidence.doubt(f"what its steps touch was not watched, since {reason}")
+            return
+        self._scheduler, self._holder, self.is_watching = place[0], place[1], True
+        self._stack.enter_context(watching)
+        if outer is not None:
+            outer.suspend()
+        self._stack.callback(self._end, outer, (state.is_threaded, state.is_detailed, state.preempts))
+        state.listener, state.is_detailed = self, False
+        state.preempts = self.preempts = IS_FREE_THREADED or "preempt" in scope.faults
+        scope.follow_steps(self)
+        for each in self._entry_points:
+            discover(each)
+        if self.checks_for_unseen_code:
+            self._look_for_unseen_code()
+        self._set_threaded()
+        state.set_on(True)
+
+    def suspend(self) -> None:
+        """An inner scope takes over the hooks."""
+        self._forget()
+
+    def _end(self, outer: Watcher | None, settings: tuple[bool, bool, bool]) -> None:
+        self._forget()
+        state.listener, state.trail = outer, None
+        state.is_threaded, state.is_detailed, state.preempts = settings
+        state.set_on(outer is not None)
+        if outer is not None:
+            outer._set_threaded()
+
+    def _set_threaded(self) -> None:
+        if self.is_watching and state.listener is self:
+            scheduler = self._scheduler
+            state.is_threaded = len(scheduler.callers) > 1 or bool(scheduler.world.preexisting.threads)
+            state.set_on(state.is_on)
+
+    def _forget(self) -> None:
+        for each in (log, fresh, things, stacks, awaited):
+            each.clear()
+
+    def will_call(self, function: Any) -> None:
+        self._entry_points.append(function)
+        if self.is_watching:
+            discover(function)
+
+    def actor_made(self, actor: Actor, thing: Any) -> None:
+        if isinstance(thing, threading.Thread):
+            self.will_call(type(thing).run)
+            self.will_call(getattr(thing, "_target", None))
+        elif isinstance(thing, tuple):
+            self.will_call(thing[0])
+        if self.is_watching:
+            self._entry_points.clear()
+
+    def thread_stops(self, caller: Caller) -> None:
+        state.set_on(False)
+        self._forget()
+
+    def thread_resumes(self, caller: Caller, wait: Wait | None) -> None:
+        self._changes_of_thread += caller is not self._holder
+        self._holder, state.is_on = caller, True
+        self._set_threaded()
+
+    def callback_begins(self, actor: Actor | None, callback: Any, task: Any) -> None:
+        self._callbacks += 1
+        if task is None:
+            discover(getattr(callback, "_callback", callback))
+
+    def callback_ends(self, actor: Actor | None, task: Any) -> None:
+        self._forget()
+
+    def point_reached(self, actor: Actor, label: str, count: int) -> None:
+        log.clear()
+
+    # What the hooks ask of it.
+
+    def takes_turn_again(self, me: Caller) -> bool:
+        if me.state != AWAY or me.is_picking or not self.is_watching or self._scheduler.is_closed:
+            return False
+        if local.place is None or local.place[0] is not self._scheduler:
+            return False
+        self._scheduler.block(me, at_once, "")
+        return state.is_on
+
+    def steps_by_others(self, me: Caller) -> int:
+        """It stays the same for as long as nothing but this thread's current step has run."""
+        return self._changes_of_thread + self._callbacks
+
+    def allows_delays(self) -> bool:
+        return "delay" in self._scope.faults
+
+    def publish_fresh(self) -> None:
+        fresh.clear()
+
+    def round_repeated(self) -> None:
+        pass
+
+    def note_on(self, thing: Any, part: Hashable, action: Action, hook: Hook) -> None:
+        """An access to an object whose making no hook sees, such as a future."""
+
+    def on_timeout(self, note: Callable[[], None]) -> None:
+        """Call this if the wait that is about to begin times out."""
+
+    def lock_used(self, operation: Sync, lock: Any, hook: Hook) -> None:
+        pass
+
+    def signal(self, thing: Any, part: str = "", replaces: bool = False) -> None:
+        """What this step has done so far comes before whatever `follow`s the thing."""
+
+    def follow(self, thing: Any, part: str = "", empties: bool = False) -> None:
+        pass
+
+    def item_put(self, queue: Any, item: Any) -> None:
+        pass
+
+    def item_taken(self, queue: Any, item: Any) -> None:
+        pass
+
+    def future_completes(self, future: Any, hook: Hook) -> None:
+        state.changes += not hook.is_soft
+
+    def future_cancelled(self, future: Any, hook: Hook) -> None:
+        state.changes += 1
+
+    def future_awaited(self, future: Any, hook: Hook) -> None:
+        pass
+
+    def callback_added(self, future: Any, callback: Any) -> None:
+        pass
+
+    def server_accessed(self, connection: Any, note: Callable[[], None]) -> None:
+        """`note` logs what a request touches. It is called when the request reaches its server."""
+
+    # Checking that nothing ran unwatched.
+
+    def _look_for_unseen_code(self) -> None:
+        """Python code that only C calls, such as a validator of pydantic's, has no hook before it to discover it."""
+        setter = "settrace" if sys.gettrace() is None else "setprofile" if sys.getprofile() is None else None
+        if setter is not None and self.is_watching:
+            for module in (sys, threading):
+                self._stack.callback(getattr(module, setter), getattr(module, setter.replace("set", "get"))())
+                getattr(module, setter)(self._note_call)
+
+    def _note_call(self, frame: Any, event: str, argument: Any) -> None:
+        if id(frame.f_code) not in code_kinds and event == "call" and state.is_on:
+            self._note_unseen(frame)
+
+    def _note_unseen(self, frame: Any) -> None:
+        code, place, module = frame.f_code, local.place, str(frame.f_globals.get("__name__"))
+        if module.startswith("asyncgraph.") or not is_watched(module, code.co_qualname, False):
+            watched_code(code, frame.f_globals)  # which notes that it needs no hooks
+            return
+        if place is None or place[1].is_picking or place[1].is_collecting or not code.co_flags & inspect.CO_OPTIMIZED:
+            return
+        caller = frame.f_back
+        # What unwatched Python calls is its own business, as what an import runs is.
+        if caller is not None and code_kinds.get(id(caller.f_code), UNWATCHED) != UNWATCHED:
+            self.unseen.add(code)
+
+    def watch_what_was_unseen(self) -> bool:
+        """Whether there was any."""
+        for function in gc.get_referrers(*self.unseen) if self.unseen else ():
+            if type(function) is types.FunctionType:
+                _reached_unseen.add(function)
+                watch_function(function)
+        return bool(self.unseen)
