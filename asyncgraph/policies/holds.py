@@ -70,7 +70,8 @@ class Holds(WaitPolicy):
         if label not in self._labels:
             return False
         key = point_key(actor, label, count)
-        if key in self._holds:
+        if self._holds.get(key):
+            self.took_hold(self._holds[key][0])
             return True
         self.happened(key)
         return False

@@ -61,7 +61,9 @@ class ProgramSearch:
 
     def _trial(self, result: Result) -> Trial:
         if result.trial is None:  # it crashed, or took too long
-            return Trial(None, result, True, doubts=[f"a run {result.status}"])
+            words = " ".join(result.stderr.strip().splitlines()[-1:])
+            ended = f"ended early, with {result.status}" if result.status.startswith("exit") else result.status
+            return Trial(None, result, True, doubts=[f"a run {ended}{': ' if words else ''}{words}"])
         compared = {
             name for name in result.outputs if any(fnmatch.fnmatch(name, each) for each in self._script.compare)
         }

@@ -101,9 +101,13 @@ class StepRecorder(Watcher):
     def _open_step(self, segment: Segment) -> Segment:
         offers = self._scheduler.offers
         is_in_a_task = segment.actor is not None and segment.loop is not None
-        segment.pause_limit = offers.loops_idle_at + JITTER if is_in_a_task else offers.idle_at + HOLD
+        segment.pause_limit = offers.loops_idle_at + JITTER if is_in_a_task else self._thread_limit()
         self._window = None
         return self._open(segment)
+
+    def _thread_limit(self) -> float:
+        """However long the steps before it took, a thread can be held while others that are ready run."""
+        return max(self._scheduler.offers.idle_at + HOLD, self._scheduler.clock.now + JITTER)
 
     def current(self) -> Segment:
         """Between a loop's callbacks, and after its last, the thread that runs it goes on as itself."""
@@ -263,7 +267,7 @@ class StepRecorder(Watcher):
             segment.limit = min(offers.loops_idle_at, next(iter(due)).when if due else math.inf) + JITTER
         else:
             is_in_a_loop = wait.kind == "Thread" and wait.actor.kind != "thread"
-            segment.limit = offers.loops_idle_at + JITTER if is_in_a_loop else offers.idle_at + HOLD
+            segment.limit = offers.loops_idle_at + JITTER if is_in_a_loop else self._thread_limit()
             segment.is_delayable = not is_in_a_loop and wait.kind not in ("Tick", "Fault")
         for fault in self._faults:
             self.recording.fault_offers.setdefault(fault.key, []).append(segment)

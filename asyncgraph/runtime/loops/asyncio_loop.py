@@ -302,6 +302,11 @@ class Loop(_STOCK):  # type: ignore[misc]
         self._note_socket(fd)
         return _STOCK._add_writer(self, fd, *call, **options)
 
+    @_until_released
+    def _make_socket_transport(self, sock: Any, *arguments: Any, **options: Any) -> Any:
+        self._note_socket(sock)  # it starts to listen in a callback, where the task that it serves is not known
+        return _STOCK._make_socket_transport(self, sock, *arguments, **options)
+
     def _note_socket(self, file: Any) -> None:
         with contextlib.suppress(OSError, TypeError, AttributeError, OverflowError):  # asyncio says what is wrong
             scheduler, user = self._control.scheduler, self._control.running_actor()
