@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import _socket
 import contextlib
+import contextvars
 import os
 import select
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..policies.waits import Actor, Wait
@@ -42,6 +43,13 @@ class Protocol:
 
     expects_reply = True  # to the request that is being sent
     may_take_long = False  # the request sleeps or blocks on purpose
+    speaks_unasked = False
+
+    def sent(self, connection: Connection) -> None:
+        """A request has just left."""
+
+    def note(self) -> None:
+        """Log what the latest request touches."""
 
     def is_complete(self, connection: Connection) -> bool:
         """Whether all of the reply has arrived, given that some has."""
@@ -49,6 +57,10 @@ class Protocol:
 
     def waits_for_a_lock(self) -> bool:
         return False
+
+
+# While a driver connects, this makes the protocol for the socket that it opens.
+CONNECTING: contextvars.ContextVar[Callable[[], Protocol] | None] = contextvars.ContextVar("connecting", default=None)
 
 
 class Connection:
@@ -158,14 +170,16 @@ class Connections:
     def is_idle(self, descriptor: int) -> bool:
         """Whether it leads to a server that speaks only when it is asked, and has answered."""
         connection = self.known.get(descriptor)
-        return connection is not None and connection.protocol is not None and connection not in self.unanswered
+        if connection is None or connection.protocol is None:
+            return False
+        return not connection.protocol.speaks_unasked and connection not in self.unanswered
 
     def await_reply(self, next_timer: float, choices: int) -> list[Connection]:
         """Let the request in flight settle. Returns the earlier ones that it has set free."""
         connection, self.in_flight = self.in_flight, None
         if connection is None:
             return []
-        earlier = [each for each in self.unanswered if each is not connection and each.address == connection.address]
+        earlier = [each for each in self.unanswered if each is not connection]
         self.unanswered.pop(connection, None)
         if _is_answered(connection, min(max(next_timer, connection.grace), _LONGEST_GRACE)):
             connection.grace = _GRACE

@@ -44,7 +44,7 @@ class Offers:
     def _count(self, wait: Wait, change: int) -> None:
         if wait.kind != "Timer" and wait.kind != "Turn":
             self._results += change
-            if wait.kind == "Thread" and wait.actor.kind != "thread":
+            if wait.kind == "Task" or (wait.kind == "Thread" and wait.actor.kind != "thread"):
                 self._paused_loops += change
 
     def _remove(self, wait: Wait) -> bool:

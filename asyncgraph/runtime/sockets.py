@@ -16,7 +16,7 @@ import subprocess
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
-from .connections import Connection, Send, is_ready, real_select
+from .connections import CONNECTING, Connection, Send, is_ready, real_select
 from .current import program_place
 from .faults.network import bytes_to_read, maybe_reset
 from .observer import Sync
@@ -211,6 +211,8 @@ def _connecting(name: str) -> Any:
         finally:
             with contextlib.suppress(OSError, TypeError, IndexError):  # the call itself says what is wrong
                 connection.address = address
+                if (new_protocol := CONNECTING.get()) is not None:
+                    connection.protocol = new_protocol()
                 listener = scheduler.world.connections.listeners.get(_endpoint(sock, address))
                 is_local = isinstance(address, str | bytes | os.PathLike) or sock.getsockname()[0] in (
                     address[0],

@@ -77,6 +77,8 @@ class World:
     def request_sent(self, connection: Connection) -> None:
         scope = self._offers.scope
         self.connections.in_flight, self._offers.is_real_time = connection, True
+        if connection.protocol is not None:
+            connection.protocol.sent(connection)
         scope.synchronized(Sync.REQUEST, connection)
         scope.evidence.assume("each server answers the same requests, in the same order, alike")
 

@@ -113,8 +113,7 @@ class Explorer(CallWatcher):
             self._has_python_order
             or self.has_used_a_loop
             or has_pairs
-            or (self.scope.actors.has_threads
-            and (self.story.lanes() > 1 or not self.calls))
+            or (self.scope.actors.has_threads and (self.story.lanes() > 1 or not self.calls))
         )
 
     def races_json(self) -> list[dict[str, Any]]:

@@ -19,7 +19,7 @@ from ..core.text import listing
 from ..errors import TraceLimitError
 from ..policies.setting import fresh_seed
 from ..runtime.control import awaited, controlling, parent_scope, within
-from ..runtime.current import current_scope, is_asyncio
+from ..runtime.current import current_scope
 from ..runtime.faults.cancel import CancelTargets
 from ..runtime.scope import MAX_SECONDS, MAX_STEPS, Limits, Scope, check_faults
 from ..runtime.story import Story
@@ -77,7 +77,7 @@ class FunctionSearch(Search):
         return [self._main]
 
     async def _run(self, scope: Scope) -> dict[Subject, Any]:
-        if self._is_async and is_asyncio():
+        if self._is_async:
             return {0: await within(scope, lambda: _compared(scope, self._main()))}
         return {0: _apart(lambda: _call_in(scope, self._main))}
 

@@ -136,6 +136,8 @@ class Reverser:
 
     def _shift(self, first: Segment, second: Segment, needs_a_later_turn: bool) -> Hold | Refusal:
         """Both are callbacks of one loop. One runs before the other if it was queued before it."""
+        if first.batch and second.batch and first.batch[0] is second.batch[0] and not needs_a_later_turn:
+            return self._hold_step(first.batch[1], _target(second.batch[1]))  # trio's batches have no fixed order
         while first is not second:
             one, other = self._queuer(first), self._queuer(second)
             if one is None or other is None or one is other:
@@ -232,8 +234,12 @@ class Reverser:
     def by_delay(self, first: Segment, second: Segment, later: Window | None) -> Hold | None:
         """With the `delay` fault, the nearest sleep or reply that led to `first` can be as late as it takes."""
         for step in self._ancestors(first) if self._most_delay is not None else ():
-            if step is not first.head and (choice := step.tail.zero_sleep) is not None and not any(
-                cause.head is step and cause.index > step.tail.index for cause in self.causes(second, step.index)
+            if (
+                step is not first.head
+                and (choice := step.tail.zero_sleep) is not None
+                and not any(
+                    cause.head is step and cause.index > step.tail.index for cause in self.causes(second, step.index)
+                )
             ):
                 return Hold(step.serial, Deviation(choice, choice="on"), max(second.time - first.time, 0))
             if step.is_delayable and isinstance(hold := self._hold_step(step, _target(second, later)), Hold):

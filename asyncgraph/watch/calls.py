@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import operator
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from . import containers, files, futures
@@ -24,7 +24,19 @@ from .instrument import (
     meet_type,
     watch_function,
 )
-from .log import INSERT, PLAIN, READ, Hook, awaited, hook_for, is_skipped, note_read, note_write, state
+from .log import (
+    INSERT,
+    PLAIN,
+    READ,
+    Hook,
+    awaited,
+    hook_for,
+    hook_outside_code,
+    is_skipped,
+    note_read,
+    note_write,
+    state,
+)
 
 _FUNCTION, _METHOD, _BUILTIN = types.FunctionType, types.MethodType, types.BuiltinFunctionType
 _UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
@@ -86,6 +98,10 @@ class CallWithStars(Hook):
         call(self, function, given, keywords[0] if keywords and type(keywords[0]) is dict else _NO_KEYWORDS)
 
 
+DRIVER_EFFECTS: dict[type, Callable[[str], Effect]] = {}  # for classes written in C, by a method's name
+OF_A_DRIVER = hook_outside_code("call", "a cursor", None, details=(("cursor.execute",),))
+
+
 def _call_python(hook: Hook, function: types.FunctionType, arguments: Sequence[Any]) -> None:
     kind = watch_function(function)
     if kind == GENERATOR:
@@ -137,7 +153,8 @@ def _call_function(hook: Hook, function: Any, arguments: Sequence[Any], keywords
 def _call_method(hook: Hook, owner: Any, name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
     key = owner if isinstance(owner, type) else type(owner), name, isinstance(owner, type)
     if key not in _effects:
-        _effects[key] = futures.effect_of(type(owner), name) or effect_of_method(owner, name)
+        of_a_driver = next((make(name) for kind, make in DRIVER_EFFECTS.items() if isinstance(owner, kind)), None)
+        _effects[key] = of_a_driver or futures.effect_of(type(owner), name) or effect_of_method(owner, name)
     effect = _effects[key]
     if name == "run" and type(owner).__name__ == "Context" and arguments:
         call(hook, arguments[0], arguments[1:], keywords)

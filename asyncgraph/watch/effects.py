@@ -239,7 +239,11 @@ _BUILTINS = {
     **_with(_shows, "str repr ascii format"),
     **_with(_getattr, "getattr hasattr"),
     **_with(_setattr, "setattr delattr"),
-    "vars": _vars, "iter": _iter, "next": _next, "print": _print, "input": _varies,
+    "vars": _vars,
+    "iter": _iter,
+    "next": _next,
+    "print": _print,
+    "input": _varies,
 }
 # By the start of a module's name. These hold for its functions, and for the methods of its classes.
 _MODULES: dict[str, Effect] = {
@@ -264,9 +268,7 @@ _FUNCTIONS: dict[tuple[str, str], Effect] = {
     **{("_bisect", name): _changes_first for name in ("insort", "insort_left", "insort_right")},
     **{("_operator", name): _changes_first for name in "setitem delitem iadd iconcat ior iand isub imul".split()},
     **{("numpy", name): _changes_first for name in "copyto put putmask place fill_diagonal".split()},
-
-        ("_struct", "pack_into"): lambda hook, owner, arguments, keywords: _changes_first(hook, None, arguments[1:], {})
-    ,
+    ("_struct", "pack_into"): lambda hook, owner, arguments, keywords: _changes_first(hook, None, arguments[1:], {}),
     ("_collections", "_count_elements"): _changes_first,
     ("_weakref", "_remove_dead_weakref"): nothing,
 }

@@ -62,8 +62,6 @@ class Recorder(StepRecorder):
         self._unread: dict[Connection, list[Segment]] = {}  # the sends that have reached each socket
         self._socket_causes: dict[Connection, Segment] = {}
         self._closes: dict[Connection, Segment] = {}
-        self._requests: dict[Connection, list[Callable[[], None]]] = {}
-        self._last_requests: dict[Connection, list[Callable[[], None]]] = {}
         self._last_job: dict[Hashable, Actor] = {}
         self._jobs_before: dict[Actor | None, Actor] = {}  # on a pool with one worker
         self._socket_actors: dict[Segment, Actor] = {}
@@ -263,6 +261,10 @@ class Recorder(StepRecorder):
         elif operation is Sync.ARRANGE:
             self.current()
             self.step_of(thing).edges = [self._mark()]
+        elif type(thing).__name__ == "CancelScope":  # trio's
+            self.note_on(thing, "cancelled", WRITE if operation is Sync.CANCEL else READ, _OF_A_TASK)
+        elif type(thing).__name__ == "Nursery":
+            (self.signal if operation is Sync.PUT else self.follow)(thing)
         elif operation is Sync.CANCEL:
             self.future_cancelled(thing, self._hook_of_caller("cancel") or _OF_A_TASK)
         elif not state.is_on:
@@ -328,9 +330,6 @@ class Recorder(StepRecorder):
 
     # Sockets and servers.
 
-    def server_accessed(self, connection: Any, note: Callable[[], None]) -> None:
-        self._requests.setdefault(connection, []).append(note)
-
     def _socket_used(self, operation: Sync, connection: Connection) -> None:
         hook, peer = hook_outside_code("socket", "", None), connection.peer
         if operation is Sync.LISTEN:
@@ -374,11 +373,9 @@ class Recorder(StepRecorder):
             rest = Segment(last.kind, last.name, None, last.time)
             rest.head, rest.edges, rest.callback, rest.loop = last.head, [last], last.callback, last.loop
             self._open(rest)
-        if operation is Sync.REQUEST:
-            self._last_requests[connection] = self._requests.pop(connection, [])
-        for note in self._last_requests.get(connection, ()):
-            note()
-        if connection.protocol is None:
+        if connection.protocol is not None:
+            connection.protocol.note()
+        else:
             address = connection.address if connection.address is not None else connection.peer_name()
             note_named(("server", str(address)), None, WRITE_ALL, hook_outside_code("request", "", None))
         self._socket_causes[connection] = self._mark() if state.is_on else self.current()

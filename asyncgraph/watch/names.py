@@ -100,12 +100,12 @@ def _outside_name(identity: Any, part: Any) -> str:
         path = os.path.join(name, part) if isinstance(part, str) else name
         return "file " + path.removeprefix(os.path.realpath(os.getcwd()) + os.sep)
     if sort in ("table", "row lock"):
-        return f"{name}[{part}]" if isinstance(part, str) else str(name)
+        return f"{name}[{part}]" if isinstance(part, str) and part else str(name)
     if sort == "key":
         return f"key {part!r}" if part is not None else "the server's keys"
     if sort == "stream":
         return name if isinstance(name, str) else "a pipe"
-    return f"the server at {name}" if sort == "server" else f"variable {name!r}" if sort == "variable" else str(name)
+    return f"the server ({name})" if sort == "server" else f"variable {name!r}" if sort == "variable" else str(name)
 
 
 def made_at(access: SeenAccess) -> Site | None:

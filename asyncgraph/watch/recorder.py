@@ -67,6 +67,7 @@ class StepRecorder(Watcher):
         self._last_of: dict[Actor, Segment] = {}
         self._inside: dict[Caller, Segment] = {}  # the callback that each thread is in the middle of
         self._turns: dict[Caller, tuple[Any, Segment | None]] = {}  # each thread's loop, and the pick of its turn
+        self._batches: dict[Actor | None, tuple[object, Segment]] = {}
         self._faults: dict[Wait, None] = {}
         self.blind_tasks: set[Actor] = set()
 
@@ -266,9 +267,11 @@ class StepRecorder(Watcher):
             due = offers.timers.due
             segment.limit = min(offers.loops_idle_at, next(iter(due)).when if due else math.inf) + JITTER
         else:
-            is_in_a_loop = wait.kind == "Thread" and wait.actor.kind != "thread"
+            is_in_a_loop = wait.kind == "Task" or (wait.kind == "Thread" and wait.actor.kind != "thread")
             segment.limit = offers.loops_idle_at + JITTER if is_in_a_loop else self._thread_limit()
             segment.is_delayable = not is_in_a_loop and wait.kind not in ("Tick", "Fault")
+        if wait.kind == "Task":
+            self._batches[wait.actor] = getattr(wait, "batch", None), segment
         for fault in self._faults:
             self.recording.fault_offers.setdefault(fault.key, []).append(segment)
         self._faults.pop(wait, None)
@@ -315,6 +318,8 @@ class StepRecorder(Watcher):
         elif wait.kind == "Turn":
             self._turns[caller] = getattr(wait, "control", None), self._current
             self._current = None
+        elif wait.kind == "Task":
+            self._close_step()
         super().thread_resumes(caller, wait)
 
     def turn_begins(self, loop: Any, was_picked: bool) -> None:
@@ -343,7 +348,7 @@ class StepRecorder(Watcher):
             name = f"{parent.name}'{number}"
             name = name if len(name) < _LONGEST_NAME else f"c{zlib.crc32(name.encode()):x}"
         segment = Segment(CALLBACK, name, actor, self._scheduler.clock.now)
-        segment.parent, segment.edges = parent, [parent]
+        segment.parent, segment.edges, segment.batch = parent, [parent], self._batches.pop(actor, None)
         segment.loop, segment.turn = self._turns.get(self._holder) or (self._scheduler.loops[-1], None)
         self._inside[self._holder] = self._open_step(segment)
         if self.on_step is not None:

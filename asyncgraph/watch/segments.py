@@ -32,7 +32,7 @@ class Segment(Step):
     """A step, or the part of one up to an edge. The fields that describe the step are those of its `head`."""
 
     __slots__ = (
-        "actor", "born_after", "born_before", "callback", "edges", "entries", "first_window", "firsts", "head", "index", "is_delayable",
+        "actor", "batch", "born_after", "born_before", "callback", "edges", "entries", "first_window", "firsts", "head", "index", "is_delayable",
         "is_repeat", "key", "kind", "lasts", "limit", "locks", "loop", "moment", "name", "offered", "parent",
         "pause_limit", "released_by", "serial", "stacks", "tail", "things", "time", "turn", "when", "zero_sleep",
     )  # fmt: skip
@@ -56,6 +56,7 @@ class Segment(Step):
         self.loop: Any = None  # for a part of a loop's callback: the loop, the callback's first step, and the turn
         self.callback = self
         self.turn: Segment | None = None
+        self.batch: tuple[object, Segment] | None = None  # on trio: its batch, and the pick of its place in that
         self.zero_sleep: str | None = None  # the choice by which the `delay` fault could slow its last `sleep(0)`
 
         self.first_window: Window | None = None

@@ -264,9 +264,6 @@ class Watcher(Observer):
     def callback_added(self, future: Any, callback: Any) -> None:
         pass
 
-    def server_accessed(self, connection: Any, note: Callable[[], None]) -> None:
-        """`note` logs what a request touches. It is called when the request reaches its server."""
-
     # Checking that nothing ran unwatched.
 
     def _look_for_unseen_code(self) -> None:

@@ -17,7 +17,7 @@ class Gate(Wait):
     def __init__(self, actor: Actor, key: str, task: OpStep, open_it: Callable[[Gate], None]) -> None:
         super().__init__(actor, key)
         self.op_step, self.open = task, open_it
-        self.accesses: list[tuple[object, str, bool]] = []  # each with the store, the state, and whether it writes
+        self.accesses: list[tuple[str, bool, object]] = []  # the state, whether it writes, and what it commutes with
 
     @property
     def name(self) -> str:

@@ -306,8 +306,7 @@ class Run(Signal):
 
         self._gates_passed += 1
         gate = Gate(self._actor, f"{self._trace.setting.name}-{self._gates_passed}", task, opening)
-        store = self._environment.store
-        gate.accesses = [(store, each.resource.name, each.writes) for each in self._shared.get(task.node, ())]
+        gate.accesses = [(each.resource.name, each.writes, each.commutes) for each in self._shared.get(task.node, ())]
         self._gates[gate] = None
         scheduler.arrange(gate)
 

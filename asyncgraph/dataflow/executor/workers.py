@@ -117,7 +117,7 @@ class Workers:
             actor = Actor(self._name + "-" + re.sub(r"[^\w.]", "-", str(step), flags=re.ASCII), "task")
             actor.owner, actor.label = actor, step.op.partition("~")[0].rpartition("/")[2]
             context.run(OWNER.set, actor)
-            control.scheduler.scope.task_made(job.worker, actor)
+            control.scheduler.scope.add_actor(job.worker, actor)
 
     async def _work_on_trio(self, job: Job) -> None:
         with job.worker:

@@ -85,7 +85,12 @@ class CancelTargets(Observer):
             self.keys.append(self._cancel_scopes[cancel_scope])
 
     def synchronized(self, operation: Sync, task: Any) -> None:
-        if operation is not Sync.CANCEL or task.done() or not self._scope.are_faults_on:
+        if (
+            operation is not Sync.CANCEL
+            or not isinstance(task, asyncio.Task)
+            or task.done()
+            or not self._scope.are_faults_on
+        ):
             return
         caller = sys._getframe(3)  # past the scope and the task's own method
         is_passing = module_of(caller).startswith(_PASSING_MODULES) or caller.f_code.co_name in _PASSING_FUNCTIONS

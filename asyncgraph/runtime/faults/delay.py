@@ -24,7 +24,7 @@ from ..timers import JITTER, Timer
 _RUNTIME = __name__.rsplit(".", 2)[0]
 _LOOPS = ("asyncio.", "anyio.", "trio.")
 _PASS_SLEEPS_ON: tuple[str, ...] = ("sleep", "sleep_until", "wait_for", "call_later", "call_at", "__enter__", "wrapper")
-_PASS_SLEEPS_ON += ("_might_change_registered_deadline",)
+_PASS_SLEEPS_ON += ("_might_change_registered_deadline", "__exit__", "entering")
 
 
 def _is_called_by_the_program() -> bool:
@@ -32,7 +32,7 @@ def _is_called_by_the_program() -> bool:
     frame: Any = sys._getframe(1)
     while module_of(frame).startswith(_RUNTIME):
         frame = frame.f_back
-    while frame.f_code.co_name in _PASS_SLEEPS_ON and module_of(frame).startswith((*_LOOPS, "contextlib")):
+    while frame.f_code.co_name in _PASS_SLEEPS_ON and module_of(frame).startswith((*_LOOPS, "contextlib", _RUNTIME)):
         frame = frame.f_back
     caller = module_of(frame)  # the loop's own if the sleep was made a task
     return caller == "asyncio.events" or not caller.startswith((*_LOOPS, "asyncgraph."))

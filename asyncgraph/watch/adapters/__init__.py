@@ -9,7 +9,13 @@ from typing import Any
 
 from ...runtime.replacing import SharedPatches, when_imported
 
-_DRIVERS: dict[str, str] = {}
+_DRIVERS = {
+    "asyncpg": "for_asyncpg",
+    "psycopg": "for_psycopg",
+    "sqlite3": "for_sqlite",
+    "redis.connection": "for_redis",
+    "redis.asyncio.connection": "for_redis",
+}
 rewrites: dict[str, str] = {}  # statements, each with what to send in its place while advice is being checked
 
 

@@ -1,0 +1,190 @@
+"""psycopg 3. libpq does its I/O, a little at each advance of a generator, so the adapter makes each advance a step."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ...runtime.connections import Connection, Send, is_ready
+from ...runtime.current import current_place, program_place
+from ...runtime.observer import Sync
+from ...runtime.replacing import Patch, replaced
+from ...runtime.scheduler import Scheduler
+from ...runtime.sockets import begin_request, wait_for_descriptors
+from .. import adapters
+from ..log import user_stack
+from .postgresql import IS_BLOCKED, Backend
+from .stores import unwatched
+
+_READ = 1  # what a generator yields when it waits for a reply
+_backends: weakref.WeakKeyDictionary[Any, Backend] = weakref.WeakKeyDictionary()
+_stacks: dict[int, Any] = {}  # by descriptor, the user's lines that led to the present call
+_askers: dict[str, Any] = {}
+
+
+def _is_blocked(psycopg: Any, address: str, password: str, pid: int) -> bool:
+    if address not in _askers:
+        _askers[address] = psycopg.connect(address, password=password or None, autocommit=True, connect_timeout=5)
+    return bool(_askers[address].execute(IS_BLOCKED.format(pid), prepare=False).fetchone()[0])
+
+
+@contextlib.contextmanager
+def _closing_askers() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        while _askers:
+            _askers.popitem()[1].close()
+
+
+def _declare(psycopg: Any, connection: Any, sql: str, values: Any) -> None:
+    if (place := current_place()) is None or connection.closed:
+        return
+    if connection not in _backends:
+        info = connection.info
+        _backends[connection] = Backend(
+            "psycopg", functools.partial(_is_blocked, psycopg, info.dsn, info.password, info.backend_pid)
+        )
+    place[0].world.connections.of(connection.fileno()).protocol = backend = _backends[connection]
+    backend.will_send(sql, values, _stacks.get(connection.fileno()))
+
+
+class _Exchange:
+    """One generator of psycopg's, which sends requests and reads their replies."""
+
+    def __init__(self, scheduler: Scheduler, generator: Any, descriptor: int) -> None:
+        self.connection, self.is_over, self.result = scheduler.world.connections.of(descriptor), False, None
+        self._scheduler, self._generator, self._waits_for = scheduler, generator, None
+        self.error: BaseException | None = None
+        _stacks[descriptor] = user_stack()
+
+    @property
+    def awaits_reply(self) -> bool:
+        return self._waits_for == _READ
+
+    def advance(self, connection: Connection) -> None:
+        try:
+            self._waits_for = self._generator.send(self._waits_for)
+        except StopIteration as end:
+            self.is_over, self.result = True, end.value
+        except Exception as error:
+            self.is_over, self.error = True, error
+        if not self.is_over and self.awaits_reply:
+            self._scheduler.world.request_sent(connection)
+
+    def outcome(self) -> Any:
+        if isinstance(self.connection.protocol, Backend):
+            self.connection.protocol.request = None
+        if self.error is not None:
+            raise self.error
+        return self.result
+
+
+def _waiting(original: Any) -> Any:
+    def wait(generator: Any, descriptor: int, *arguments: Any, **options: Any) -> Any:
+        place = program_place()
+        if place is None or not place[0].is_engaged or _is_no_exchange(generator):
+            return original(generator, descriptor, *arguments, **options)
+        (scheduler, me), exchange = place, _Exchange(place[0], generator, descriptor)
+        begin_request(scheduler, me, exchange.connection)
+        while exchange.advance(exchange.connection) or not exchange.is_over:  # type: ignore[func-returns-value]
+            if exchange.awaits_reply:
+                scheduler.world.await_reply()
+                if not is_ready(descriptor):
+                    wait_for_descriptors(me, [descriptor], lambda: is_ready(descriptor), None)
+                scheduler.scope.synchronized(Sync.RECEIVE, exchange.connection)
+        return exchange.outcome()
+
+    return wait
+
+
+def _awaiting(original: Any) -> Any:
+    async def wait(generator: Any, descriptor: int, *arguments: Any, **options: Any) -> Any:
+        place = program_place()
+        if place is None or _is_no_exchange(generator) or generator.gi_suspended:
+            return await original(generator, descriptor, *arguments, **options)
+        (scheduler, me), exchange, loop = place, _Exchange(place[0], generator, descriptor), asyncio.get_running_loop()
+        while not exchange.is_over:
+            actor, woken = scheduler.current_actor(me), loop.create_future()
+
+            def wake(woken: Any = woken) -> None:
+                if not woken.done():
+                    woken.set_result(None)
+
+            def send(connection: Connection, wake: Any = wake, woken: Any = woken) -> None:
+                if not woken.done():
+                    exchange.advance(connection)
+                    if exchange.is_over or not exchange.awaits_reply:
+                        wake()
+                    else:
+                        loop.add_reader(descriptor, wake)
+
+            scheduler.arrange(Send(actor, actor.next_key("-s"), exchange.connection, send))
+            try:
+                await woken
+            finally:
+                loop.remove_reader(descriptor)
+        return exchange.outcome()
+
+    return wait
+
+
+def _is_no_exchange(generator: Any) -> bool:
+    return "notifies" in getattr(generator, "__name__", "") or not hasattr(generator, "gi_suspended")
+
+
+def patches(psycopg: Any) -> list[Patch]:
+    waiting, cursor, connection = psycopg.waiting, psycopg.Cursor.__mro__[1], psycopg.BaseConnection
+    convert, command, connect = cursor._convert_query, connection._exec_command, waiting.wait_conn
+    connect_async = waiting.wait_conn_async
+
+    def converting(this: Any, query: Any, values: Any = None) -> Any:
+        converted = convert(this, query, values)
+        sql = converted.query.decode(errors="replace")
+        if sql in adapters.rewrites:
+            converted.query = (sql := adapters.rewrites[sql]).encode()
+        if isinstance(values, Mapping):
+            values = [values[name] for name in converted._order or ()]
+        _declare(psycopg, this.connection, sql, None if this.connection._pipeline else values)
+        return converted
+
+    def commanding(this: Any, sql: Any, *arguments: Any, **options: Any) -> Any:
+        text = (
+            sql.decode(errors="replace")
+            if isinstance(sql, bytes)
+            else sql
+            if isinstance(sql, str)
+            else sql.as_string(this)
+        )
+        backend = _backends.get(this)
+        # psycopg converts a query before it begins the transaction, and that query must then be declared again.
+        earlier = backend.last_statement if backend is not None and backend.request is not None else None
+        _declare(psycopg, this, text, None)
+        result = yield from command(this, sql, *arguments, **options)
+        if earlier is not None and text.upper().startswith("BEGIN"):
+            _declare(psycopg, this, *earlier)
+        return result
+
+    def connecting(generator: Any, *arguments: Any, **options: Any) -> Any:
+        """The timing of a handshake is nothing that a schedule could repeat, so it is one step."""
+        with unwatched():
+            return connect(generator, *arguments, **options)
+
+    async def connecting_async(generator: Any, *arguments: Any, **options: Any) -> Any:
+        if program_place() is None:
+            return await connect_async(generator, *arguments, **options)
+        return connecting(generator, *arguments, **options)
+
+    return [
+        _closing_askers(),
+        replaced(waiting, "wait", _waiting(waiting.wait)),
+        replaced(waiting, "wait_async", _awaiting(waiting.wait_async)),
+        replaced(waiting, "wait_conn", connecting),
+        replaced(waiting, "wait_conn_async", connecting_async),
+        replaced(cursor, "_convert_query", converting),
+        replaced(connection, "_exec_command", commanding),
+    ]

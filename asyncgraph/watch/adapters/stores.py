@@ -1,0 +1,64 @@
+"""What the adapters share: a request with the state that it touches, and a way to ask a server aside."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from ...core.sites import Site
+from ...runtime.current import suspended
+from ...runtime.watchdog import overhead
+from ..log import READ, WRITE_ALL, Action, hook_outside_code, note_named, stacks, state, user_stack
+
+_LONGEST_TEXT = 500
+
+
+class Request:
+    """A statement or a command. `note` logs its accesses, and is called when it reaches its server."""
+
+    def __init__(self, driver: str, text: str, server: str, stack: tuple[Site, ...] | None = None) -> None:
+        self.earlier: Sequence[Callable[[], None]] = ()  # the accesses of earlier requests that take effect with it
+        self._given = driver, text, server
+        self._stack = user_stack() if stack is None else stack
+        self._accesses: list[tuple[tuple[str, Hashable], Hashable, Action]] = []
+
+    def twin(self) -> Request:
+        """One with the same text and line, and no accesses yet."""
+        return Request(*self._given, self._stack)
+
+    def touches(self, name: tuple[str, Hashable], part: Hashable, action: Action) -> None:
+        self._accesses.append((name, part, action))
+
+    def touches_everything(self) -> None:
+        self.touches(("server", self._given[2]), None, WRITE_ALL)
+
+    def note(self) -> None:
+        driver, text, server = self._given
+        if self._accesses and state.listener is not None:
+            hook = hook_outside_code(
+                "statement", driver, self._stack[-1] if self._stack else None, False, text[:_LONGEST_TEXT]
+            )
+            if state.is_detailed:
+                stacks[hook] = self._stack
+            note_named(("server", server), None, READ, hook)
+            for access in self._accesses:
+                note_named(*access, hook)
+            state.changes += 1
+            state.outside_changes += 1
+        for note in self.earlier:
+            note()
+
+
+@contextlib.contextmanager
+def unwatched() -> Iterator[None]:
+    """A block of our own work, which the scheduler and the hooks do not see."""
+    was_on, loop = state.is_on, asyncio._get_running_loop()
+    state.set_on(False)
+    asyncio._set_running_loop(None)
+    try:
+        with suspended(), overhead():
+            yield
+    finally:
+        asyncio._set_running_loop(loop)
+        state.set_on(was_on)
