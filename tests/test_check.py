@@ -158,7 +158,7 @@ def test_what_was_not_examined_is_undecided_and_what_was_chosen_is_an_assumption
     assert "--max-runs" in check(script, "--max-runs", 5)["assumptions"][0]
     assert cli("check", script, "--max-runs", 5, "--assume-nothing").returncode == 3
     plain = cli("check", write_script(tmp_path, "import asyncio\nasyncio.run(asyncio.sleep(1))"))
-    assert (plain.returncode, "asyncgraph explore" in plain.stdout) == (3, True)
+    assert (plain.returncode, "of the program" in plain.stdout) == (0, True)
 
 
 def test_a_file_that_names_no_train_op_gets_a_command(tmp_path):

@@ -247,7 +247,7 @@ def test_the_order_service_test_finds_the_oversell_and_its_replay_works(tmp_path
     result = subprocess.run([*words, EXAMPLES / "test_order_service.py"], capture_output=True, text=True, cwd=tmp_path)
     assert "1 failed, 11 passed" in result.stdout
     assert "test_the_last_lamp_is_sold_once[False]" in result.stdout
-    schedule = re.search(r"replay: .*schedule=('ag2:.*')", result.stdout)[1]
+    schedule = re.search(r"replay: .*schedule=('ag3:.*')", result.stdout)[1]
     source = (EXAMPLES / "test_order_service.py").read_text().replace("reset=", f"schedule={schedule}, reset=")
     (tmp_path / "test_again.py").write_text(source)
     again = [*words, "-o", f"pythonpath={shlex.quote(str(EXAMPLES))}", "test_again.py", "-k", "False"]

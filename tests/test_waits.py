@@ -42,7 +42,7 @@ def test_a_search_lists_outcomes_that_replay():
     assert (result.complete, result.verdict, sorted(result.values_of())) == (True, "unstable", [1, 2])
     assert [ag.run(lost_update, schedule=outcome.schedule) for outcome in result.outcomes] == result.values_of()
     assert_stable(locked_update)
-    with pytest.raises(AssertionError, match=r"(?s)asyncgraph.run\(lost_update, schedule='ag2:.*test_waits.py:\d+"):
+    with pytest.raises(AssertionError, match=r"(?s)asyncgraph.run\(lost_update, schedule='ag3:.*test_waits.py:\d+"):
         assert_always(lost_update, lambda outcome: outcome.values == 2)
 
 

@@ -76,7 +76,7 @@ def _legend(scene: Scene) -> list[str]:
         "node [fontsize=9 height=0.25]",
     ]
     entries = [(text, style) for look, (text, style) in _BOXES.items() if look in looks]
-    entries += [("fetched", _BOXES["op"][1] + " peripheries=2")] * any(box.is_fetched for box in scene.boxes)
+    entries += [("fetched", _BOXES["op"][1] + " peripheries=2")] if any(box.is_fetched for box in scene.boxes) else []
     for place, (text, style) in enumerate(entries):
         lines.append(f"look{place} [label={_quote([text])} {style}]")
     lines += [f"look{place} -> look{place + 1} [style=invis]" for place in range(len(entries) - 1)]

@@ -70,8 +70,10 @@ def outcomes_data(
     more = f"The first {len(shown)} are listed; {big_number(left_out)} more are not." if left_out else ""
     subjects = split_subjects(exploration)[0]
     compared = [_compared(exploration, subject, shown) for subject in subjects[:_COMPARED_SUBJECTS]]
-    more += f" {len(subjects) - len(compared)} more values vary, and are not compared." * (
-        len(subjects) > len(compared)
+    more += (
+        f" {len(subjects) - len(compared)} more values vary, and are not compared."
+        if len(subjects) > len(compared)
+        else ""
     )
     return {
         "verdict": verdict_line(exploration),

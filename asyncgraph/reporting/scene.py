@@ -90,7 +90,7 @@ def scope_scene(ops: Sequence[Operation], scope: str, racing: Collection[Operati
         place.update(dict.fromkeys(group, len(scene.boxes)))
         is_racing = any(op in racing for op in group)
         if name.endswith("/"):
-            lines = [shorten(name, 50), plural(len(group), "op") + ", some racing" * is_racing]
+            lines = [shorten(name, 50), plural(len(group), "op") + (", some racing" if is_racing else "")]
             scene.boxes.append(Box(lines, group, "scope", scope=scope + name))
         else:
             look = "racing" if is_racing else "state" if created_by(group[0]) is not None else "op"
@@ -177,7 +177,7 @@ class _Composer:
         lines = [line for line in (name[:cut], name[cut:]) if line]
         if not re.fullmatch(rf"(.*/)?{re.escape(op.type)}(_\d+)?", op.name):
             lines.append(shorten(op.type, 40))
-        constants = [t.op for t in op.inputs if t.op in self._folded] or [op] * (op.record.is_constant)
+        constants = [t.op for t in op.inputs if t.op in self._folded] or ([op] if op.record.is_constant else [])
         values = [show_value(c.attrs["value"], 24) for c in constants if c.attrs.get("value") is not None]
         lines += [shorten("with " + ", ".join(values), 40)] if values else []
         look = "state" if created_by(op) is not None else "op"

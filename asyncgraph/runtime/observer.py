@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..core.sites import Site
@@ -52,6 +53,9 @@ class Observer:
 
     def will_call(self, function: Any) -> None:
         """asyncgraph itself is going to call this function of the program's."""
+
+    def calls(self, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+        """A thread or a job begins with this call, which no watched code makes."""
 
     def timer_set(self, timer: Any) -> None:
         pass

@@ -95,15 +95,15 @@ class _StoredMethods:
 
     def redirects(self) -> list[Redirect]:
         # Each holds a reference to its class, so the slow search of the heap is needed only when that count has changed.
-        kinds = datetime.datetime, datetime.date
         if self._count() != self._references:
+            kinds = datetime.datetime, datetime.date
             for method in gc.get_referrers(*kinds):
                 if type(method) is types.BuiltinMethodType and id(method) not in self._redirects:
                     ours = {"now": now, "utcnow": utcnow, "today": today}.get(method.__name__)
                     if ours is not None and method.__self__ in kinds:
                         self._redirects[id(method)] = Redirect(method, types.MethodType(ours, method.__self__))
             method = None
-        del kinds
+            del kinds
         self._references = self._count()
         return list(self._redirects.values())
 

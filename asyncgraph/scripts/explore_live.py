@@ -125,7 +125,7 @@ def explore_live(script: Script, max_seconds: float, assume_nothing: bool, quiet
         if not quiet:
             rule("explore")
         for place, races in by_site:
-            lines = [f"{place.heading()}  ({plural(place.calls, 'call')})", *["  no race"] * (not races)]
+            lines = [f"{place.heading()}  ({plural(place.calls, 'call')})", *(["  no race"] if not races else [])]
             for forced in races:
                 lines += [
                     f"race[{forced.race.code}]: {headline(forced.race)}",

@@ -35,7 +35,8 @@ def open_saved(path: Path, fetches: Sequence[str], feeds: Sequence[str]) -> Save
             guesses = [word for name in _likely_train_ops(graph)[:8] for word in ("--fetch", name)]
             command = (
                 f". For its likely train ops, run: {shlex.join(['asyncgraph', 'check', str(path), *guesses])}"
-                * bool(guesses)
+                if guesses
+                else ""
             )
             raise BadInput(
                 f"{path} names no train op, so say what to run with --fetch. Likely fetches: {likely}{command}"

@@ -120,6 +120,9 @@ class Conflicts:
             for use in segment.locks:
                 if use.lock in self._contended:
                     moment_of(segment, use.window).locks.append(use)
+                    if use.operation is Sync.PEEK or (use.lock in self._signals and use.operation is Sync.ATTEMPT):
+                        self._has_hard.add((use.lock, "taken"))
+                    self._has_soft.add((use.lock, "taken"))
         return found
 
     def _follow(self) -> None:
@@ -198,6 +201,7 @@ class Conflicts:
             if theirs > section.attempt.number and self.moments[theirs].segment.actor is not first.segment.actor:
                 instead.append((section.attempt, self.moments[theirs]))
         is_direct = not instead or all(each.use.lock in self._recording.counting_locks for each in first.held)
+        is_direct = is_direct or any(use.operation is Sync.PEEK for use in second.locks)  # a try does not wait
         swaps = (*instead[:1], *([(first, second)] if is_direct else []))
         self.races.append(Pair(first, second, accesses, swaps))
         if first.window is not None and not first.held and len({each.hook for each in first.accesses}) > 1:
@@ -208,11 +212,9 @@ class Conflicts:
             sections, is_a_signal = self._open[use.holder], use.lock in self._signals
             if use.operation is Sync.PEEK or (is_a_signal and use.operation is Sync.ATTEMPT):
                 moment.accesses.append(_as_access(moment, use, "taken", writes=True, is_soft=False))
-                self._has_hard.add((use.lock, "taken"))
             if use.operation is Sync.RELEASE or use.operation is Sync.ATTEMPT:
                 # Whoever only peeks at a lock sees these.
                 moment.accesses.append(_as_access(moment, use, "taken", writes=True, is_soft=True))
-                self._has_soft.add((use.lock, "taken"))
             if is_a_signal:
                 if use.operation is Sync.ACQUIRE and use.lock not in self._recording.counting_locks:
                     clock |= self._last_release.get(use.lock, 0)

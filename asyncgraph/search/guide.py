@@ -30,7 +30,8 @@ class Guide:
         self.order = order
         self.took_hold_at: dict[int, int] = {}  # by the number of the deviation, the recorder's serial then
         self.released_by: dict[str, int] = {}  # for each held step, the index of the segment that released it
-        self.released_on: dict[int, str] = {}
+        self.released_at: dict[str, int] = {}  # and the serial then
+        self.needless: set[int] = set()  # deviations whose step never had to be held
         self.overruled: dict[str, int] = {}  # each with the serial at which it had to go
         self.choices: list[Reversal] = []  # those after the last deviation, each with an option that was not taken
         self.is_cut_short = False
@@ -45,7 +46,7 @@ class Guide:
 
     @property
     def has_strayed(self) -> bool:
-        return len(self.took_hold_at) < len(self.order.deviations)
+        return len(self.needless.union(self.took_hold_at)) < len(self.order.deviations)
 
     def _start(self, setting: Setting) -> Any:
         if setting.plan is not None and self.order.is_aimed:
@@ -128,7 +129,8 @@ class _GuidedWaits(Holds):
 
     def released(self, key: str, number: int, name: str) -> None:
         guide = self._guide
-        guide.released_on[self._deviations[number][0]] = name
+        guide.needless.add(self._deviations[number][0])
+        guide.released_at[key] = guide.serial
         if guide.recorder is not None:  # a pick's segment has yet to begin
             guide.released_by[key] = len(guide.recorder.recording.segments) - (not self._is_picking)
 

@@ -48,6 +48,7 @@ class Order(NamedTuple):
     barriers: tuple[tuple[str, int], ...] = ()  # switch points at which every thread stops until none can go on
     schedule: str | None = None  # or one to follow
     late: str = ""  # an undeclared op that goes as late as it can; ALL_LATE reverses them all
+    undeclared_ops_race: bool = False  # their order has been seen to matter, so every order of them is tried
     failing: frozenset[str] = frozenset()  # ops that have been seen to fail, and so conflict with the others
     watches_failures: bool = False  # what a failed run leaves counts
     faults: tuple[str, ...] = ()

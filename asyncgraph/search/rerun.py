@@ -197,14 +197,17 @@ class Reruns:
             yield from self._try([aims.order_for(seed, count, self.base) or self.base._replace(seed=seed)])
 
     def _every_order(self) -> Trying[bool]:
-        """False if the search must start again: an op has failed for the first time, or code has run unwatched."""
+        """False if the search must start again: an op has failed for the first time, or undeclared ops race."""
         first = self.first
-        if first is None or self.base.failing:
+        if first is None or self.base.failing or self.base.undeclared_ops_race:
             (first,) = yield from self._try([self.base._replace(is_checked=True)], is_free=bool(self.known))
         if first.analysis.has_unseen_code:  # it is watched from now on
             (first,) = yield [self.base]
         if len(first.undeclared) > 1:
             yield from self._both_ways(first)
+            if len(self.found) > 1 and not self.base.undeclared_ops_race:
+                self.base = self.base._replace(undeclared_ops_race=True)
+                return False
         frontier, aims = self.frontier, Aims(first.analysis)
         for schedule in self.known:  # these are tried whatever the budget
             order = replay_of(schedule, self.base)

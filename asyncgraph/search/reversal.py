@@ -54,6 +54,7 @@ class Reverser:
         self._recording = recording
         self._most_delay = most_delay  # None without the `delay` fault
         self._overruled = guide.overruled if guide else {}
+        self._released_at = guide.released_at if guide else {}
         self._previous: dict[Segment, Segment] = {}
         self._times = sorted(recording.timers, key=lambda timer: timer.when)
         last_of: dict[object, Segment] = {}
@@ -70,15 +71,18 @@ class Reverser:
             ):
                 segment.released_by = segments[guide.released_by[segment.key]]
 
-    def causes(self, start: Segment, after: int, with_releases: bool = False) -> Iterator[Segment]:
-        """`start` and what must come before it, as far back as the segment with index `after`."""
+    def causes(self, start: Segment, after: int, releases_from: int | None = None) -> Iterator[Segment]:
+        """`start` and what must come before it, as far back as the segment with index `after`.
+
+        With `releases_from`, a step that was held follows what released it, if that was at this serial or later.
+        """
         pending, seen = [start], {start}
         for segment in pending:
             yield segment
             sources = [*segment.edges, self._previous.get(segment), segment.head.callback]
             if segment.kind != "Thread" and (segment.edges or segment.kind != CALLBACK):
                 sources.append(segment.parent)
-            if with_releases:
+            if releases_from is not None and self._released_at.get(segment.key or "", -1) >= releases_from:
                 sources.append(segment.released_by)
             for source in sources:
                 if source is not None and source.index >= after and source not in seen:
@@ -204,7 +208,7 @@ class Reverser:
                 return Refusal.EDGE
             if cause.kind == "Fault":
                 wants.append(cause.name)
-        if any(cause.head is step.head for cause in self.causes(target.segment, step.index, with_releases=True)):
+        if any(cause.head is step.head for cause in self.causes(target.segment, step.index, serial - 1)):
             return Refusal.COVERED
         if key in self._overruled:
             return Refusal.EDGE
@@ -260,6 +264,8 @@ class Reverser:
             end = bisect.bisect_right(self._times, step.limit, key=lambda timer: timer.when)
             enough = bisect.bisect_left(self._times, step.time + needed, key=lambda timer: timer.when)
             for timer in [*self._times[enough:end][:1], *reversed(self._times[max(start, end - 3) : end])]:
+                if 0 <= timer.offered <= step.index:
+                    continue
                 hold = self._hold_step(step, _Target(timer, timer.name + OFFERED, _LATER), time=timer.when)
                 if isinstance(hold, Hold):
                     holds.append(hold)

@@ -61,7 +61,7 @@ class Program:
         return self.source
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(f'Program("""\\\n{self.source}"""{f", {self.feeds}" * bool(self.feeds)})')
+        printer.text(f'Program("""\\\n{self.source}"""{f", {self.feeds}" if self.feeds else ""})')
 
 
 @dataclasses.dataclass
@@ -92,7 +92,12 @@ class _Writer:
 
     def write(self, value: str | None = None) -> str:
         lock = ", use_locking=True"
-        calls = [("assign", ""), ("assign_add", lock), ("assign_sub", lock), *[("assign_add", "")] * self.unlocked]
+        calls = [
+            ("assign", ""),
+            ("assign_add", lock),
+            ("assign_sub", lock),
+            *([("assign_add", "")] if self.unlocked else []),
+        ]
         name, option = self.choose(calls)
         return f"tf.{name}({self.choose(self.variables)}, {value or self.value()}{option})"
 
@@ -143,7 +148,11 @@ class _Writer:
             self.lines.insert(
                 0, f"queue = tf.FIFOQueue({9 if self.race_free else self.choose([2, 1])}, tf.int32, shapes=[()])"
             )
-        moves = ["enqueue", "size"] + ["dequeue"] * (self.queued > 0) + ["dequeue_many"] * (self.queued > 1)
+        moves = (
+            ["enqueue", "size"]
+            + (["dequeue"] if self.queued > 0 else [])
+            + (["dequeue_many"] if self.queued > 1 else [])
+        )
         move = self.choose(moves if self.race_free else [*moves, "enqueue", "dequeue", "enqueue_many", "close"])
         self.queued += {"enqueue": 1, "enqueue_many": 2, "dequeue": -1, "dequeue_many": -2}.get(move, 0)
         if move == "enqueue":
@@ -166,10 +175,10 @@ class _Writer:
 
     def source(self, fetches: list[str]) -> str:
         body = textwrap.indent("\n".join([*self.lines, f"return [{', '.join(fetches)}]"]), "    ")
-        imports = "import random\n\nimport anyio\n\n" * ("later(" in body) + "import asyncgraph as tf\n"
+        imports = ("import random\n\nimport anyio\n\n" if "later(" in body else "") + "import asyncgraph as tf\n"
         helpers = [text for call, text in _HELPERS.items() if call in body]
         parts = "\n\n".join([imports, *helpers, f"def build():\n{body}\n"])
-        return parts + _MAIN.replace(", FEEDS", f", {self.feeds}" * bool(self.feeds))
+        return parts + _MAIN.replace(", FEEDS", (f", {self.feeds}" if self.feeds else ""))
 
 
 @strategies.composite

@@ -33,7 +33,7 @@ _UNWATCHED_FUNCTIONS = {
     "trio._core._run": r"(?!CancelScope\.(cancel_called|cancelled_caught|deadline|shield)|Nursery\.(child_tasks|start$))",
 }
 # Of the modules that are left out above, these functions are watched all the same.
-_WATCHED_FUNCTIONS = {"asyncio.events": r"Handle\.cancel", "dataclasses": r"asdict|astuple|replace|_asdict|_recursive"}
+_WATCHED_FUNCTIONS = {"asyncio.events": r"(Timer)?Handle\.cancel", "dataclasses": r"asdict|astuple|replace|_asdict|_recursive"}
 
 
 class Known(NamedTuple):
@@ -83,7 +83,7 @@ _KNOWN: dict[str, dict[str, Known]] = {
         r"TaskGroup\.(__aexit__|_aexit)": _soft("join", "self"),
         r"TaskGroup\.create_task": _soft(),
     },
-    "asyncio.events": {r"Handle\.cancel": _soft("call off", "self")},
+    "asyncio.events": {r"(Timer)?Handle\.cancel": _soft("call off", "self")},
     "anyio._backends._asyncio": _ASYNC_LOCKS
     | {
         r"TaskGroup\._spawn\.<locals>\.task_done": _soft("child ended", "self", "_task"),

@@ -189,6 +189,8 @@ class Recorder(StepRecorder):
                 return
             if segment.parent is not None and segment.parent.kind == "Socket":  # one socket's events come in order
                 segment.actor = self._socket_actors.pop(segment.parent, None)
+        if task is None and isinstance(callback, asyncio.Handle) and not callback.cancelled():
+            self.calls(getattr(callback, "_callback", None), arguments or (), {})
         if arguments and isinstance(arguments[0], asyncio.Future):
             token = self.token_of(arguments[0])
             adders = self._signals.pop((token, id(callback._callback)), ())

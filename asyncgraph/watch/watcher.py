@@ -188,6 +188,13 @@ class Watcher(Observer):
         if self.is_watching:
             self._entry_points.clear()
 
+    def calls(self, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+        """It may be a method written in C, such as a list's `append`, which has no hooks of its own."""
+        if type(function) not in (types.FunctionType, types.MethodType) and state.is_on and state.listener is self:
+            place = current_place()
+            origin = place[0].current_actor(place[1]).origin if place else None
+            calls.call(hook_outside_code("call", "", origin and origin.site, details=(("",),)), function, arguments, keywords)
+
     def thread_stops(self, caller: Caller) -> None:
         state.set_on(False)
         self._forget()

@@ -62,7 +62,7 @@ class Measurement(NamedTuple):
                     *(f"raises {each}" if each else "succeeds" for each in self.errors)
                 )
             ]
-        more = [f"and {len(self.differences) - _SHOWN} more differ"] * (len(self.differences) > _SHOWN)
+        more = [f"and {len(self.differences) - _SHOWN} more differ"] if len(self.differences) > _SHOWN else []
         return [*map(str, self.differences[:_SHOWN]), *more] or ["both orders were forced, and no difference was seen"]
 
 
@@ -71,7 +71,7 @@ def force(call: LiveCall, race: GraphRace, setup: Sequence[Flow], measure: Measu
     if call.is_rewired:
         return Measurement(problem="it is a partial run, or is fed from another tensor")
     if race.function is not None or race.code == "dataset":
-        return Measurement(problem="it lies inside a function" + " of a dataset" * (race.code == "dataset"))
+        return Measurement(problem="it lies inside a function" + (" of a dataset" if race.code == "dataset" else ""))
     feeds = [(tensor.name, call.number, tensor.name) for tensor in call.flow.feeds]
     return _both_ways(call.live, Hazards(call.flow, call.known), set(race.resources), feeds, setup, measure)
 

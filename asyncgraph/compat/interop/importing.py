@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...dataflow.analysis.flow import is_back_edge
+from ...dataflow.graph.arguments import ANY_VALUE, also_takes
 from ...dataflow.graph.defaults import get_default_graph
 from ...dataflow.graph.ops import Operation, Tensor
 from ...dataflow.graph.records import RECORDS, UNKNOWN, Record
@@ -15,6 +16,7 @@ from ...errors import GraphFileError, NotFoundError
 from .loading import load_nodes, saved_nodes, split_name
 
 
+@also_takes(op_dict=ANY_VALUE, producer_op_list=None)
 def import_graph_def(
     graph_def: Any,
     input_map: Mapping[str, Any] | None = None,
@@ -51,7 +53,7 @@ def import_graph_def(
             raise NotFoundError.because(f"The constant {op.name!r} has a dtype that asyncgraph lacks.")
 
     with graph.name_scope(
-        "import" if name is None else name or graph.get_name_scope() + "/" * bool(graph.get_name_scope())
+        "import" if name is None else name or graph.get_name_scope() + ("/" if graph.get_name_scope() else "")
     ) as scope:
         made: dict[Operation, Operation] = {}
 

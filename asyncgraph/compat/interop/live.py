@@ -148,7 +148,7 @@ class Agent:
     def _how_it_ended(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
             code = self._process.wait(0.5)
-            return f" ({signal.strsignal(-code)})" if code < 0 else f" with status {code}" * bool(code)
+            return f" ({signal.strsignal(-code)})" if code < 0 else (f" with status {code}" if code else "")
         return ""
 
 

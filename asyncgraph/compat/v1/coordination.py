@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ... import errors
+from ...dataflow.graph.arguments import also_takes
 from ...dataflow.graph.defaults import add_to_collection, get_default_session
 from ...dataflow.graph.graph import GraphKeys
 from ...dataflow.ops.queues import QueueBase
@@ -92,6 +93,7 @@ class Coordinator:
 class QueueRunner:
     """Runs each enqueue op over and over on a thread of its own, and closes the queue when all run dry."""
 
+    @also_takes(queue_runner_def=None, import_scope=None)
     def __init__(
         self,
         queue: QueueBase,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...core import nest
+from ...dataflow.graph.arguments import also_takes
 from ...dataflow.graph.defaults import name_scope
 from ...dataflow.graph.graph import GraphKeys
 from ...dataflow.graph.ops import Tensor
@@ -36,6 +37,7 @@ def limit_epochs(tensor: Any, num_epochs: int | None = None, name: str | None = 
         return after([epochs.count_up_to(num_epochs)], convert_to_tensor(tensor), scope)
 
 
+@also_takes(cancel_op=None)
 def input_producer(
     input_tensor: Any,
     element_shape: Any = None,
@@ -63,6 +65,7 @@ def input_producer(
         return queue
 
 
+@also_takes(cancel_op=None)
 def string_input_producer(
     string_tensor: Any,
     num_epochs: int | None = None,
@@ -128,6 +131,7 @@ def _batches(
     return nest.pack(tensors, nest.flatten(taken)) if isinstance(tensors, dict) else taken
 
 
+@also_takes(dynamic_pad=False, shared_name=None)
 def batch(
     tensors: Any,
     batch_size: Any,
@@ -146,6 +150,7 @@ def batch(
     )
 
 
+@also_takes(shared_name=None)
 def shuffle_batch(
     tensors: Any,
     batch_size: Any,

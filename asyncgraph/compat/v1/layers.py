@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...dataflow.graph.arguments import also_takes
 from ...dataflow.graph.graph import GraphKeys
 from ...dataflow.graph.ops import Tensor
 from ...dataflow.ops import arrays, convolutions, filling, nn, normalizing
@@ -219,6 +220,7 @@ class Dropout(Layer):
 class BatchNormalization(Layer):
     """Normalizes by the batch while `training`, else by moving averages. Their updates go into UPDATE_OPS."""
 
+    @also_takes(renorm=False, renorm_clipping=None, renorm_momentum=0.99, virtual_batch_size=None, adjustment=None)
     def __init__(
         self,
         axis: int = -1,
@@ -294,6 +296,9 @@ class BatchNormalization(Layer):
 
 def _as_function(public_name: str, kind: Any, training_at: int | None = None) -> Callable[..., Any]:
     def build(inputs: Any, *arguments: Any, name: str | None = None, reuse: Any = None, **options: Any) -> Any:
+        if kind is Flatten and arguments:  # its first argument is the name
+            name, options = arguments[0], options | dict(zip(["data_format"], arguments[1:], strict=False))
+            arguments = ()
         mode = {} if training_at is None else {"training": options.pop("training", False)}
         if training_at is not None and len(arguments) == training_at + 1:
             arguments, mode = arguments[:-1], {"training": arguments[-1]}

@@ -151,13 +151,17 @@ def hinge_loss(
 def cosine_distance(
     labels: Any,
     predictions: Any,
-    axis: int,
+    axis: int | None = None,
     weights: Any = 1.0,
     scope: str | None = None,
     loss_collection: str | None = GraphKeys.LOSSES,
     reduction: str = _USUAL,
+    dim: int | None = None,
 ) -> Tensor:
-    """One minus the dot product of unit vectors along `axis`."""
+    """One minus the dot product of unit vectors along `axis`, whose older name is `dim`."""
+    if (axis is None) == (dim is None):
+        raise ValueError("Give one of axis and dim.")
+    axis = dim if axis is None else axis
     with name_scope(scope, "cosine_distance", [labels, predictions]) as scope:
         losses = 1 - reduce_sum(math.multiply(*_as_floats(labels, predictions)), axis, keepdims=True)
         return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)

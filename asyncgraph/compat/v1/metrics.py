@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...dataflow.graph.arguments import also_takes
 from ...dataflow.graph.graph import GraphKeys
 from ...dataflow.graph.ops import Tensor
 from ...dataflow.ops import arrays, filling, math
@@ -136,6 +137,7 @@ root_mean_squared_error = _metric(
 )
 
 
+@also_takes(summation_method="trapezoidal", thresholds=None)
 def auc(
     labels: Any,
     predictions: Any,

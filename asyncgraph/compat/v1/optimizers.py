@@ -6,11 +6,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ...core import nest
+from ...dataflow.graph.arguments import also_takes
 from ...dataflow.graph.defaults import get_default_graph, name_scope
 from ...dataflow.graph.graph import Graph, GraphKeys
 from ...dataflow.graph.ops import Operation, Tensor
 from ...dataflow.graph.records import RECORDS, Attrs
-from ...dataflow.ops import control, filling, math, updates
+from ...dataflow.ops import (
+    control,
+    descent,  # noqa: F401 - it records the update ops
+    filling,
+    math,
+    updates,
+)
 from ...dataflow.ops.apply import apply_op, convert_to_tensor
 from ...dataflow.ops.backward import IndexedSlices
 from ...dataflow.ops.choosing import unique
@@ -282,6 +289,7 @@ class RMSPropOptimizer(_Fused):
 class FtrlOptimizer(_Fused):
     """Follows the regularized leader."""
 
+    @also_takes(accum_name=None, linear_name=None, l2_shrinkage_regularization_strength=0.0)
     def __init__(
         self,
         learning_rate: Any,

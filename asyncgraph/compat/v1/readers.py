@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...dataflow.graph import dtypes
+from ...dataflow.graph.arguments import also_takes
 from ...dataflow.graph.defaults import name_scope
 from ...dataflow.ops.functions import py_func
 from ...dataflow.ops.queues import FIFOQueue, QueueBase
@@ -72,6 +73,7 @@ class WholeFileReader(_Reader):
 class FixedLengthRecordReader(_Reader):
     """Reads records of `record_bytes` each."""
 
+    @also_takes(encoding=None)
     def __init__(
         self,
         record_bytes: int,

@@ -6,7 +6,8 @@ import functools
 import importlib
 import os
 import time
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from ... import errors
 from ...core.files import replacing
+from ...dataflow.graph.arguments import ANY_VALUE, also_takes
 from ...dataflow.graph.defaults import get_default_graph, name_scope
 from ...dataflow.graph.graph import Graph
 from ...dataflow.graph.ops import Operand, Operation
@@ -30,10 +32,16 @@ __all__ = [
     "latest_checkpoint", "list_variables", "load_variable", "write_graph",
 ]  # fmt: skip
 
+_PLAIN_LISTS: dict[frozenset[type], str] = {
+    frozenset([kind]): field
+    for kind, field in ((int, "int64_list"), (float, "float_list"), (str, "bytes_list"), (bytes, "bytes_list"))
+}
+
 
 class Saver:
     """Saves variables to a file and restores them. It reads only the checkpoints that asyncgraph wrote."""
 
+    @also_takes(restore_sequentially=ANY_VALUE, saver_def=None, builder=None, defer_build=False)
     def __init__(
         self,
         var_list: Any = None,
@@ -89,8 +97,10 @@ class Saver:
         if global_step is not None:
             step = int(sess.run(global_step) if isinstance(global_step, Operand) else global_step)
             path += f"-{step:08d}" if self._pads else f"-{step}"
-        if not os.path.isdir(folder := os.path.dirname(path) or "."):
-            raise ValueError(f"Parent directory of {path} doesn't exist, can't save.")
+        try:
+            os.makedirs(folder := os.path.dirname(path) or ".", exist_ok=True)
+        except OSError as error:
+            raise ValueError(f"Cannot make the directory for {path}: {error.strerror}.") from None
         sess.run(self._names["save_tensor_name"], {self._names["filename_tensor_name"]: path})
         if write_meta_graph:
             with sess.graph.as_default():
@@ -191,6 +201,16 @@ def write_graph(graph_or_graph_def: Any, logdir: str, name: str, as_text: bool =
     return path
 
 
+@also_takes(
+    meta_info_def=None,
+    graph_def=None,
+    collection_list=None,
+    export_scope=None,
+    clear_devices=ANY_VALUE,
+    clear_extraneous_savers=False,
+    strip_default_attrs=False,
+    save_debug_info=False,
+)
 def export_meta_graph(
     filename: str | None = None, *, saver_def: Any = None, as_text: bool = False, graph: Graph | None = None
 ) -> Any:
@@ -201,25 +221,63 @@ def export_meta_graph(
     meta = MetaGraphDef(graph_def=graph.as_graph_def(add_shapes=True), saver_def=saver_def)
     for key in graph.get_all_collection_keys():
         items = graph.get_collection(key)
-        if items and isinstance(key, str) and all(isinstance(item, Operand | Operation) for item in items):
+        if not items or not isinstance(key, str):
+            continue
+        if all(isinstance(item, Operand | Operation) for item in items):
             meta.collection_def[key].node_list.value.extend(graph.as_graph_element(item).name for item in items)
+        elif field := _PLAIN_LISTS.get(frozenset(map(type, items))):
+            values = [item.encode() if isinstance(item, str) else item for item in items]
+            getattr(meta.collection_def[key], field).value.extend(values)
     if filename is not None:
         _write(filename, meta, as_text)
     return meta
 
 
-def import_meta_graph(meta_graph_or_file: Any, clear_devices: bool = False) -> Saver | None:
-    """Add a saved graph to the default one, and return its saver. Its variables come as tensors."""
+def _read_meta_graph(path: Path) -> Any:
+    """A name does not tell the two forms apart, so both are tried, as TensorFlow does."""
+    from google.protobuf import message, text_format
     from tensorboard.compat.proto.meta_graph_pb2 import MetaGraphDef
 
+    try:
+        return MetaGraphDef.FromString(path.read_bytes())
+    except message.DecodeError:
+        try:
+            return text_format.Parse(path.read_text("utf-8-sig"), MetaGraphDef(), allow_unknown_field=True)
+        except (text_format.Error, UnicodeDecodeError) as error:
+            raise OSError(f"{path} is cut short, or is not a MetaGraphDef: {str(error)[:200]}") from None
+
+
+def _collected(key: str, collection: Any, element: Callable[[str], Any]) -> list[Any]:
+    from tensorboard.compat.proto.variable_pb2 import VariableDef
+
+    kind = collection.WhichOneof("kind")
+    values = list(getattr(collection, kind).value) if kind else []
+    if kind == "node_list":
+        return list(map(element, values))
+    if kind == "bytes_list" and (key.endswith("variables") or key == "global_step"):
+        return [element(VariableDef.FromString(each).variable_name) for each in values]
+    if kind == "any_list" or (kind == "bytes_list" and key in ("queue_runners", "cond_context", "while_context")):
+        if key == "queue_runners" or kind == "any_list":
+            warnings.warn(f"import_meta_graph leaves out the collection {key!r}.", stacklevel=3)
+        return []
+    return values
+
+
+def import_meta_graph(
+    meta_graph_or_file: Any, clear_devices: bool = False, import_scope: str | None = None
+) -> Saver | None:
+    """Add a saved graph to the default one, and return its saver. Its variables come as tensors."""
     meta, graph = meta_graph_or_file, get_default_graph()
     if isinstance(meta, str | os.PathLike):
-        meta = MetaGraphDef.FromString(Path(meta).read_bytes())
-    importlib.import_module("asyncgraph").import_graph_def(meta.graph_def, name="")
+        meta = _read_meta_graph(Path(meta))
+    with graph.name_scope(import_scope or (graph.get_name_scope() + "/").lstrip("/")) as prefix:
+        importlib.import_module("asyncgraph").import_graph_def(meta.graph_def, name="")
     for key, collection in meta.collection_def.items():
-        graph.get_collection_ref(key).extend(map(graph.as_graph_element, collection.node_list.value))
+        graph.get_collection_ref(key).extend(
+            _collected(key, collection, lambda name: graph.as_graph_element(prefix + name))
+        )
     if not meta.HasField("saver_def"):
         return None
     saver = Saver([], allow_empty=True, name="unused")
-    saver._names = {key: getattr(meta.saver_def, key) for key in saver._names}
+    saver._names = {key: prefix + getattr(meta.saver_def, key) for key in saver._names}
     return saver

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from ...dataflow.graph.arguments import also_takes
 from ...dataflow.graph.defaults import get_collection, name_scope
 from ...dataflow.graph.graph import Graph, GraphKeys
 from ...dataflow.graph.ops import Tensor
@@ -57,6 +58,7 @@ def merge_all(key: str = GraphKeys.SUMMARIES, scope: str | None = None, name: st
 class FileWriter:
     """Writes an event file in `logdir`. Each event is on disk when its method returns."""
 
+    @also_takes(session=None)
     def __init__(
         self,
         logdir: str | os.PathLike[str],

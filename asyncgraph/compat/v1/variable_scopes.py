@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ...dataflow.graph import dtypes
+from ...dataflow.graph.arguments import ANY_VALUE, also_takes
 from ...dataflow.graph.defaults import get_default_graph, graph_of
 from ...dataflow.graph.graph import GraphKeys
 from ...dataflow.graph.shapes import TensorShape
@@ -155,6 +156,7 @@ def _unused(outer: VariableScope, default_name: str | None, counts: dict[str, in
     return name
 
 
+@also_takes(synchronization=ANY_VALUE, aggregation=ANY_VALUE)
 def get_variable(
     name: str,
     shape: Any = None,

@@ -275,7 +275,7 @@ class Accesses:
                 [a.resource for a in found if a.writes is w and a.resource != PYTHON] for w in (False, True)
             )
             ports = (
-                {0: Held((), _union(reads, [AHEAD] * calls[0].is_parallel), _union(writes, ()))}
+                {0: Held((), _union(reads, ([AHEAD] if calls[0].is_parallel else [])), _union(writes, ()))}
                 if reads or writes
                 else {}
             )

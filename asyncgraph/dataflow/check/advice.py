@@ -216,8 +216,8 @@ class Adviser:
                     )
                 )
                 continue
-            for first, then, is_other in [(earlier[1], later[1], False)] + [(later[1], earlier[1], True)] * (
-                len(edges) == 1 and "*" not in earlier[1]
+            for first, then, is_other in [(earlier[1], later[1], False)] + (
+                [(later[1], earlier[1], True)] if len(edges) == 1 and "*" not in earlier[1] else []
             ):
                 line = f"{then}.after({first})"
                 text = (
@@ -306,7 +306,7 @@ def _for_optimizers(updates: Sequence[Operation], share_variables: bool) -> list
             for wanted in (True, False)
         )
         computed.append(
-            f"{optimizer} = {owner}\n" * (optimizer != owner)
+            (f"{optimizer} = {owner}\n" if optimizer != owner else "")
             + f"{stem}_gradients = {optimizer}.compute_gradients({loss}{early})"
         )
         applied.append(f"{statement.target} = {optimizer}.apply_gradients({stem}_gradients{late})")
@@ -314,7 +314,7 @@ def _for_optimizers(updates: Sequence[Operation], share_variables: bool) -> list
             applied[-1] = _under(module, [known[place - 1].target or ""], applied[-1])
         lists.append(f"{stem}_gradients")
     losses = [call.args[0].id for call in filter(None, calls) if call.args and isinstance(call.args[0], ast.Name)]
-    waits = f"[g for g, _ in {' + '.join(lists)} if g is not None]" + f" + [{', '.join(losses)}]" * bool(losses)
+    waits = f"[g for g, _ in {' + '.join(lists)} if g is not None]" + (f" + [{', '.join(losses)}]" if losses else "")
     computed[-1] += "\n" + _under(module, ["*" + waits], "\n".join(applied))
     lines = listing([str(each.site.line) for each in known], 9)
     text = (
@@ -354,7 +354,7 @@ def _variable(op: Operation) -> str:
 
 
 def _where(op: Operation) -> str:
-    return f"the op{'s' * bool(op.site)} of {op.site}" if op.site else f"op {op.name!r}"
+    return f"the op{('s' if op.site else '')} of {op.site}" if op.site else f"op {op.name!r}"
 
 
 def _side_effects(hazards: Hazards, needed_by: Mapping[Node, int], edges: Sequence[Edge]) -> list[str]:

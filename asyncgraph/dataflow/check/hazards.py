@@ -121,6 +121,8 @@ class Hazards:
             return max(self._reach.of_output(node), FETCH)  # which buffer it gets decides shapes as well
         if role is Role.SHAPE:
             return self._reach.of_shape(node, access.position)
+        if node.operation.record.move is Move.COUNT and node.operation.record.takes is None:
+            return self._reach.of_output(node)  # a queue's size
         if access.position < 0:
             return STATE if "_function" in node.operation.attrs and self._acts(node) else self._reach.of_output(node)
         if node.route is Route.SWITCH and access.position == 1:
@@ -251,7 +253,7 @@ class Hazards:
         """Races of a dataset's functions, with each other or ahead of the run. No control edge can order them."""
         for node, found in self.conflicts.accesses.deferred.items():
             for call in node.operation.attrs["_calls"]:
-                draws = [OpAccess(node, Resource(call.name, Kind.GENERATOR), True)] * call.is_seeded
+                draws = [OpAccess(node, Resource(call.name, Kind.GENERATOR), True)] if call.is_seeded else []
                 yield from (Pair(a, a, STATE, None) for a in (*found, *draws) if a.writes and call.is_parallel)
         for node, found in self.conflicts.by_node.items():
             for early in found if any(access.resource == AHEAD for access in found) else ():

@@ -230,7 +230,7 @@ class Overlap:
             if any(key.is_open for key in job.keys):
                 self._settle_keys(job)
             job.blockers -= self.order.request(job, [*admission.arguments, *needs_of(job.keys)])
-        return [*[job] * (not job.blockers), *_unblocked(self._admissions.release(admission))]
+        return [*([job] if not job.blockers else []), *_unblocked(self._admissions.release(admission))]
 
     def _settle_keys(self, job: Job) -> None:
         assert job.task is not None and job.task.node.function is not None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..graph import dtypes, shapes
+from ..graph.arguments import also_takes
 from ..graph.defaults import name_scope
 from ..graph.dtypes import DType
 from ..graph.ops import Tensor
@@ -265,6 +266,7 @@ define(
 )
 
 
+@also_takes(conjugate=False)
 def transpose(a: Any, perm: Any = None, name: str | None = "transpose") -> Tensor:
     """`a` with its dimensions in the order `perm`, or reversed."""
     with name_scope(name, "transpose", [a]) as scope:
@@ -272,6 +274,7 @@ def transpose(a: Any, perm: Any = None, name: str | None = "transpose") -> Tenso
         return apply("Transpose", [a, all_axes(a)[::-1] if perm is None else integers(perm)], scope)
 
 
+@also_takes(conjugate=False)
 def matrix_transpose(a: Any, name: str | None = "matrix_transpose") -> Tensor:
     """`a` with its last two dimensions swapped."""
     a = convert_to_tensor(a, name="a")

@@ -36,6 +36,7 @@ def write_checkpoint(prefix: str, tensors: Mapping[str, Any]) -> None:
 def read_checkpoint(prefix: str, names: Collection[str] | None = None) -> dict[str, Any]:
     import json
     import zipfile
+    import zlib
 
     path = prefix + SUFFIX
     if not os.path.isfile(path) and (os.path.isfile(prefix + ".index") or os.path.isfile(prefix)):
@@ -45,6 +46,8 @@ def read_checkpoint(prefix: str, names: Collection[str] | None = None) -> dict[s
         )
     if not os.path.isfile(path):
         raise NotFoundError.because(f"There is no checkpoint {prefix!r}.")
+    if not zipfile.is_zipfile(path):  # NumPy would take it for a pickle, and advise loading that
+        raise DataLossError.because(f"Cannot read the checkpoint {path!r}: it is cut short, or is no checkpoint.")
     try:
         with np.load(path, allow_pickle=False) as archive:
             index = json.loads(archive["index"].item())
@@ -52,7 +55,7 @@ def read_checkpoint(prefix: str, names: Collection[str] | None = None) -> dict[s
                 raise ValueError(f"it has version {index['version']}, and this release reads version {VERSION}")
             wanted = [(n, entry) for n, entry in enumerate(index["tensors"]) if names is None or entry["name"] in names]
             return {entry["name"]: _unpacked(archive[f"tensor_{place}"], entry) for place, entry in wanted}
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, KeyError, TypeError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise DataLossError.because(f"Cannot read the checkpoint {path!r}: {error}.") from None
 
 

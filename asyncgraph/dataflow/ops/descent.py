@@ -109,7 +109,7 @@ def _define(
 
     for prefix, prepare in (("Apply", whole), ("SparseApply", rows))[: 1 + has_sparse]:
         others = [f"{each}:T" for each in names[written:]]
-        others[place + 1 - written : place + 1 - written] = ["indices:Tindices"] * (prepare is rows)
+        others[place + 1 - written : place + 1 - written] = ["indices:Tindices"] if prepare is rows else []
         fields = {"attrs": attrs, "roles": WRITES * written, "is_update": True, "is_optimizer": True}
         kernel, refs, handles = (
             atomic(prepare, written),

@@ -99,7 +99,7 @@ describe(
     "ApplyGradient TakeGradient SetGlobalStep", "Accumulator{} SparseAccumulator{} ResourceAccumulator{}", roles=WRITES
 )
 for _spellings, _kind in (("{}", Kind.QUEUE), ("Map{} OrderedMap{}", Kind.REORDERING_QUEUE)):
-    _prefix = "Stage" * (_kind is Kind.QUEUE)
+    _prefix = "Stage" if _kind is Kind.QUEUE else ""
     describe("Stage", _spellings, named_container=_kind, move=Move.ADD, rest=Role.PUT)
     describe("Unstage", _spellings, named_container=_kind, move=Move.TAKE, takes=Take.ALIAS)
     describe(_prefix + "Clear", _spellings, named_container=_kind, move=Move.CLOSE)

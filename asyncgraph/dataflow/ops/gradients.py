@@ -8,6 +8,7 @@ from typing import Any
 
 from ...core.walk import reachable
 from ..graph import dtypes
+from ..graph.arguments import ANY_VALUE, also_takes
 from ..graph.contexts import FlowContext, enclosing_loop
 from ..graph.defaults import get_default_graph, name_scope
 from ..graph.ops import Operation, Tensor
@@ -220,6 +221,7 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Tensor]:
     return decorated
 
 
+@also_takes(colocate_gradients_with_ops=ANY_VALUE, gate_gradients=False, aggregation_method=None)
 def hessians(ys: Any, xs: Any, name: str = "hessians") -> list[Tensor]:
     """The second derivatives of the sum of `ys` by each of `xs`, whose shapes must be known."""
     with name_scope(name, values=_listed(xs)):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..graph import dtypes, shapes
+from ..graph.arguments import also_takes
 from ..graph.defaults import name_scope
 from ..graph.ops import Operation, Tensor
 from ..graph.records import FLOAT, INEXACT, Attrs, Role
@@ -53,6 +54,7 @@ def matrix_band_part(input: Any, num_lower: Any, num_upper: Any, name: str | Non
     return apply("MatrixBandPart", [input, num_lower, num_upper], name)
 
 
+@also_takes(k=0, num_rows=-1, num_cols=-1, padding_value=0)
 def matrix_diag(diagonal: Any, name: str | None = "diag") -> Tensor:
     """Matrices with these diagonals."""
     with name_scope(name, "diag", [diagonal]) as scope:
@@ -61,6 +63,7 @@ def matrix_diag(diagonal: Any, name: str | None = "diag") -> Tensor:
         return where_v2(eye(count, dtype=dtypes.int32) > 0, expand_dims(diagonal, -1), 0, scope)
 
 
+@also_takes(k=0, padding_value=0)
 def matrix_diag_part(input: Any, name: str | None = "diag_part") -> Tensor:
     """The main diagonal of each matrix."""
     with name_scope(name, "diag_part", [input]) as scope:

@@ -387,4 +387,12 @@ def add_n(inputs: Any, name: str | None = None) -> Tensor:
     return apply("AddN", [inputs], name)
 
 
-accumulate_n = add_n
+def accumulate_n(inputs: Any, shape: Any = None, tensor_dtype: Any = None, name: str | None = None) -> Tensor:
+    """`add_n`, which also checks the sum's shape and dtype."""
+    if isinstance(shape, str):  # an earlier release took the name here
+        shape, name = None, shape
+    total = add_n(inputs, name)
+    if tensor_dtype is not None and total.dtype != tensor_dtype:
+        raise TypeError(f"tensor_dtype is {tensor_dtype}, but the inputs are {total.dtype.name}.")
+    total.set_shape(shape)
+    return total

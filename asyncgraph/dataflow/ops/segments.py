@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..graph import dtypes
+from ..graph.arguments import also_takes
 from ..graph.defaults import name_scope
 from ..graph.ops import Operation, Tensor
 from ..graph.records import NUMBER, Attrs
@@ -131,6 +132,7 @@ define(
 )
 
 
+@also_takes(batch_dims=0)
 def gather_nd(params: Any, indices: Any, name: str | None = None) -> Tensor:
     """The slices of `params` at the coordinates that the last dimension of `indices` holds."""
     return apply("GatherNd", [params, indices], name)

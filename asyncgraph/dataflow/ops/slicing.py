@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..graph import dtypes, shapes
+from ..graph.arguments import also_takes
 from ..graph.defaults import name_scope
 from ..graph.ops import Operand, Operation, Tensor
 from ..graph.records import Attrs
@@ -297,6 +298,7 @@ define(
 )
 
 
+@also_takes(batch_dims=0)
 def gather(
     params: Any, indices: Any, validate_indices: Any = None, name: str | None = None, axis: Any = None
 ) -> Tensor:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...errors import NotFoundError
 from ..graph import dtypes
+from ..graph.arguments import also_takes
 from ..graph.dtypes import DType
 from ..graph.ops import Tensor
 from . import static
@@ -70,6 +71,7 @@ define(
 )
 
 
+@also_takes(select_cols=None)
 def decode_csv(
     records: Any,
     record_defaults: Sequence[Any],

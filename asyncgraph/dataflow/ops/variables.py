@@ -128,7 +128,7 @@ class Variable(Operand):
                 own = reachable([self.initial_value.op], lambda op: [t.op for t in op.inputs if t.op.id >= first])
                 graph.colocated.update(dict.fromkeys([self.op, *(op for op in own if op.id >= first)], self.op))
         names = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
-        graph.add_to_collections(names + [GraphKeys.TRAINABLE_VARIABLES] * self.trainable, self)
+        graph.add_to_collections(names + ([GraphKeys.TRAINABLE_VARIABLES] if self.trainable else []), self)
 
     def _create(self, scope: str, shape: TensorShape, validate_shape: bool) -> None:
         dtype = self.initial_value.dtype.base_dtype

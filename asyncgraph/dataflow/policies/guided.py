@@ -49,7 +49,9 @@ class GuidedSteps:
         self._setting = setting
         self._conflicts = conflicts = setting.conflicts
         self._may_fail = any(name.startswith(setting.name + " ") for name in guide.order.failing)
-        self._is_watched = setting.is_gated or (self._may_fail and guide.order.watches_failures)
+        self._is_watched = (
+            setting.is_gated or guide.order.undeclared_ops_race or (self._may_fail and guide.order.watches_failures)
+        )
         if "ranks" not in conflicts.memo:
             conflicts.memo["ranks"] = branching_ranks(conflicts, affected(conflicts))
         self._harmless: collections.deque[OpStep] = collections.deque()

@@ -52,6 +52,9 @@ def start(thread: threading.Thread) -> None:
         local.place = scheduler, caller
         try:
             scheduler.raise_error_in(caller)
+            given = vars(thread)
+            for observer in scheduler.scope.step_observers if given.get("_target") else ():
+                observer.calls(given["_target"], given["_args"], given["_kwargs"])
             run()
         except BaseException as error:
             if isinstance(error, Exception):
@@ -147,6 +150,8 @@ def as_a_job(function: Callable[..., Any], shown: Any, pool: Any) -> Callable[..
             worker.block(me, at_once, "")
             if local.place is None:
                 worker.leave(me, AWAY)
+            for observer in worker.scope.step_observers if local.place is not None else ():
+                observer.calls(function, arguments, keywords)
         return function(*arguments, **keywords)
 
     return when_picked
