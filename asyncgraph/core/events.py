@@ -37,7 +37,7 @@ def story_text(events: Sequence[Event], lanes: Collection[str] = ()) -> str:
     lines, last, file = [], -1, ""
     for place in kept:
         event = events[place]
-        if place > last + 1:
+        if place > last + (1 if not lanes else _SHOWN // 4):
             lines.append(f"    ({plural(place - last - 1, 'step')} left out)")
         last = place
         if event.is_reordering:

@@ -28,6 +28,27 @@ _BLOCKED = 0.02  # seconds asleep between two readings, which show that a call b
 latest_readings = dict.fromkeys(REAL_CLOCKS, 0.0)
 
 
+class overhead:
+    """Time spent in this block is our own, such as rewriting code, and is not counted against the program."""
+
+    depth = 0
+    seconds = 0.0  # of the processor's, in all such blocks so far
+    slowdown = 1  # how much slower than usual the program's code runs now
+
+    def __enter__(self) -> None:
+        overhead.depth += 1
+        self._started = time.process_time()
+
+    def __exit__(self, *details: object) -> None:
+        overhead.depth -= 1
+        if not overhead.depth:
+            overhead.seconds += time.process_time() - self._started
+
+
+def _processor_time() -> float:
+    return time.process_time() - overhead.seconds
+
+
 class Clock:
     def __init__(self) -> None:
         self.now = real_time()
@@ -75,13 +96,13 @@ class Clock:
     def keep_up(self) -> None:
         """A program that computes until some time has passed must see it pass."""
         if real_time() - self._rested[1] > _SLACK:
-            computed_until = self._rested[0] + time.process_time() - self._rested[2] - _SLACK
+            computed_until = self._rested[0] + _processor_time() - self._rested[2] - _SLACK * overhead.slowdown
             if computed_until > self.now:
                 self.now, self.has_followed_real_time = computed_until, True
 
     def rest_until(self, when: float) -> None:
         self.now = max(self.now, when)
-        self._rested = self.now, real_time(), time.process_time()
+        self._rested = self.now, real_time(), _processor_time()
 
     def set_virtual(self, is_virtual: bool) -> None:
         if is_virtual and not self.is_virtual:

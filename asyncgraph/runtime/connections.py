@@ -41,7 +41,6 @@ def is_ready(descriptor: int, for_writing: bool = False, seconds: float = 0) -> 
 class Protocol:
     """What a driver's adapter knows about the server at the other end of one connection."""
 
-    expects_reply = True  # to the request that is being sent
     may_take_long = False  # the request sleeps or blocks on purpose
     speaks_unasked = False
 
@@ -205,7 +204,7 @@ def _is_answered(connection: Connection, grace: float) -> bool:
         return False
     if protocol is None or protocol.may_take_long:
         return is_ready(connection.descriptor, seconds=grace)
-    while protocol.expects_reply and real_time() - started < _SERVER_GRACE:
+    while real_time() - started < _SERVER_GRACE:
         if not is_ready(connection.descriptor, seconds=_ASK_AFTER):
             if protocol.waits_for_a_lock():
                 return False
@@ -213,4 +212,4 @@ def _is_answered(connection: Connection, grace: float) -> bool:
             return True
         else:
             real_sleep(0.0002)
-    return not protocol.expects_reply
+    return False

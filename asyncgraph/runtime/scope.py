@@ -83,6 +83,7 @@ class Scope:
         self.evidence = Evidence()  # the limits of the scheduler that this run has met
         self.outer: Scope | None = None
         self.is_open = False
+        self.opened_at = 0.0
         self.picks = self.choices = 0  # steps taken, and those of them that had an alternative
         self.error: Exception | None = None  # why the scheduler stopped the program
         self.uncontrolled: str | None = None  # the sort of event loop that the program ran, if we could not control it
@@ -244,6 +245,7 @@ class Scope:
     # Limits.
 
     def start_clock(self) -> None:
+        self.opened_at = self.opened_at or real_time()
         self._deadline = real_time() + self.limits.seconds
 
     def count_step(self) -> None:

@@ -164,6 +164,10 @@ class Story(Observer):
         if wait is None or wait.kind != "Turn":
             self._count()
 
+    def point_reached(self, actor: Actor, label: str, count: int) -> None:
+        if count == 1 and not actor.label and actor.key != "main" and actor.kind == "thread":
+            self.label(actor, own_frames(running_frames(sys._getframe())))
+
     def thread_stops(self, caller: Caller) -> None:
         actor = caller.pause[0] if caller.pause else self._scope.actors.of(caller, "thread")
         if caller.state == DONE:

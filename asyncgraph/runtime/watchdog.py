@@ -14,7 +14,7 @@ import weakref
 
 from ..core.sites import user_site
 from ..errors import LimitError
-from .clock import real_sleep, real_time
+from .clock import overhead, real_sleep, real_time
 from .outside import CAN_LOOK, activity, progress, start_helper, thread_path, waits_on_a_lock
 from .scheduler import Scheduler
 from .threads.caller import AWAY, PARKED, Caller, Gate
@@ -28,19 +28,6 @@ _raise_in_thread = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py_obj
 )
 
 _watchdogs: weakref.WeakKeyDictionary[Scheduler, Watchdog] = weakref.WeakKeyDictionary()
-
-
-class overhead:
-    """Time spent in this block is our own, such as rewriting code, and is not counted against the thread."""
-
-    depth = 0
-    slowdown = 1  # how much slower than usual the program's code runs now
-
-    def __enter__(self) -> None:
-        overhead.depth += 1
-
-    def __exit__(self, *details: object) -> None:
-        overhead.depth -= 1
 
 
 def watch_over(scheduler: Scheduler) -> None:

@@ -44,15 +44,29 @@ def _stack_of(segment: Segment, hook: Hook) -> tuple[Site, ...]:
 
 def touches(conflicts: Conflicts, names: Mapping[Actor, str]) -> list[Touch]:
     racing: dict[Hashable, tuple[str, int]] = {}
+    rivals: dict[Hashable, set[str]] = collections.defaultdict(set)
+    by_key = {actor.key: actor for actor in names}
+
+    def told_as(segment: Segment) -> Actor | None:
+        """A task that a library starts for a moment is told as the user's task that it works for."""
+        actor = _actor_of(segment)
+        if actor is not None and not actor.label and actor.kind == "task":
+            maker = by_key.get(actor.key.rpartition(".")[0])
+            return maker if maker is not None and maker.label else actor
+        return actor
+
     for race in conflicts.races:
         one, other = race.accesses
+        keys = [actor.key if (actor := told_as(each.segment)) else "" for each in (race.first, race.second)]
+        for own, rival in (keys, keys[::-1]):
+            rivals[one.resource, own].add(rival)
         if one.hook.kind != "lock" and one.resource not in racing:
             racing[one.resource] = state_name(one, other), len(racing)
     found: dict[Hashable, Touch] = {}
     for moment in conflicts.moments:
-        actor = _actor_of(moment.segment)
+        actor = told_as(moment.segment)
         for access in moment.accesses:
-            if access.resource not in racing or len(found) > _MOST_TOUCHES:
+            if (access.resource, actor.key if actor else "") not in rivals or access.resource not in racing or len(found) > _MOST_TOUCHES:
                 continue
             name, number = racing[access.resource]
             stack, site = _stack_of(moment.segment, access.hook), access.hook.site
@@ -74,6 +88,7 @@ def touches(conflicts: Conflicts, names: Mapping[Actor, str]) -> list[Touch]:
                     access.hook.details if access.hook.kind == "statement" else "",
                     _kind_of(access),
                     access.hook.name if access.hook.kind == "statement" else "",
+                    frozenset(rivals[access.resource, actor.key if actor else ""]),
                 ),
             )
     return list(found.values())

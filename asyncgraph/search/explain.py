@@ -28,6 +28,7 @@ _REPLAYS, _REPLAY_SECONDS = 10, 2.0
 _CHECK_SECONDS, _ADVICE_SECONDS, _CHECK_RUNS = 4.0, 15.0, 2_000
 _SUSPECTS, _MOST_ACCESSES, _MOST_ADVICE = 4, 6, 8
 _DELAY_ROUNDS = 4
+_FEWEST_ORDERS = 5
 
 
 class ProgramRace(Race):
@@ -184,6 +185,8 @@ def _suspects(good: Trial, bad: Trial, cause: Lead | None) -> list[_Suspect]:
             for earlier in reversed(by_resource[touch.resource][-20:]):
                 if (earlier.actor == touch.actor and touch.actor) or not (earlier.writes or touch.writes):
                     continue
+                if earlier.actor not in touch.rivals:
+                    continue
                 theirs, ours = places.get(_identity(earlier)), places.get(_identity(touch))
                 is_flipped = bool(
                     theirs and ours and ours[0] < theirs[-1] and not _is_alike(one, other, earlier, touch)
@@ -267,6 +270,7 @@ def _advise(candidates: Iterator[Advice], base: Order, usual: Trial, witness: Tr
     """The first advice under which no order differs. Advice that a search cannot try is passed on as that."""
     deadline, untried, unproven = real_time() + _ADVICE_SECONDS, [], None
     goal = "no order fails" if witness.has_failed else "every order gives one result"
+    seconds = min(max(_CHECK_SECONDS, 25 * witness.seconds), _ADVICE_SECONDS)
     for advice in candidates:
         if not advice.checked_as:
             untried.append(f"{advice.text}. Not checked, since it changes the server.")
@@ -274,10 +278,12 @@ def _advise(candidates: Iterator[Advice], base: Order, usual: Trial, witness: Tr
         if real_time() > deadline:
             break
         order = base._replace(spans=advice.spans, precedence=advice.precedence, rewrites=advice.rewrites)
-        reruns = Reruns(order, Budget(_CHECK_SECONDS, _CHECK_RUNS, None), lambda it: _is_refuted(it, witness))
+        reruns = Reruns(order, Budget(seconds, _CHECK_RUNS, None), lambda it: _is_refuted(it, witness))
         yield from reruns.search(shrinks=False)
         if _is_refuted(reruns, witness) or not reruns.found:
             continue
+        if reruns.evidence.doubts and reruns.runs < _FEWEST_ORDERS:
+            return Fix((), (), (*untried, f"{advice.text}. Not checked, since there was no time to search again."), False)
         if not reruns.evidence.doubts:
             return Fix((), (), (*untried, f"{advice.text}. Checked: with {advice.checked_as}, {goal}."), True)
         tried = plural(reruns.runs, "order")

@@ -109,6 +109,7 @@ class Touch(NamedTuple):
     statement: str = ""
     kind: str = ""
     store: str = ""  # the driver, if it is a statement
+    rivals: frozenset[str] = frozenset()  # the actors that its actor races with on the resource
 
 
 class Held(NamedTuple):
@@ -160,6 +161,7 @@ class Trial(NamedTuple):
     notes: Sequence[str] = ()
     misfit: Sequence[str] = ()  # what its schedule named that did not happen
     uncompared: Mapping[str, str] = {}  # digests of outputs that are no part of the outcome
+    seconds: float = 0.0  # of real time
     replays: tuple[int, int] = (0, 0)  # how often its schedule gave the same outcome, of how many tries
 
 

@@ -11,6 +11,7 @@ from ..core.schedule import ScopeSchedule, parse_schedule
 from ..core.sites import Site
 from ..errors import DeadlockError, LimitError, ScheduleError, TraceLimitError
 from ..policies.replay import ScopeReplay
+from ..runtime.clock import real_time
 from ..runtime.faults.cancel import CancelTargets
 from ..runtime.loops.asyncio_loop import ControlledTask
 from ..runtime.scope import OTHER_HASHES, Scope
@@ -97,6 +98,7 @@ def trial_of(scope: Scope, order: Order, key: Hashable, outcome: Any, ending: st
         events=story.events,
         notes=story.notes,
         misfit=misfit_of(scope),
+        seconds=real_time() - scope.opened_at,
     )
 
 

@@ -6,6 +6,7 @@ C code that no table names reads and writes whatever it is handed, and all that 
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -230,11 +231,21 @@ def _call_getter(hook: Hook, getter: Any, arguments: Sequence[Any]) -> None:
         for name in getter.__reduce__()[1]:
             if type(getter) is operator.itemgetter:
                 containers.read_item(owner, name, hook)
-            elif type(getter) is operator.attrgetter and "." not in name:
-                read_attribute(hook, owner, name)
+            elif type(getter) is operator.attrgetter:
+                _read_path(hook, owner, name.split("."))
             else:
                 discover(class_attribute(type(owner), str(name).partition(".")[0]))
-                touch_deeply([owner], hook, writes=type(getter) is operator.methodcaller)
+                touch_deeply([owner], hook, writes=True, trusts_methods=True)
+
+
+def _read_path(hook: Hook, owner: Any, names: Sequence[str]) -> None:
+    """What a property gives cannot be known without running it, so the path is followed only as far as one."""
+    for place, name in enumerate(names):
+        read_attribute(hook, owner, name)
+        if place + 1 < len(names):
+            owner = inspect.getattr_static(owner, name, None)
+            if hasattr(type(owner), "__get__"):
+                return
 
 
 def _run_code(hook: Hook, owner: None, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:

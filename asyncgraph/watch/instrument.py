@@ -15,7 +15,7 @@ from types import CodeType
 from typing import Any
 
 from ..agent.places import is_library
-from ..runtime.watchdog import overhead
+from ..runtime.clock import overhead
 from .known import is_watched, known
 from .log import HOOK_KINDS, Function, Hook, awaited, state
 from .rewrite import Rewritten, rewrite

@@ -138,8 +138,8 @@ class State:
         self.entered: Hook | None = None  # the latest `with`, which may be of a lock
 
     def set_on(self, is_on: bool) -> None:
-        self.is_on = is_on
-        self.is_special = not is_on or self.is_threaded or self.is_detailed
+        self.is_on = is_on and self.listener is not None
+        self.is_special = not self.is_on or self.is_threaded or self.is_detailed
 
 
 class _AwaitedCalls(list[Any]):

@@ -19,7 +19,7 @@ from ..runtime.observer import Observer, Sync
 from ..runtime.replacing import SharedPatches, replaced, when_imported
 from ..runtime.scope import Scope
 from ..runtime.threads.caller import AWAY, Caller, at_once
-from ..runtime.watchdog import overhead
+from ..runtime.clock import overhead
 from . import adapters, calls, containers, futures, polling, primitives  # noqa: F401 - these register their hooks
 from .bytecode import IS_SUPPORTED
 from .instrument import UNWATCHED, code_kinds, discover, restore_all, watch_function, watched_code
@@ -201,7 +201,8 @@ class Watcher(Observer):
 
     def thread_resumes(self, caller: Caller, wait: Wait | None) -> None:
         self._changes_of_thread += caller is not self._holder
-        self._holder, state.is_on = caller, True
+        self._holder = caller
+        state.set_on(True)
         self._set_threaded()
 
     def callback_begins(self, actor: Actor | None, callback: Any, task: Any) -> None:

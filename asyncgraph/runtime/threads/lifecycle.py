@@ -164,7 +164,8 @@ def submit(pool: Any, function: Callable[..., Any], /, *arguments: Any, **keywor
         return _submit(pool, function, *arguments, **keywords)
     scheduler, me = place
     for thread in pool._threads - {caller.thread for caller in scheduler.callers}:
-        scheduler.adopt(thread)  # now, so that a wait for the job gives up the turn
+        worker = scheduler.adopt(thread)  # now, so that a wait for the job gives up the turn
+        worker.is_pooled = worker.is_idle_worker = scheduler.scope.version >= 3
     scheduler.switch_point(me, "submit")
     job = as_a_job(function, _innermost(function, arguments), pool)
     future = _submit(pool, job, *arguments, **keywords)

@@ -26,6 +26,7 @@ class Backend(Protocol):
         self.transaction = Transaction(driver, "postgres", SERVER)
         self.request: Request | None = None
         self.last_statement: tuple[str, Any] = "", None
+        self._is_closing = False
         self.is_starting = is_blocked is None
         self._driver, self._is_blocked = driver, is_blocked
         self.everyone.add(self)
@@ -36,11 +37,11 @@ class Backend(Protocol):
         self.may_take_long = "pg_sleep" in sql.lower()
 
     def sent(self, connection: Connection) -> None:
-        self.expects_reply = not connection.last_sent.endswith(_TERMINATE)
+        self._is_closing = connection.last_sent.endswith(_TERMINATE)
 
     def note(self) -> None:
         request = self.request
-        if request is None and self.expects_reply and not self.is_starting:  # such as COPY, or a cursor's fetch
+        if request is None and not self._is_closing and not self.is_starting:  # such as COPY, or a cursor's fetch
             request = Request(self._driver, "a request that was not understood", SERVER, ())
             request.touches_everything()
         if request is not None:

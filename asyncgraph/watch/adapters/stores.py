@@ -7,11 +7,18 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from ...core.sites import Site
-from ...runtime.current import suspended
-from ...runtime.watchdog import overhead
+from ...runtime.current import program_place, suspended
+from ...runtime.clock import overhead
 from ..log import READ, WRITE_ALL, Action, hook_outside_code, note_named, stacks, state, user_stack
 
 _LONGEST_TEXT = 500
+
+
+def _start_of_task() -> tuple[Site, ...]:
+    """A task that a library starts has none of the user's lines but the one that led to its start."""
+    place = program_place()
+    origin = place[0].current_actor(place[1]).origin if place else None
+    return (origin.site,) if origin is not None and origin.site is not None else ()
 
 
 class Request:
@@ -20,7 +27,7 @@ class Request:
     def __init__(self, driver: str, text: str, server: str, stack: tuple[Site, ...] | None = None) -> None:
         self.earlier: Sequence[Callable[[], None]] = ()  # the accesses of earlier requests that take effect with it
         self._given = driver, text, server
-        self._stack = user_stack() if stack is None else stack
+        self._stack = (user_stack() if stack is None else stack) or _start_of_task()
         self._accesses: list[tuple[tuple[str, Hashable], Hashable, Action]] = []
 
     def twin(self) -> Request:
