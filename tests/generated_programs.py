@@ -102,7 +102,9 @@ async def with_tasks(actors, stall=None):
             elif step in ("get", "wait", "deadline"):
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(0.001 if step == "deadline" else 1):
-                        seen.append(await (line.get() if step == "get" else event.wait() if step == "wait" else update()))
+                        seen.append(
+                            await (line.get() if step == "get" else event.wait() if step == "wait" else update())
+                        )
             else:
                 shared.touch(step, which, me, seen)
         return seen

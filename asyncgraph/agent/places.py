@@ -1,7 +1,10 @@
 """Tells the user's own files from libraries."""
 
 import functools
+import glob
 import os
+import sys
+from typing import Set
 
 PACKAGE_DIRECTORY = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 _PYTHONS = os.path.dirname(os.__file__) + os.sep
@@ -14,4 +17,19 @@ def is_library(file: str) -> bool:
         return True
     if file.startswith("<") and not file.startswith(("<stdin", "<string", "<ipython", "<doctest", "<python-input")):
         return True  # code that a library has generated
-    return any(f"{os.sep}{folder}{os.sep}" in file for folder in ("site-packages", "dist-packages"))
+    if any(f"{os.sep}{folder}{os.sep}" in file for folder in ("site-packages", "dist-packages")):
+        return True
+    folders = [os.path.join(each, "") for each in sys.path if each and isinstance(each, str)]
+    return any(
+        file[len(each) :].partition(os.sep)[0] in _installed_in(each) for each in folders if file.startswith(each)
+    )
+
+
+@functools.lru_cache(maxsize=None)
+def _installed_in(folder: str) -> Set[str]:
+    """The top-level names that pip has put there, as with `--target`."""
+    names: Set[str] = set()
+    for record in glob.glob(os.path.join(glob.escape(folder), "*.dist-info", "RECORD")):
+        with open(record, encoding="utf-8") as file:
+            names.update(line.partition(",")[0].partition("/")[0] for line in file)
+    return names

@@ -64,7 +64,7 @@ def draw_command(
         chosen = max(candidates, key=_interest, default=None)
         if kind == "html":
             kept = [each for place, each in enumerate(drawings) if each.races or each is chosen or place < DRAWN_CALLS]
-            texts = list(map(note_text, notes))
+            texts = [note_text(note, is_whole=True) for note in notes]
             if len(kept) < len(drawings):
                 texts.append(f"{len(drawings) - len(kept)} more kinds of call have no race, and are not drawn.")
             first = next((place for place, each in enumerate(kept) if each is chosen), 0)

@@ -139,14 +139,19 @@ class _Pictures:
         for scope, ops in pending:
             if self._seconds > _LAYOUT_SECONDS:
                 break
-            if (scene := scope_scene(ops, scope, racing)) is not None and scene.boxes:
+            if (scene := scope_scene(ops, scope, racing, drawn.dead)) is not None and scene.boxes:
                 scopes[scope] = self._view(scene, places)
             inner: dict[str, list[Operation]] = {}
             for op in ops:
                 if (end := op.name.find("/", len(scope))) > 0:
                     inner.setdefault(op.name[: end + 1], []).append(op)
             pending += sorted(inner.items(), key=lambda item: racing.isdisjoint(item[1]))
-        return {"graph": list(self.graphs).index(graph), "raceViews": races, "scopeViews": list(scopes.items())}
+        return {
+            "noted": [places[op] for note in drawn.notes for op in note.ops if op in places],
+            "graph": list(self.graphs).index(graph),
+            "raceViews": races,
+            "scopeViews": list(scopes.items()),
+        }
 
 
 def _graph_data(places: Mapping[Operation, int]) -> dict[str, Any]:
@@ -181,7 +186,7 @@ def page(
         fields = {
             "title": drawn.title,
             "races": races,
-            "notes": list(map(note_text, drawn.notes)),
+            "notes": [note_text(note, is_whole=True) for note in drawn.notes],
             "remark": drawn.remark,
         }
         fields |= {"fetches": listing([fetch.name for fetch in drawn.flow.fetches], 8), "fed": list(drawn.fed.items())}

@@ -10,6 +10,7 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 from ..core.text import plural, shorten, show_value
 from ..dataflow.analysis.accesses import created_by
 from ..dataflow.analysis.flow import Flow
+from ..dataflow.check.diagnostics import nearest_edges
 from ..dataflow.check.hazards import is_initializer
 from ..dataflow.check.races import GraphRace
 from ..dataflow.graph.graph import Graph
@@ -76,7 +77,9 @@ def run_scene(flow: Flow, races: Sequence[GraphRace], caption: str, dead: Collec
     return scene
 
 
-def scope_scene(ops: Sequence[Operation], scope: str, racing: Collection[Operation]) -> Scene | None:
+def scope_scene(
+    ops: Sequence[Operation], scope: str, racing: Collection[Operation], dead: Collection[Operation] = ()
+) -> Scene | None:
     """What lies directly in a name scope, with each inner scope folded to a box. None if that is too much to read."""
     members: dict[str, list[Operation]] = {}
     for op in ops:
@@ -93,7 +96,15 @@ def scope_scene(ops: Sequence[Operation], scope: str, racing: Collection[Operati
             lines = [shorten(name, 50), plural(len(group), "op") + (", some racing" if is_racing else "")]
             scene.boxes.append(Box(lines, group, "scope", scope=scope + name))
         else:
-            look = "racing" if is_racing else "state" if created_by(group[0]) is not None else "op"
+            look = (
+                "racing"
+                if is_racing
+                else "dead"
+                if group[0] in dead
+                else "state"
+                if created_by(group[0]) is not None
+                else "op"
+            )
             scene.boxes.append(Box([shorten(name, 50)], group, look))
     for op, target in place.items():
         for kind, sources in (("data", [tensor.op for tensor in op.inputs]), ("control", op.controls)):
@@ -152,7 +163,12 @@ class _Composer:
             self._compose_large()
         links = self._scene.links
         for op, target in self._place.items():
-            for kind, sources in (("data", [tensor.op for tensor in op.inputs]), ("control", op.controls)):
+            inputs = [tensor.op for tensor in op.inputs]
+            controls = [
+                *op.controls,
+                *(each for source in inputs if source in self._folded for each in source.controls),
+            ]
+            for kind, sources in (("data", inputs), ("control", controls)):
                 for place in (self._place.get(source, target) for source in sources):
                     if place != target and (is_small or (place, target, "data") not in links):
                         links[place, target, kind] = None
@@ -164,7 +180,7 @@ class _Composer:
                 if is_small or {first, then} <= pictured:
                     self._link(first, then, "fix")
         if self._races and not any(kind == "fix" for _, _, kind in links):
-            for first, then in [edge for edge in self._races[0].fix.edges if self._roles.keys() & set(edge)][:1]:
+            for first, then in nearest_edges(self._races[0])[:1]:
                 self._link(first, then, "fix")
 
     def _link(self, first: Operation, second: Operation, kind: str) -> None:

@@ -80,7 +80,9 @@ class World:
         if connection.protocol is not None:
             connection.protocol.sent(connection)
         scope.synchronized(Sync.REQUEST, connection)
-        scope.evidence.assume("each server answers the same requests, in the same order, alike")
+        scope.evidence.assume(
+            "each server answers the same requests, in the same order, alike, on any connection of a pool"
+        )
 
     def await_reply(self) -> None:
         offers, connections = self._offers, self.connections

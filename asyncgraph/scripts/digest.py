@@ -96,9 +96,9 @@ class Digester(Runner):
 
     def digest(self) -> str:
         """At the script's end. Which of simultaneous runs got which value is no result, but what they leave is."""
-        from ..dataflow.search.outcomes import state_facts
-
         for session in self._shared:
+            from ..dataflow.search.outcomes import state_facts
+
             store = session._environment.store
             state = state_facts(store, sorted(store.cells))
             self._add(

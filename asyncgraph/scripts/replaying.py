@@ -6,6 +6,7 @@ import collections
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from ..agent.hosting import flush_streams
 from ..core import schedule as schedules
 from ..core.schedule import Schedule, ScopeSchedule, parse_schedule
 from ..core.sites import user_site
@@ -16,6 +17,7 @@ from ..search.trials import set_to_try
 from . import recording as recordings
 from .runner import RunKey, Runner
 from .script import Script
+from .terminal import remark
 
 if TYPE_CHECKING:
     from ..compat.interop.live import LiveCall
@@ -28,6 +30,7 @@ class RecordingRunner(Runner):
         super().__init__(script)
         self.recorded: dict[RunKey, list[str | None]] = {}
         self.misfit: str | None = schedule and "The script made no such run call."  # None once the schedule has fitted
+        self._has_marked = False
         self._schedule, self._call, self._records = schedule, call, records
 
     def schedule_for(self, key: RunKey, number: int, setting: Setting) -> Schedule | ScopeSchedule | None:
@@ -38,6 +41,13 @@ class RecordingRunner(Runner):
             return None
         problem = misfit(schedule, setting) if isinstance(schedule, Schedule) else misfit_of_lone_run(schedule, setting)
         self.misfit = self.misfit and problem
+        if not problem and not self._has_marked:
+            self._has_marked = True
+            flush_streams()
+            remark(
+                f"run call {number} follows the schedule"
+                + ("" if self._call else ", as will each later one that it fits")
+            )
         return None if problem else schedule
 
     def live_call(self, call: LiveCall) -> None:

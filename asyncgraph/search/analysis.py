@@ -90,7 +90,9 @@ class Analyser:
     def _reverse(self, race: Pair) -> None:
         reverser, first, second = self._reverser, race.first, race.second
         if first.segment.loop is not None or second.segment.loop is not None:
-            self._cascades.update(reverser.root_of(each.segment) for each in (first, second))
+            # A request or a reply can be held for any number of turns, so what else its callbacks do is of no account.
+            roots = (reverser.root_of(each.segment) for each in (first, second))
+            self._cascades.update(root for root in roots if root.kind not in ("Send", "Socket"))
         for one, other in race.instead:
             result = reverser.reverse(one.segment, one.window, other.segment, other.window)
             if isinstance(result, Hold):
@@ -183,7 +185,11 @@ class Analyser:
                     if is_outside(access)
                     else " ".join(each.hook.function.qualname for each in race.accesses)
                 )
-                self._probe(race.first, race.second, Lead(places[0], places[1], what, is_outside(access)))
+                self._probe(race.first, race.second, lead := Lead(places[0], places[1], what, is_outside(access)))
+                # A primitive is most often wrong about one who comes between a release and the wake-up that follows.
+                nearest = reverser.reverse(ends[0], race.first.window, ends[1], race.second.window)
+                if isinstance(nearest, Hold) and not is_outside(access):
+                    self._add(nearest, lead._replace(state=f"{what}, in one turn"), is_probe=True)
 
 
 def _is_worth_one_try(access: SeenAccess) -> bool:

@@ -66,7 +66,11 @@ def touches(conflicts: Conflicts, names: Mapping[Actor, str]) -> list[Touch]:
     for moment in conflicts.moments:
         actor = told_as(moment.segment)
         for access in moment.accesses:
-            if (access.resource, actor.key if actor else "") not in rivals or access.resource not in racing or len(found) > _MOST_TOUCHES:
+            if (
+                (access.resource, actor.key if actor else "") not in rivals
+                or access.resource not in racing
+                or len(found) > _MOST_TOUCHES
+            ):
                 continue
             name, number = racing[access.resource]
             stack, site = _stack_of(moment.segment, access.hook), access.hook.site

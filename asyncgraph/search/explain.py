@@ -229,8 +229,12 @@ def _sides(trial: Trial, suspect: _Suspect, states: Sequence[str] = ()) -> list[
 def _accesses(sides: list[list[Touch]], trial: Trial) -> list[RaceAccess]:
     places = {touch: place for place, touch in enumerate(trial.analysis.touches)}
     distinct = {_identity(touch): touch for touch in reversed([*sides[0], *sides[1]])}.values()
-    writing = {(touch.actor, touch.site, touch.moment) for touch in distinct if touch.writes}
-    shown = [touch for touch in distinct if touch.writes or (touch.actor, touch.site, touch.moment) not in writing]
+    writing = {(touch.actor, touch.site, touch.statement or touch.moment) for touch in distinct if touch.writes}
+    shown = [
+        touch
+        for touch in distinct
+        if touch.writes or (touch.actor, touch.site, touch.statement or touch.moment) not in writing
+    ]
     shown = sorted(shown, key=lambda touch: places.get(touch, len(places)))
     if len(shown) > _MOST_ACCESSES:  # keep those around the first change of actor
         turn = next((place for place, touch in enumerate(shown) if touch.actor != shown[0].actor), 0)
@@ -283,7 +287,9 @@ def _advise(candidates: Iterator[Advice], base: Order, usual: Trial, witness: Tr
         if _is_refuted(reruns, witness) or not reruns.found:
             continue
         if reruns.evidence.doubts and reruns.runs < _FEWEST_ORDERS:
-            return Fix((), (), (*untried, f"{advice.text}. Not checked, since there was no time to search again."), False)
+            return Fix(
+                (), (), (*untried, f"{advice.text}. Not checked, since there was no time to search again."), False
+            )
         if not reruns.evidence.doubts:
             return Fix((), (), (*untried, f"{advice.text}. Checked: with {advice.checked_as}, {goal}."), True)
         tried = plural(reruns.runs, "order")

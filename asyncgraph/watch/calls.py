@@ -32,7 +32,6 @@ from .log import (
     Hook,
     awaited,
     hook_for,
-    hook_outside_code,
     is_skipped,
     note_read,
     note_write,
@@ -100,7 +99,6 @@ class CallWithStars(Hook):
 
 
 DRIVER_EFFECTS: dict[type, Callable[[str], Effect]] = {}  # for classes written in C, by a method's name
-OF_A_DRIVER = hook_outside_code("call", "a cursor", None, details=(("cursor.execute",),))
 
 
 def _call_python(hook: Hook, function: types.FunctionType, arguments: Sequence[Any]) -> None:

@@ -33,7 +33,10 @@ _UNWATCHED_FUNCTIONS = {
     "trio._core._run": r"(?!CancelScope\.(cancel_called|cancelled_caught|deadline|shield)|Nursery\.(child_tasks|start$))",
 }
 # Of the modules that are left out above, these functions are watched all the same.
-_WATCHED_FUNCTIONS = {"asyncio.events": r"(Timer)?Handle\.cancel", "dataclasses": r"asdict|astuple|replace|_asdict|_recursive"}
+_WATCHED_FUNCTIONS = {
+    "asyncio.events": r"(Timer)?Handle\.cancel",
+    "dataclasses": r"asdict|astuple|replace|_asdict|_recursive",
+}
 
 
 class Known(NamedTuple):
@@ -69,6 +72,8 @@ _STREAMS = {
     r"Memory\w+\.receive_nowait": _as_its_caller("receive", "self"),
     r"Memory\w+\.(send|receive)$": _soft(),
 }
+# Pools of connections to a database. Which of them a task is given is assumed not to matter.
+POOLS = ("sqlalchemy.pool.base", "sqlalchemy.pool.impl", "sqlalchemy.util.queue", "asyncpg.pool")
 _KNOWN: dict[str, dict[str, Known]] = {
     "asyncio.locks": _ASYNC_LOCKS | _EVENTS,
     "asyncio.queues": _QUEUES
@@ -83,6 +88,16 @@ _KNOWN: dict[str, dict[str, Known]] = {
         r"TaskGroup\.(__aexit__|_aexit)": _soft("join", "self"),
         r"TaskGroup\.create_task": _soft(),
     },
+    # How a stream's bytes are cut up shows only in `read`.
+    "asyncio.streams": {
+        r"StreamReader\.(feed_data|feed_eof|_wait_for_data|_wakeup_waiter|readline|readuntil|readexactly)$": _soft()
+    },
+    "logging": {r"Logger\.isEnabledFor": _soft()},  # it fills a cache
+    "asyncpg.connection": {r"Connection\._get_unique_id": _soft()},
+    **{module: {r".": _soft()} for module in POOLS},
+    "redis.asyncio.connection": {r"\w*ConnectionPool\.": _soft()},
+    "redis.connection": {r"\w*ConnectionPool\.": _soft()},
+    "redis.event": {r"EventDispatcher\.": _soft()},
     "asyncio.events": {r"(Timer)?Handle\.cancel": _soft("call off", "self")},
     "anyio._backends._asyncio": _ASYNC_LOCKS
     | {
@@ -118,6 +133,7 @@ _KNOWN: dict[str, dict[str, Known]] = {
     },
     "concurrent.futures.thread": {r"_WorkItem\.run|WorkerContext\.run": _soft()},
 }
+_KNOWN_IN_PART = ("asyncio.streams", "logging", "asyncpg.connection", "redis.asyncio.connection", "redis.connection")
 # They cancel other tasks, which no caller makes harmless.
 _ALWAYS_HARD = re.compile(r"TaskGroup\._abort|CancelScope\.(cancel|_deliver_cancellation|_timeout)$")
 
@@ -137,6 +153,5 @@ def known(module: str, function: str) -> Known | None:
     """None for a function whose accesses are all hard."""
     if module not in _KNOWN or _ALWAYS_HARD.match(function):
         return None
-    return next(
-        (meaning for pattern, meaning in _KNOWN[module].items() if re.match(pattern, function)), _as_its_caller()
-    )
+    others = None if module in _KNOWN_IN_PART else _as_its_caller()
+    return next((meaning for pattern, meaning in _KNOWN[module].items() if re.match(pattern, function)), others)

@@ -13,6 +13,7 @@ from typing import Any
 from ..runtime.observer import Sync
 from ..runtime.timers import HOLD
 from .instrument import functions_of
+from .known import POOLS
 from .log import READ, READ_ITEMS, WRITE, Hook, hook_for, hook_outside_code, is_skipped, note_read, state
 
 
@@ -30,6 +31,8 @@ def _decides(hook: Hook, primitive: Any, part: str, writes: bool = True) -> None
 
 def _may_give_up(hook: Hook, primitive: Any, blocks: Any, timeout: Any) -> None:
     """A wait that can end without success sees the state of that moment."""
+    if hook.function.qualname == "Queue.put" and primitive.maxsize <= 0:  # it always succeeds
+        return
     is_brief = isinstance(timeout, int | float) and (timeout <= HOLD or state.listener.allows_delays())
     if blocks is False or blocks == 0 or is_brief:
         _peek(hook, primitive)
@@ -94,15 +97,27 @@ def _invoke(hook: Hook, future: Any) -> None:
     state.listener.follow(future, part="callbacks")
 
 
+def _is_a_pools() -> bool:
+    frame: Any = sys._getframe(3)
+    for _ in range(4):
+        if (frame := frame.f_back) is None:
+            return False
+        if frame.f_globals.get("__name__") in POOLS:
+            return True
+    return False
+
+
 def _put(hook: Hook, queue: Any, item: Any) -> None:
-    _decides(hook, queue, "tail")
-    if hook.function.qualname.startswith(("Lifo", "Priority")):
-        _decides(hook, queue, "head")
+    if not _is_a_pools():
+        _decides(hook, queue, "tail")
+        if hook.function.qualname.startswith(("Lifo", "Priority")):
+            _decides(hook, queue, "head")
     state.listener.item_put(queue, item)
 
 
 def _take(hook: Hook, queue: Any) -> None:
-    _decides(hook, queue, "head")
+    if not _is_a_pools():
+        _decides(hook, queue, "head")
 
 
 def _taken(hook: Hook, item: Any, queue: Any) -> None:

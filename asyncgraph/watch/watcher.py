@@ -14,12 +14,12 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from ..policies.waits import Actor, Wait
+from ..runtime.clock import overhead
 from ..runtime.current import current_place, local
 from ..runtime.observer import Observer, Sync
 from ..runtime.replacing import SharedPatches, replaced, when_imported
 from ..runtime.scope import Scope
 from ..runtime.threads.caller import AWAY, Caller, at_once
-from ..runtime.clock import overhead
 from . import adapters, calls, containers, futures, polling, primitives  # noqa: F401 - these register their hooks
 from .bytecode import IS_SUPPORTED
 from .instrument import UNWATCHED, code_kinds, discover, restore_all, watch_function, watched_code
@@ -193,7 +193,9 @@ class Watcher(Observer):
         if type(function) not in (types.FunctionType, types.MethodType) and state.is_on and state.listener is self:
             place = current_place()
             origin = place[0].current_actor(place[1]).origin if place else None
-            calls.call(hook_outside_code("call", "", origin and origin.site, details=(("",),)), function, arguments, keywords)
+            calls.call(
+                hook_outside_code("call", "", origin and origin.site, details=(("",),)), function, arguments, keywords
+            )
 
     def thread_stops(self, caller: Caller) -> None:
         state.set_on(False)

@@ -49,6 +49,12 @@ def _ends(names: list[str]) -> list[str]:
     return names if len(names) <= 6 else [*names[:3], "...", *names[-2:]]
 
 
+def nearest_edges(race: GraphRace) -> list[tuple[Operation, Operation]]:
+    """The edges of its fix. Those at the two ops that a report shows come first."""
+    shown = {access.op for access in race.accesses}
+    return sorted(race.fix.edges, key=lambda edge: -len(shown.intersection(edge)))
+
+
 def race_text(race: GraphRace) -> str:
     lines = [f"{'note' if race._is_note else 'race'}[{race.code}]: {headline(race)}"]
     first, second = race.accesses
@@ -81,7 +87,7 @@ def race_text(race: GraphRace) -> str:
         lines.append(printable(f"  {maker.name!r} was made at {maker.site}"))
     fix = race.fix
     if fix.edges:
-        named = [f"{before.name} -> {then.name}" for before, then in fix.edges]
+        named = [f"{before.name} -> {then.name}" for before, then in nearest_edges(race)]
         edges = listing(named, 3 if len(named[0]) < 30 else 1)
         lines.append(f"  fix: {plural(len(fix.edges), 'control edge')}{', checked' * fix.verified}: {edges}")
     for advice in fix.advice:
@@ -89,9 +95,11 @@ def race_text(race: GraphRace) -> str:
     return "\n".join(lines)
 
 
-def note_text(note: Note) -> str:
+def note_text(note: Note, is_whole: bool = False) -> str:
     by_site = {op.site: op for op in reversed(note.ops)}
     places = [line for op in list(by_site.values())[::-1][:3] for line in source_lines(op)]
+    if is_whole and len(note.ops) > 3:
+        places.append(printable("  all of them: " + ", ".join(op.name for op in note.ops)))
     return "\n".join([f"note[{note.kind}]: {printable(note.message)}", *places])
 
 

@@ -1,6 +1,7 @@
 function showCall(index, race = 0) {
   call = data.calls[index];
   graph = data.graphs[call.graph];
+  history.replaceState(null, "", `#call-${index + 1}`);
   [...byId("calls").children].forEach((button, place) => button.setAttribute("aria-current", place === index));
   byId("call").textContent = call.title;
   const fed = call.fed.map(([name, value]) => ` Fed ${name} = ${value}.`).join("");
@@ -23,6 +24,9 @@ function callButton(each, index) {
 }
 
 const item = (...parts) => element("li", {}, ...parts);
+const noteItem = (text) => item(text.includes("\n")
+  ? element("details", {}, element("summary", {}, text.split("\n").slice(0, 2).join(" ")), element("pre", {}, text))
+  : text);
 document.title = byId("title").textContent = data.title;
 Object.assign(byId("word"), { textContent: data.verdict, className: data.verdict });
 byId("evidence").append(...data.doubts.map((text) => item(`Not examined: ${text}`)), ...data.assumptions.map((text) => item(`Assuming: ${text}`)));
@@ -32,10 +36,12 @@ byId("summary").append(
     showCall(index, place);
     byId("call").scrollIntoView();
   })))),
-  ...[...new Set(data.calls.flatMap((each) => each.notes)), ...data.notes].map((text) => item(text.split("\n").slice(0, 2).join(" "))));
+  ...[...new Set(data.calls.flatMap((each) => each.notes)), ...data.notes].map(noteItem));
+if (data.causes.length) showCauses(data.causes);
 if (data.program) showProgram(data.program);
 if (data.calls.length) {
   byId("runs").hidden = false;
   byId("calls").append(...data.calls.map(callButton));
-  showCall(data.first);
+  const kept = Number(location.hash.replace("#call-", "")) - 1;
+  showCall(data.calls[kept] ? kept : data.first);
 }

@@ -77,7 +77,7 @@ function goTo(target) {
 byId("slider").oninput = (event) => goTo(Number(event.target.value));
 document.onkeydown = (event) => {
   const move = { ArrowRight: 1, ArrowLeft: -1 }[event.key];
-  const isForAnother = event.altKey || event.ctrlKey || event.metaKey || event.shiftKey || event.target.closest("#search, #picture");
+  const isForAnother = event.altKey || event.ctrlKey || event.metaKey || event.shiftKey || event.target.closest("#search, #picture, #program, #causes");
   if (move && !isForAnother && call && !byId("exploration").hidden) {
     event.preventDefault();
     goTo(step + move);

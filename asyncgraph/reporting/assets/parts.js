@@ -15,9 +15,15 @@ const row = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag
 
 function copyButton(command) {
   const button = element("button", { className: "copy", title: command }, "Copy");
-  button.onclick = () => navigator.clipboard.writeText(command).then(
-    () => (button.textContent = "Copied"),
-    () => window.prompt("Copy this command:", command));
+  button.onclick = async () => {
+    try {
+      await navigator.clipboard.writeText(command);
+      button.textContent = "Copied";
+      setTimeout(() => (button.textContent = "Copy"), 1200);
+    } catch {
+      window.prompt("Copy this command:", command);
+    }
+  };
   return button;
 }
 

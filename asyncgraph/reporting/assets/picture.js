@@ -46,7 +46,8 @@ function showView(shown, ...caption) {
   });
   zoom(Math.min(Math.max(fitting(), LEGIBLE), 1.15));
   const racing = view.boxes.filter((box) => box.isRacing).map((box) => nodeOf(box.op));
-  if (view.boxes.length) centre(racing.length ? racing.slice(0, 2) : [byId("n0")]);
+  const noted = call.noted.map(nodeOf).filter(Boolean);
+  if (view.boxes.length) centre(racing.length ? racing.slice(0, 2) : noted.length ? noted.slice(0, 1) : [byId("n0")]);
 }
 
 function markView(place) {
@@ -100,7 +101,9 @@ function findOp(op) {
 
 function matches() {
   const wanted = byId("search").value.trim().toLowerCase();
-  return wanted ? graph.ops.flatMap(([name, type], op) => (`${name} ${type}`.toLowerCase().includes(wanted) ? [op] : [])) : [];
+  const found = wanted ? graph.ops.flatMap(([name, type], op) => (`${name} ${type}`.toLowerCase().includes(wanted) ? [op] : [])) : [];
+  const isExact = (op) => graph.ops[op][0].toLowerCase() === wanted;
+  return [...found.filter(isExact), ...found.filter((op) => !isExact(op))];
 }
 
 byId("search").oninput = (event) => {

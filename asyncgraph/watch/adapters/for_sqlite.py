@@ -13,12 +13,13 @@ from ...runtime.replacing import Patch, replaced
 from ...runtime.threads.locks import wait_until
 from .. import calls
 from ..containers import change
-from ..log import READ, WRITE, Hook, state
+from ..log import READ, WRITE, Hook, hook_outside_code, state
 from .sql import Transaction
 from .stores import Request
 
 _SERVER = "SQLite"
 _RUN_SQL = ("execute", "executemany", "executescript")
+_OF_A_CURSOR = hook_outside_code("primitive", "cursor", None)
 _FETCH = ("fetchone", "fetchmany", "fetchall", "__next__")
 _CHANGE = ("INSERT", "UPDATE", "DELETE", "REPLACE")
 # The standard classes take no weak references, so they are known by id. A stale entry only adds accesses.
@@ -90,8 +91,8 @@ def _call(owner: Any, name: str, method: Callable[..., Any], arguments: Any, key
     deadline = place[0].clock.peek() + connection._timeout if place else 0.0
     while True:
         if place is not None and state.is_on:
-            if isinstance(owner, sqlite3.Cursor):
-                change(owner, calls.OF_A_DRIVER)
+            for action in (READ, WRITE) if isinstance(owner, sqlite3.Cursor) else ():
+                state.listener.note_on(owner, "rows", action, _OF_A_CURSOR)
             _note(owner, name, arguments)
         try:
             result = method(owner, *arguments, **keywords)

@@ -7,8 +7,8 @@ import contextlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from ...core.sites import Site
-from ...runtime.current import program_place, suspended
 from ...runtime.clock import overhead
+from ...runtime.current import program_place, suspended
 from ..log import READ, WRITE_ALL, Action, hook_outside_code, note_named, stacks, state, user_stack
 
 _LONGEST_TEXT = 500
