@@ -213,13 +213,16 @@ def enumerated(main, actors, faults, limit):
     return outcomes, False
 
 
-def compare(seed, limit=60):
+def searched(kind, actors, faults):
+    search = FunctionSearch(with_tasks if kind == "tasks" else with_threads, [actors], None, None, faults)
+    search.explains = False
+    return search.play(search.explore(Budget(30, 1000, None)))
+
+
+def compare(seed, limit=30):
     """What the search got wrong, if anything, and whether the two could be compared in full."""
     kind, actors, faults = generate(seed)
-    main = with_tasks if kind == "tasks" else with_threads
-    search = FunctionSearch(main, [actors], None, None, faults)
-    search.explains = False
-    result = search.play(search.explore(Budget(20, 400, None)))
+    main, result = with_tasks if kind == "tasks" else with_threads, searched(kind, actors, faults)
     found, (wanted, is_whole) = set(result.values_of()), enumerated(main, actors, faults, limit)
     if not result.complete:
         return None if "limit" in result.reason else result.reason, False

@@ -21,6 +21,7 @@ from .threads.caller import AWAY, PARKED, Caller, Gate
 from .world import WORK_GRACE
 
 _UNSEEN_GRACE = 0.025  # asleep for this long, a thread is blocked in a call that we do not see
+_A_POLL = 0.0005  # processor seconds; a thread that uses more between two looks is at work
 _SPIN_GRACE = 2.0  # processor seconds for which a thread may keep the turn from another that is ready
 _LOOK_ALONE = 0.25  # between looks while there is one thread, which can only pass the time limit
 _raise_in_thread = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py_object)(
@@ -93,6 +94,7 @@ class Watchdog:
         elif not overhead.depth and not _is_importing(holder):
             # One that polls wakes now and then. One that waits on a lock and moves is only sharing the processor.
             is_waiting = is_asleep and (moved == self._progress or not waits_on_a_lock(path))
+            is_waiting = is_waiting and _seconds_run(moved) - _seconds_run(self._progress) < _A_POLL
             self._slept = self._slept + min(now - self._looked_at, _UNSEEN_GRACE / 4) if is_waiting else 0.0
             self._computed += (seconds - self._seconds) / overhead.slowdown
         self._seconds, self._looked_at, self._progress = seconds, now, moved
@@ -125,6 +127,10 @@ class Watchdog:
             scheduler.scope.evidence.doubt(f"a thread {why}{where} while others went on, so real time set the order")
         scheduler.clock.now += seconds
         scheduler.hand_on(None)
+
+
+def _seconds_run(progress: bytes) -> float:
+    return int(progress.split()[0]) / 1e9 if progress else 0.0
 
 
 def _is_importing(caller: Caller) -> bool:

@@ -7,6 +7,28 @@ import random
 from .orders import Analysis, Deviation, Order
 
 
+class Barriers:
+    """Some faults need three threads at one place, which is many reorderings deep. A barrier gets there in one run."""
+
+    def __init__(self) -> None:
+        self._threads: set[str] = set()
+        self._points: dict[tuple[str, int], bool] = {}  # where threads have raced, each with whether it has been tried
+
+    def note(self, analysis: Analysis) -> None:
+        for reversal in analysis.reversals:
+            for key in (reversal.deviation.key, *reversal.deviation.until):
+                if key.count("/") == 2 and ":" not in key and reversal.lead is not None:
+                    thread, label, arrival = key.split("/")
+                    self._threads.add(thread)
+                    if int(arrival) <= 2:
+                        self._points.setdefault((label, int(arrival)), False)
+
+    def next_orders(self, base: Order, most: int) -> list[Order]:
+        points = [point for point, is_tried in self._points.items() if not is_tried][:most] if len(self._threads) > 2 else []
+        self._points.update(dict.fromkeys(points, True))
+        return [base._replace(barriers=(point,), is_aimed=True) for point in points]
+
+
 class Aims:
     """Neighbouring seeds share out the leads, the user's own first. Every fourth seed is left to chance."""
 

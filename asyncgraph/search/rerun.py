@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 
 from ..core.text import listing, plural
 from ..core.verdict import Evidence
-from .aims import Aims
+from .aims import Aims, Barriers
 from .budget import Budget, Spent
 from .frontier import Branch, Frontier
 from .orders import ALL_LATE, Lead, Margin, Order, Trial, Trying
@@ -28,6 +28,7 @@ UNREPEATABLE = (
 )
 MISSED_BY_WATCHING = "an order that looked no different gave another outcome, so watching missed what it shares"
 _BEFORE_SEEDS, _SEED_SHARE = 60, 4  # after so many trials, one in so many is an adversary's, for the deep faults
+_BEFORE_BARRIERS = 15
 _SEEDS_FOR_UNDECLARED = 8
 _SHRUNK_OUTCOMES = 4
 _SPOT_CHECKS = (("lifo", 0), ("random", 1))
@@ -61,6 +62,7 @@ class Reruns:
         self.can_resume = False  # only its budget has stopped it
         self.first_seed = self._seeds_used = 0
         self._failing = base.failing
+        self._barriers = Barriers()
         self._uncompared: dict[str, set[str]] = collections.defaultdict(set)
 
     def search(self, sample: int | None = None, shrinks: bool = True) -> Trying[None]:
@@ -138,6 +140,7 @@ class Reruns:
     def _learn_from(self, trial: Trial) -> None:
         self.evidence.doubt(*trial.doubts)
         self.evidence.assume(*trial.assumptions)
+        self._barriers.note(trial.analysis)
         self._failing |= frozenset(trial.failing)
         self.overwritten.update({note[0]: note for note in trial.analysis.overwritten})
         for name in {*trial.uncompared, *self._uncompared} if trial.key is not None else ():
@@ -159,7 +162,7 @@ class Reruns:
         self.found[trial.key] = trial._replace(replays=(1, 1))
         if trial.key != cold.key:
             self._unrepeatable(trial)
-        still = {lead.state for lead in trial.analysis.leads}
+        still = {lead.state for lead in trial.analysis.leads} | {margin.state for margin in trial.analysis.margins}
         gone = [lead for lead in cold.analysis.leads if lead.state not in still and lead.first.line]
         if own := sorted({lead.state for lead in gone if lead.is_own and not lead.state.startswith("file ")}):
             self.evidence.doubt(
@@ -224,6 +227,8 @@ class Reruns:
             if not frontier or (self.leads_only and not frontier.has_new_lead()):
                 break
             yield from self._try_branches()
+            if frontier and count * self.width > _BEFORE_BARRIERS and len(self.found) < 2:
+                yield from self._try(self._barriers.next_orders(self.base, self.width))
             if (
                 count * self.width > _BEFORE_SEEDS
                 and not count % (_SEED_SHARE + count // 100)

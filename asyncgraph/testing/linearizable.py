@@ -226,7 +226,7 @@ def _name_caller(thing: Any, number: int) -> str:
 
 def _example_context() -> Any:
     hypothesis = sys.modules.get("hypothesis")
-    return hypothesis.current_build_context() if hypothesis and hypothesis.currently_in_test_context() else None
+    return hypothesis.control.current_build_context() if hypothesis and hypothesis.currently_in_test_context() else None
 
 
 def assert_linearizable(

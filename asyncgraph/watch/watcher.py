@@ -41,7 +41,7 @@ from .log import (
 )
 
 IS_FREE_THREADED = not getattr(sys, "_is_gil_enabled", lambda: True)()
-_SLOWDOWN = 4
+_SLOWDOWN = 12  # at worst: among threads, and while looking for unseen code
 _THREAD_WORDS = ("thread", "executor", "concurrent")
 _get_code = importlib.machinery.SourceFileLoader.get_code
 _reached_unseen: weakref.WeakSet[types.FunctionType] = weakref.WeakSet()  # functions that C code was found to call
@@ -74,7 +74,15 @@ def _hidden_from_debuggers(bdb: Any) -> list[Any]:
     return [replaced(bdb.Bdb, "dispatch_call", dispatch)]
 
 
+def _collection(phase: str, details: Any) -> None:
+    """Finalizers run when the collector likes, so their hooks must take the slow way, which leaves them out."""
+    state.set_on(state.is_on)
+    state.is_special |= phase == "start"
+
+
 def _install(stack: contextlib.ExitStack) -> None:
+    gc.callbacks.append(_collection)
+    stack.callback(gc.callbacks.remove, _collection)
     for cleanup in (restore_all, containers.forget_types, calls.forget_effects, made_by.clear, aliases.clear):
         stack.callback(cleanup)
     stack.enter_context(replaced(importlib.machinery.SourceFileLoader, "get_code", _watched_module_code))

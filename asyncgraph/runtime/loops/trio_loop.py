@@ -379,6 +379,11 @@ async def _nested_child_finished(nursery: Any, error: Any) -> Any:
         _tell(Sync.JOIN, nursery)
 
 
+def _start_thread_soon(cache: Any, function: Any, deliver: Any, name: str | None = None) -> None:
+    """Each job gets a new thread, since a worker that outlived its job would carry one run's timing into the next."""
+    threading.Thread(target=lambda: deliver(_run.capture(function)), name=name, daemon=True).start()
+
+
 class _KeepsTheOrder(random.Random):
     """trio takes a batch from its end, after reversing it if this gives a small number."""
 
@@ -389,6 +394,7 @@ class _KeepsTheOrder(random.Random):
 
 def patches() -> list[Patch]:
     return [
+        replaced(sys.modules["trio._core._thread_cache"].ThreadCache, "start_thread_soon", _start_thread_soon),
         replaced(_run, "setup_runner", _controlled_runner),
         replaced(_run, "_r", _KeepsTheOrder()),
         replaced(_run, "_ALLOW_DETERMINISTIC_SCHEDULING", False),

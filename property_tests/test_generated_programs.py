@@ -1,0 +1,27 @@
+"""The pruned search of programs, against every order and against stock Python."""
+
+import asyncio
+import os
+import random
+
+import pytest
+from generated_programs import compare, generate, searched, with_tasks, with_threads
+
+SEEDS = range(int(os.environ.get("EXAMPLES", 24)))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_search_finds_what_enumeration_does(seed):
+    assert compare(seed, limit=25)[0] is None
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_what_stock_python_does_with_random_stalls_is_among_the_outcomes(seed):
+    kind, actors, _ = generate(seed)
+    # A loaded machine can stall for longer than any sleep, and only the fault `delay` stands for that.
+    actors = [[step for step in steps if step[0] not in ("deadline", "long_sleep", "wait", "get")] for steps in actors]
+    result, stall = searched(kind, actors, ("delay",)), random.Random(seed)
+    assert result.complete, result.reason
+    for _ in range(5):
+        seen = asyncio.run(with_tasks(actors, stall)) if kind == "tasks" else with_threads(actors, stall)
+        assert seen in result.values_of()

@@ -1,0 +1,143 @@
+"""Rows and keys as state: on SQLite here, and on the servers that POSTGRESQL_URL and REDIS_URL name."""
+
+import asyncio
+import contextlib
+import os
+import sqlite3
+import threading
+
+import pytest
+
+import asyncgraph as ag
+from asyncgraph.watch.adapters.sql import uses_of
+
+TABLE = "drop table if exists stock; create table stock(id int primary key, n int); insert into stock values (1, 0), (2, 0)"
+
+
+def in_threads(job, *arguments):
+    threads = [threading.Thread(target=job, args=(each,)) for each in arguments]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+@pytest.mark.parametrize(
+    "sql, wanted",
+    [
+        ("select n from t where id = 3 and n > 1", [("t", "read", {"id": "3"})]),
+        ("select n from t where id = 3 or n = 1", [("t", "read", {})]),
+        ("select n from t where id = 3 for update", [("t", "lock", {"id": "3"})]),
+        ("update t set id = 4 where id = 3", [("t", "write", {})]),
+        ("insert into t (id) select id from u", [("t", "insert", {}), ("u", "read", {})]),
+        ("select move_money(1)", None),
+        ("with gone as (delete from t returning *) select * from gone", None),
+        ("this is no statement", None),
+    ],
+)
+def test_what_a_statement_touches(sql, wanted):
+    uses = uses_of(sql, "postgres")
+    assert (uses and sorted(map(tuple, uses))) == wanted
+
+
+@pytest.mark.parametrize("begin, rows, wanted", [("", [1, 1], [1, 2]), ("", [1, 2], [2]), ("begin immediate", [1, 1], [2])])
+def test_sqlite(tmp_path, begin, rows, wanted):
+    def connect():
+        connection = sqlite3.connect(tmp_path / "shop.db")
+        connection.execute("pragma synchronous = off")
+        return contextlib.closing(connection)
+
+    def add(row):
+        with connect() as connection, connection:
+            connection.execute(begin)
+            (count,) = connection.execute("select n from stock where id = ?", [row]).fetchone()
+            connection.execute("update stock set n = ? where id = ?", [count + 1, row])
+
+    def main():
+        with connect() as connection:
+            connection.executescript(TABLE)
+            in_threads(add, *rows)
+            return connection.execute("select sum(n) from stock").fetchone()[0]
+
+    result = ag.explore(main)
+    assert (result.complete, sorted(result.values_of())) == (True, wanted)
+    for race in result.races:
+        assert race.resources[0] == "stock[id = 1]"
+        assert "update stock set n = ? where id = ?" in str(race) and "BEGIN IMMEDIATE" in str(race)
+
+
+@pytest.fixture
+def postgresql():
+    import psycopg
+
+    def reset():
+        with psycopg.connect(os.environ["POSTGRESQL_URL"]) as connection:
+            connection.execute(TABLE)
+
+    def total():
+        with psycopg.connect(os.environ["POSTGRESQL_URL"]) as connection:
+            return connection.execute("select sum(n) from stock").fetchone()[0]
+
+    return {"reset": reset, "observe": total}
+
+
+def with_psycopg(lock):
+    import psycopg
+
+    def add(row):
+        with psycopg.connect(os.environ["POSTGRESQL_URL"]) as connection:
+            (count,) = connection.execute(f"select n from stock where id = %s {lock}", [row]).fetchone()
+            connection.execute("update stock set n = %s where id = %s", [count + 1, row])
+
+    in_threads(add, 1, 1)
+
+
+async def with_async_psycopg(lock):
+    import psycopg
+
+    async def add():
+        async with await psycopg.AsyncConnection.connect(os.environ["POSTGRESQL_URL"]) as connection:
+            (count,) = await (await connection.execute(f"select n from stock where id = 1 {lock}")).fetchone()
+            await connection.execute("update stock set n = %s where id = 1", [count + 1])
+
+    await asyncio.gather(add(), add())
+
+
+async def with_asyncpg(lock):
+    import asyncpg
+
+    async def add():
+        connection = await asyncpg.connect(os.environ["POSTGRESQL_URL"])
+        async with connection.transaction():
+            count = await connection.fetchval(f"select n from stock where id = $1 {lock}", 1)
+            await connection.execute("update stock set n = $1 where id = $2", count + 1, 1)
+        await connection.close()
+
+    await asyncio.gather(add(), add())
+
+
+@pytest.mark.servers
+@pytest.mark.parametrize("main", [with_psycopg, with_async_psycopg, with_asyncpg])
+def test_a_lost_update_names_its_row_and_for_update_is_proved(postgresql, main):
+    result = ag.explore(main, "", **postgresql)
+    assert sorted(each.observed for each in result.outcomes) == [1, 2]
+    (race,) = result.races
+    assert (race.resources[0], "FOR UPDATE" in race.fix.advice[0]) == ("stock[id = 1]", True)
+    fixed = ag.explore(main, "for update", **postgresql)
+    assert (fixed.verdict, fixed.outcomes[0].observed) == ("stable", 2), fixed.reason
+
+
+@pytest.mark.servers
+@pytest.mark.parametrize("is_atomic, wanted", [(False, [b"1", b"2"]), (True, [b"2"])])
+def test_redis(is_atomic, wanted):
+    import redis
+
+    def main():
+        with redis.from_url(os.environ["REDIS_URL"]) as client:
+            client.set("visits", 0)
+            in_threads(lambda key: client.incr(key) if is_atomic else client.set(key, int(client.get(key)) + 1), *["visits"] * 2)
+            return client.get("visits")
+
+    result = ag.explore(main)
+    assert (result.complete, sorted(result.values_of())) == (True, wanted)
+    assert [race.resources[0] for race in result.races] == ([] if is_atomic else ["key 'visits'"])

@@ -1,0 +1,193 @@
+"""Races in plain Python: what is seen, how it is named, and that watching changes nothing."""
+
+import asyncio
+import gc
+import json
+import subprocess
+import sys
+import threading
+import traceback
+import weakref
+
+import pytest
+from helpers import PROGRAMS, cli
+
+import asyncgraph as ag
+
+SCRIPT = """
+import threading
+stock = {"lamp": 1}
+def buy():
+    if stock["lamp"] > 0:
+        print(end="")
+        stock["lamp"] -= 1
+threads = [threading.Thread(target=buy) for _ in range(2)]
+[thread.start() for thread in threads], [thread.join() for thread in threads]
+assert stock["lamp"] == 0
+"""
+
+
+def in_threads(*jobs):
+    threads = [threading.Thread(target=job) for job in jobs]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+class Pool:
+    client = None
+
+    def get(self):
+        if self.client is None:
+            self.client = object()
+        return id(self.client)
+
+
+def test_a_race_names_its_state_and_lines_and_its_advice_is_checked():
+    def main():
+        pool, seen = Pool(), []
+        in_threads(lambda: seen.append(pool.client or pool.get()), lambda: seen.append(pool.get()))
+        return type(seen[0]).__name__ + type(seen[1]).__name__
+
+    def made_twice():
+        pool, made = Pool(), []
+
+        def get():
+            if pool.client is None:
+                made.append(1)
+                pool.client = object()
+
+        in_threads(get, get)
+        return len(made)
+
+    assert ag.explore(main).verdict == "unstable"
+    (race,) = ag.explore(made_twice).races
+    assert (race.code, race.resources[0], race.fix.verified) == ("result", "Pool.client", True)
+    assert {access.actor for access in race.accesses} == {"thread get #1", "thread get #2"}
+    assert "threading.Lock" in race.fix.advice[0]
+    assert ag.run(made_twice, schedule=race.schedule) == 2
+
+
+def test_a_deadlock_says_who_holds_what():
+    def main():
+        left, right = threading.Lock(), threading.Lock()
+
+        def forwards():
+            with left, right:
+                pass
+
+        def backwards():
+            with right, left:
+                pass
+
+        in_threads(forwards, backwards)
+
+    (race,) = ag.explore(main).races
+    assert (race.code, sorted(race.resources)) == ("deadlock", ["left", "right"])
+    assert "thread forwards holds left" in str(race)
+
+
+def test_an_increment_is_atomic_with_the_gil_and_not_under_preempt():
+    def main():
+        count = [0]
+
+        def add():
+            count[0] += 1
+
+        in_threads(add, add)
+        return count[0]
+
+    if getattr(sys, "_is_gil_enabled", lambda: True)():
+        result = ag.explore(main)
+        assert (result.verdict, "GIL" in result.assumptions[0]) == ("stable", True)
+    assert sorted(ag.explore(main, faults="preempt").values_of()) == [1, 2]
+
+
+def test_a_thousand_tasks_that_share_nothing_take_a_few_runs():
+    async def main():
+        return sum(await asyncio.gather(*(asyncio.sleep(0.01, number) for number in range(1000))))
+
+    result = ag.explore(main)
+    assert (result.verdict, result.states <= 5) == ("stable", True)
+
+
+def test_a_bounded_delay_reaches_only_so_far():
+    async def main():
+        log = []
+
+        async def note(name, seconds):
+            await asyncio.sleep(seconds)
+            log.append(name)
+
+        await asyncio.gather(note("a", 0.01), note("b", 0.06))
+        return log
+
+    assert "by 50 ms" in ag.explore(main).assumptions[0]
+    assert ag.explore(main, faults="delay=0.02").verdict == "stable"
+    assert "the least delay that breaks it is 50 ms" in str(ag.explore(main, faults="delay").races[0])
+
+
+@pytest.mark.parametrize("fault, wanted", [("split", b"hello"), ("reset", ConnectionResetError)])
+def test_a_network_fault_breaks_a_careless_read_and_replays(fault, wanted):
+    async def main():
+        async def greet(reader, writer):
+            writer.write(b"hello")
+            writer.close()
+
+        async with await asyncio.start_server(greet, "127.0.0.1", 0) as server:
+            reader, writer = await asyncio.open_connection(*server.sockets[0].getsockname())
+            try:
+                return await reader.read(100)
+            except ConnectionResetError:
+                return b"reset"
+            finally:
+                writer.close()
+
+    assert ag.explore(main).values_of() == [b"hello"]
+    odd = next(each for each in ag.explore(main, faults=fault).outcomes if each.values != b"hello")
+    assert wanted.startswith(odd.values) if fault == "split" else odd.values == b"reset"
+    assert ag.run(main, schedule=odd.schedule) == odd.values
+
+
+def test_watching_keeps_tracebacks_lifetimes_and_code():
+    def main():
+        pool = Pool()
+        gone = weakref.ref(pool)
+        in_threads(pool.get)
+        del pool
+        try:
+            [][0]
+        except IndexError as error:
+            return gone() is None, [frame.line for frame in traceback.extract_tb(error.__traceback__)]
+
+    code = Pool.get.__code__
+    gc.disable()
+    try:
+        assert ag.explore(main).values_of() == [main()] == [(True, ["[][0]"])]
+    finally:
+        gc.enable()
+    assert Pool.get.__code__ is code
+
+
+def test_check_takes_a_program_with_baselines_comments_and_sarif(tmp_path):
+    (script := tmp_path / "shop.py").write_text(SCRIPT)
+    (race,) = json.loads(cli("check", script, "--json").stdout)["races"]
+    assert (race["code"], race["resources"][0]) == ("result", "stock['lamp']")
+    (result,) = json.loads(cli("check", script, "--format", "sarif").stdout)["runs"][0]["results"]
+    assert result["locations"][0]["physicalLocation"]["region"]["startLine"] in (5, 7)
+    assert [cli("check", script, "--baseline", tmp_path / "known.json").returncode != 1 for _ in "ab"] == [True, True]
+    script.write_text(SCRIPT.replace("-= 1", "-= 1  # asyncgraph: ignore[result]"))
+    assert json.loads(cli("check", script, "--json").stdout)["races"] == []
+
+
+def test_a_plain_programs_search_loads_no_numpy(tmp_path):
+    (tmp_path / "a.py").write_text("import asyncio, sys\nasyncio.run(asyncio.sleep(1))\nassert 'numpy' not in sys.modules")
+    assert cli("explore", tmp_path / "a.py").returncode == 0
+    source = "import asyncgraph, asyncio, sys; asyncgraph.explore(asyncio.sleep, 1); sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", source]).returncode == 0
+
+
+def test_the_ways_of_sharing_state_and_the_crowds():
+    result = subprocess.run([sys.executable, PROGRAMS / "state" / "check.py"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
