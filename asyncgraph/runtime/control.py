@@ -56,6 +56,8 @@ def controlling(scope: Scope, on_running_loop: bool = False) -> Iterator[Schedul
         scope.is_open = True
         scope.start_clock()
         scope.actors.known[place[1]] = Actor("main", "thread")
+        if scope.is_self_contained:
+            scheduler.engage()
         if scope.is_trial:
             watch_over(scheduler)
         for kind in dict.fromkeys(kind for name in scope.faults for kind in _FAULTS.get(name, ())):

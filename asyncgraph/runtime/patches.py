@@ -9,6 +9,7 @@ import contextlib
 import gc
 import importlib
 import os
+import threading
 from typing import Any
 
 from . import sockets, time_functions
@@ -49,6 +50,7 @@ def _collection(phase: str, details: Any) -> None:
 
 def _forget_the_parent() -> None:
     """A forked child has one thread and no watchdog, so nothing in it takes turns."""
+    vars(threading.current_thread())["_native_id"] = threading.get_native_id()  # older Pythons keep the parent's
     if (place := local.place) is not None:
         place[0].freeze()
         place[0].clock.set_virtual(False)

@@ -78,7 +78,7 @@ class Scheduler:
     def engage(self) -> None:
         """To be called when a loop or a thread comes or goes."""
         was_engaged = self.is_engaged
-        self.clock.set_virtual(bool(self.loops) or len(self.callers) > 1)
+        self.clock.set_virtual(bool(self.loops) or len(self.callers) > 1 or self.scope.is_self_contained)
         if self.is_engaged and not was_engaged:
             self.offers.note_idle()
         self.world.look_around()

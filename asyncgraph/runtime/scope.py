@@ -90,6 +90,7 @@ class Scope:
         self.session_indices = itertools.count()
         self.runs: list[Any] = []  # the traces of the graph runs that are part of its schedule
         self.task_class: Any = None
+        self.is_self_contained = False  # nothing outside can end a wait, so even a lone thread waits by the scheduler
         self.first_run_name = ""  # if the scope is about that one run
         self._hash_salt = 0
         self._log: list[Event] = []

@@ -50,9 +50,11 @@ class Analyser:
 
     def analysis(self, names: Mapping[Actor, str], has_unseen_code: bool) -> Analysis:
         conflicts, order = self.conflicts, self._order
-        for cycle in conflicts.cycles:  # these come first, in whoever's code they are
+        for cycle in (*conflicts.cycles, *conflicts.distant_cycles):  # these come first, in whoever's code they are
             one, other = cycle.accesses
             self._leads[one.hook, other.hook, None] = self._lead_of(cycle)._replace(is_own=True)
+        for cycle in conflicts.distant_cycles:
+            self._probe(cycle.first, cycle.second, self._lead_of(cycle))
         for race in (*conflicts.cycles, *conflicts.races):
             self._reverse(race)
         for missed in self._recording.missed:

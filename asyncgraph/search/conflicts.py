@@ -88,6 +88,7 @@ class Conflicts:
         self.races: list[Pair] = []
         self.soft: list[Pair] = []  # these decide only how long a wait takes
         self.cycles: list[Pair] = []  # nested locks that two actors take in opposite orders
+        self.distant_cycles: list[Pair] = []  # other races lie between, so a full search would reach these late
         self.moments: list[Moment] = []
         self.sections: list[Section] = []
         self.signature = 0
@@ -267,11 +268,10 @@ class Conflicts:
             rivals = [pair for (outer, _), found in nested.items() if outer == second for pair in found]
             for (_, inner), (rival, _) in ((one, other) for one in _ends(pairs) for other in _ends(rivals)):
                 early, late = sorted((inner, rival), key=lambda section: section.attempt.number)
-                if inner.use.holder is not rival.use.holder and not includes(late.known_before, early.attempt.number):
+                if inner.use.holder is not rival.use.holder:
                     one, other = (_as_access(each.attempt, each.use, "taken", True, False) for each in (early, late))
-                    self.cycles.append(
-                        Pair(early.attempt, late.attempt, (one, other), ((early.attempt, late.attempt),))
-                    )
+                    cycles = self.distant_cycles if includes(late.known_before, early.attempt.number) else self.cycles
+                    cycles.append(Pair(early.attempt, late.attempt, (one, other), ((early.attempt, late.attempt),)))
         # One that was never released, or never taken, decides whether the others on that lock can end at all.
         last_of: dict[Hashable, Section] = {}
         for section in self.sections:

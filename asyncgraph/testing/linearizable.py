@@ -143,6 +143,7 @@ class _OneAtATime:
         asyncio._set_running_loop(None)
         try:
             scope = Scope("fifo", limits=Limits(_STEPS), is_trial=True)
+            scope.is_self_contained = True
             with contextlib.suppress(DeadlockError, LimitError), controlling(scope):
                 if self._is_async:
                     asyncio.run(make_async())
@@ -169,6 +170,11 @@ class _CallSearch(FunctionSearch):
 
     def _entry_points(self) -> list[Any]:
         return [self._make]
+
+    def _scope(self, order: Order) -> Scope:
+        scope = super()._scope(order)
+        scope.is_self_contained = True
+        return scope
 
     def _on_threads(self) -> None:
         history = self._history = _History(self._make())

@@ -120,7 +120,7 @@ _KNOWN: dict[str, dict[str, Known]] = {
     | {
         r"Semaphore\.acquire": _soft("acquire", "self", "blocking", "timeout"),
         r"\w*Semaphore\.release": _soft("release", "self"),
-        r"Thread\.run": _soft(),
+        r"Thread\.run|\w+\.__init__": _soft(),
     },
     "queue": _QUEUES | {r"Queue\.(put|get)$": _soft("timed", "self", "block", "timeout")},
     "concurrent.futures._base": {
@@ -129,7 +129,7 @@ _KNOWN: dict[str, dict[str, Known]] = {
         r"Future\.add_done_callback": _soft("when done", "self"),
         r"Future\._invoke_callbacks": _as_its_caller("invoke", "self"),
         r"Future\.set_running_or_notify_cancel": _soft(),
-        r"_result_or_cancel": _soft(),
+        r"_result_or_cancel|Future\.__init__": _soft(),
     },
     "concurrent.futures.thread": {r"_WorkItem\.run|WorkerContext\.run": _soft()},
 }
