@@ -1,7 +1,8 @@
 """Follows each page as a reader would, in a directory of its own.
 
 A `python` block starts with a comment that names its file, and is saved there. A `console` block's commands
-are run, and a `pycon` block is a doctest. In expected output, `...` stands for any text.
+are run, and a `pycon` block is a doctest. In expected output, `...` stands for any text. A command must exit
+with 0, unless its output ends with a line such as `[exit status 1]`.
 """
 
 import doctest
@@ -28,12 +29,13 @@ def commands(text):
 def output_of(command, directory):
     environment = with_the_command() | {"PYTHONUNBUFFERED": "1", "COLUMNS": "80"}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "timeout": 300}
-    return subprocess.run(command, shell=True, cwd=directory, env=environment, **options).stdout
+    result = subprocess.run(command, shell=True, cwd=directory, env=environment, **options)
+    return result.stdout + (f"[exit status {result.returncode}]\n" if result.returncode else "")
 
 
 def as_parameter(page):
     needs_tensorflow = re.search(r"^\$ .*--tensorflow", page.read_text("utf-8"), re.MULTILINE)
-    return pytest.param(page, id=page.name, marks=[pytest.mark.tensorflow] * bool(needs_tensorflow))
+    return pytest.param(page, id=page.name, marks=[pytest.mark.tensorflow] if needs_tensorflow else [])
 
 
 @pytest.mark.parametrize("page", [as_parameter(page) for page in PAGES if blocks(page)])
@@ -55,6 +57,8 @@ def test_the_code_does_what_the_page_says(page, tmp_path, monkeypatch):
             names = session.globs
         for command, expected in commands(text) if language == "console" else ():
             actual = output_of(command, tmp_path)
+            statuses = [re.findall(r"^\[exit status \d+\]$", each, re.MULTILINE) for each in (actual, expected)]
+            assert statuses[0] == statuses[1], f"$ {command}\n{actual}"
             assert doctest.OutputChecker().check_output(expected, actual, LOOSELY), f"$ {command}\n{actual}"
 
 

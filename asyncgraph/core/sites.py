@@ -15,6 +15,9 @@ _OUTER_FRAMES = 8  # how far above an op's own line its callers are kept
 _CACHED_SITES = 8192
 
 
+_FIRST_DIRECTORY = os.path.join(os.getcwd(), "")  # a command's reruns work in other ones
+
+
 class Site(NamedTuple):
     file: str
     line: int
@@ -36,7 +39,7 @@ class Site(NamedTuple):
     def __str__(self) -> str:
         if is_library(self.file):
             return f"{_inside_library(self.file)}:{self.line}"
-        return f"{self.file.removeprefix(os.getcwd() + os.sep)}:{self.line}"
+        return f"{self.file.removeprefix(os.getcwd() + os.sep).removeprefix(_FIRST_DIRECTORY)}:{self.line}"
 
 
 def _inside_library(file: str) -> str:

@@ -48,12 +48,22 @@ def _span(file: str, lines: Sequence[int], is_async: bool, widening: int) -> Spa
     if (place := statements_over((function or tree).body, first, last)) is None:
         return None
     block, start, end = place
+    while start and _feeds(block[start - 1], block[start : end + 1]):
+        start -= 1
     statements = block[start : end + 1]
     if not is_async and any(
         isinstance(node, ast.Await | ast.AsyncWith) for each in statements for node in ast.walk(each)
     ):
         return None  # a thread's lock must not be held across an await
     return Span(file, statements[0].lineno, statements[-1].end_lineno or last, is_async)
+
+
+def _feeds(earlier: ast.stmt, statements: Sequence[ast.stmt]) -> bool:
+    """Whether it reads an attribute or an item into a name that they use. That value could go stale outside the lock."""
+    if not isinstance(earlier, ast.Assign) or not isinstance(earlier.value, ast.Attribute | ast.Subscript):
+        return False
+    used = {node.id for each in statements for node in ast.walk(each) if isinstance(node, ast.Name)}
+    return any(isinstance(target, ast.Name) and target.id in used for target in earlier.targets)
 
 
 def _function_of(site: Site) -> tuple[str, int]:

@@ -73,6 +73,7 @@ class Analyser:
             lock_table(self._recording, names) if order.is_detailed else (),
             order.precedence is not None and breaks_precedence(conflicts, order.precedence),
             has_unseen_code,
+            bool(conflicts.cycles or conflicts.distant_cycles),
         )
 
     def _lead_of(self, race: Pair) -> Lead:

@@ -11,6 +11,7 @@ from ..core.sites import Site
 T = TypeVar("T")
 
 ALL_LATE = "*"
+DEADLOCKS = "it deadlocks"  # how a trial ends
 
 
 class Deviation(NamedTuple):
@@ -139,6 +140,7 @@ class Analysis(NamedTuple):
     locks: Sequence[Held] = ()
     breaks_precedence: bool = False
     has_unseen_code: bool = False
+    has_lock_cycle: bool = False  # some locks are nested in both orders
 
 
 class Trial(NamedTuple):

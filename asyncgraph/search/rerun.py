@@ -17,7 +17,7 @@ from ..core.verdict import Evidence
 from .aims import Aims, Barriers
 from .budget import Budget, Spent
 from .frontier import Branch, Frontier
-from .orders import ALL_LATE, Lead, Margin, Order, Trial, Trying
+from .orders import ALL_LATE, DEADLOCKS, Lead, Margin, Order, Trial, Trying
 from .shrinking import shrunk
 
 T = TypeVar("T")
@@ -28,6 +28,7 @@ UNREPEATABLE = (
 )
 MISSED_BY_WATCHING = "an order that looked no different gave another outcome, so watching missed what it shares"
 _BEFORE_SEEDS, _SEED_SHARE = 60, 4  # after so many trials, one in so many is an adversary's, for the deep faults
+_RUNS_FOR_A_DEADLOCK = 80
 _BEFORE_BARRIERS = 15
 _SEEDS_FOR_UNDECLARED = 8
 _SHRUNK_OUTCOMES = 4
@@ -211,6 +212,8 @@ class Reruns:
             if len(self.found) > 1 and not self.base.undeclared_ops_race:
                 self.base = self.base._replace(undeclared_ops_race=True)
                 return False
+        if first.analysis.has_lock_cycle and self.margins and not any("delay" in each for each in self.base.faults):
+            yield from self._look_for_a_late_deadlock()
         frontier, aims = self.frontier, Aims(first.analysis)
         for schedule in self.known:  # these are tried whatever the budget
             order = replay_of(schedule, self.base)
@@ -243,6 +246,19 @@ class Reruns:
         if first.choices or first.has_threads:
             yield from self._spot_check()
         return True
+
+    def _look_for_a_late_deadlock(self) -> Trying[None]:
+        """Locks that nest both ways can deadlock whenever a timer's thread meets another, so the clock excuses nothing."""
+
+        def deadlocks(reruns: Reruns) -> list[Trial]:
+            return [trial for trial in reruns.found.values() if trial.ending == DEADLOCKS]
+
+        seconds = self._budget.seconds_left()
+        budget = Budget(seconds and seconds / 2, _RUNS_FOR_A_DEADLOCK, None)
+        delayed = Reruns(self.base._replace(faults=(*self.base.faults, "delay")), budget, lambda it: bool(deadlocks(it)), self.width)
+        delayed.leads_only = True
+        yield from delayed.search(shrinks=False)
+        self.found |= {trial.key: trial for trial in deadlocks(delayed)}
 
     def _try_branches(self) -> Trying[None]:
         frontier, branches = self.frontier, list[Branch]()

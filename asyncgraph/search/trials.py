@@ -21,7 +21,7 @@ from ..watch.watcher import Watcher
 from .analysis import ASSUMES_THE_GIL, Analyser
 from .exclusion import Exclusion
 from .guide import Guide, Seeded
-from .orders import Analysis, Order, Trial
+from .orders import DEADLOCKS, Analysis, Order, Trial
 
 
 def follow(scope: Scope, *entry_points: Any, watches_from_the_start: bool = False) -> Story:
@@ -137,7 +137,7 @@ def ending_of(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, DeadlockError):
-        return "it spins for ever" if "spins for ever" in str(error) else "it deadlocks"
+        return "it spins for ever" if "spins for ever" in str(error) else DEADLOCKS
     sites = [Site(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     own = [site for site in sites if not is_library(site.file)]
     where = f" at {own[-1]}" if own else ""

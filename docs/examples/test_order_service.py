@@ -36,7 +36,6 @@ async def test_the_last_lamp_is_sold_once(db, fixed):
         lambda outcome: outcome.observed["lamp"] == 0,
         reset=lambda: restock(db),
         observe=lambda: stock(db),
-        sample=100,  # seeds; each reply of the database can be late by any turn, which is too many orders to try all
     )
 
 

@@ -1,19 +1,19 @@
-"""Passes on asyncio's own loop, and fails under some seeds."""
+"""An ordinary test. It passes on asyncio's own loop, and `pytest --asyncgraph` finds the order in which it fails."""
 
 import asyncio
 
-import pytest
 
+class Document:
+    text = ""
 
-@pytest.mark.anyio
-@pytest.mark.parametrize("anyio_backend", ["asyncio"])
-@pytest.mark.schedules(2)
-async def test_the_last_save_wins():
-    saved = []
-
-    async def save(text):
+    async def save(self, text):
         await asyncio.sleep(0.01)  # a write to the database
-        saved.append(text)
+        self.text = text
 
-    await asyncio.gather(save("draft"), save("final"))
-    assert saved[-1] == "final"
+
+def test_the_last_save_wins():
+    async def edit(document):
+        await asyncio.gather(document.save("draft"), document.save("final"))
+
+    asyncio.run(edit(document := Document()))
+    assert document.text == "final"
