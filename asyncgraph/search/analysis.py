@@ -73,7 +73,7 @@ class Analyser:
             lock_table(self._recording, names) if order.is_detailed else (),
             order.precedence is not None and breaks_precedence(conflicts, order.precedence),
             has_unseen_code,
-            bool(conflicts.cycles or conflicts.distant_cycles),
+            any(cycle.first.segment.loop is None for cycle in (*conflicts.cycles, *conflicts.distant_cycles)),
         )
 
     def _lead_of(self, race: Pair) -> Lead:
@@ -96,9 +96,7 @@ class Analyser:
     def _reverse(self, race: Pair) -> None:
         reverser, first, second = self._reverser, race.first, race.second
         if first.segment.loop is not None or second.segment.loop is not None:
-            # A request or a reply can be held for any number of turns, so what else its callbacks do is of no account.
-            roots = (reverser.root_of(each.segment) for each in (first, second))
-            self._cascades.update(root for root in roots if root.kind not in ("Send", "Socket"))
+            self._cascades.update(reverser.root_of(each.segment) for each in (first, second))
         for one, other in race.instead:
             result = reverser.reverse(one.segment, one.window, other.segment, other.window)
             if isinstance(result, Hold):
@@ -164,6 +162,10 @@ class Analyser:
         for number, hold in list(enumerate(holds[:-1]))[::step] if not self._kept else ():
             self._add(hold, Lead(Site(key, number + 1), Site(key, 0), "a fault", True), is_probe=True)
 
+    def _follows_io(self, segment: Segment) -> bool:
+        """A request or a reply can be held for any number of turns, so the turns that follow it decide nothing."""
+        return segment.loop is not None and self._reverser.root_of(segment).kind in ("Send", "Socket")
+
     def _reverse_soft(self) -> None:
         """Who gets a lock first, or whether a get has to wait, matters only through the timing of a race."""
         reverser = self._reverser
@@ -177,7 +179,7 @@ class Analyser:
                 and any(each.loop is not None and reverser.root_of(each) in self._cascades for each in ends)
             )
             access = race.accesses[0]
-            if matters and not is_outside(access):
+            if matters and not is_outside(access) and not any(map(self._follows_io, ends)):
                 result = reverser.reverse(ends[0], race.first.window, ends[1], race.second.window)
                 if isinstance(result, Hold):
                     self._add(result, None)

@@ -319,7 +319,8 @@ def _cycle(locks: Sequence[Held]) -> list[tuple[Held, Held]]:
             wanted = waits[held.who]
             chain[held.lock] = held, wanted
         if wanted.lock in chain:
-            return list(chain.values())[list(chain).index(wanted.lock) :]
+            cycle = list(chain.values())[list(chain).index(wanted.lock) :]
+            return [(held, wanted._replace(name=holders[wanted.lock].name)) for held, wanted in cycle]
     return []
 
 

@@ -12,6 +12,7 @@ import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar, cast
 
+from ..agent.places import is_library
 from ..core.text import listing, plural
 from ..core.verdict import Evidence
 from .aims import Aims, Barriers
@@ -165,7 +166,7 @@ class Reruns:
             self._unrepeatable(trial)
         still = {lead.state for lead in trial.analysis.leads} | {margin.state for margin in trial.analysis.margins}
         gone = [lead for lead in cold.analysis.leads if lead.state not in still and lead.first.line]
-        if own := sorted({lead.state for lead in gone if lead.is_own and not lead.state.startswith("file ")}):
+        if own := sorted({lead.state for lead in gone if lead.is_own and not is_library(lead.first.file) and not lead.state.startswith("file ")}):
             self.evidence.doubt(
                 f"the first run set up {listing(own)}, which later runs found ready, so its race was not tried the "
                 "other way; restore it in a fixture or with reset="

@@ -97,6 +97,9 @@ _KNOWN: dict[str, dict[str, Known]] = {
     **{module: {r".": _soft()} for module in POOLS},
     "redis.asyncio.connection": {r"\w*ConnectionPool\.": _soft()},
     "redis.connection": {r"\w*ConnectionPool\.": _soft()},
+    "weakref": {r"finalize\.": _soft()},
+    "sqlalchemy.util._collections": {r"LRUCache\.": _soft()},
+    "sqlalchemy.util.langhelpers": {r"counter\.": _soft()},
     "redis.event": {r"EventDispatcher\.": _soft()},
     "asyncio.events": {r"(Timer)?Handle\.cancel": _soft("call off", "self")},
     "anyio._backends._asyncio": _ASYNC_LOCKS
@@ -133,7 +136,8 @@ _KNOWN: dict[str, dict[str, Known]] = {
     },
     "concurrent.futures.thread": {r"_WorkItem\.run|WorkerContext\.run": _soft()},
 }
-_KNOWN_IN_PART = ("asyncio.streams", "logging", "asyncpg.connection", "redis.asyncio.connection", "redis.connection")
+_KNOWN_IN_PART: tuple[str, ...] = ("asyncio.streams", "logging", "asyncpg.connection", "redis.asyncio.connection", "redis.connection")
+_KNOWN_IN_PART += ("weakref", "sqlalchemy.util._collections", "sqlalchemy.util.langhelpers")
 # They cancel other tasks, which no caller makes harmless.
 _ALWAYS_HARD = re.compile(r"TaskGroup\._abort|CancelScope\.(cancel|_deliver_cancellation|_timeout)$")
 

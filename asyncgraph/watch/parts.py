@@ -120,10 +120,14 @@ def _by_object(recording: Recording) -> dict[Hashable, _Uses]:
         or (class_attributes and _decoded(entry)[1] in class_attributes)
     }
     objects: dict[Hashable, _Uses] = collections.defaultdict(_Uses)
+    sorts: dict[Hashable, tuple[str, str]] = {}
     lives: dict[Hashable, int] = {}  # how many objects have had each id
     for segment in recording.segments:
         for key in written.intersection(segment.born_before) if segment.born_before else ():
             lives[key] = lives.get(key, 0) + 1
+        for key, thing in (segment.things or {}).items():  # one that C made, unseen, shows by its other type
+            if sorts.setdefault(key, thing[:2]) != thing[:2] and "module" not in (thing.kind, sorts[key][0]):
+                lives[key], sorts[key] = lives.get(key, 0) + 1, thing[:2]
         for entry in filter(decoded.__contains__, segment.entries):
             key, part, action, mark, hook = decoded[entry]
             identities = [] if key in classes else [(key, lives.get(key, 0)) if type(key) is int else key]

@@ -31,7 +31,7 @@ def _decides(hook: Hook, primitive: Any, part: str, writes: bool = True) -> None
 
 def _may_give_up(hook: Hook, primitive: Any, blocks: Any, timeout: Any) -> None:
     """A wait that can end without success sees the state of that moment."""
-    if hook.function.qualname == "Queue.put" and primitive.maxsize <= 0:  # it always succeeds
+    if hook.function.qualname == "Queue.put" and (primitive.maxsize <= 0 or _is_a_pools(hook)):  # it always succeeds
         return
     is_brief = isinstance(timeout, int | float) and (timeout <= HOLD or state.listener.allows_delays())
     if blocks is False or blocks == 0 or is_brief:
@@ -97,18 +97,20 @@ def _invoke(hook: Hook, future: Any) -> None:
     state.listener.follow(future, part="callbacks")
 
 
-def _is_a_pools() -> bool:
+def _is_a_pools(hook: Hook) -> bool:
+    """Whether the queue belongs to a pool of connections, or feeds one of anyio's workers."""
+    pools = (*POOLS, "anyio._backends._asyncio") if hook.function.module == "queue" else POOLS
     frame: Any = sys._getframe(3)
     for _ in range(4):
         if (frame := frame.f_back) is None:
             return False
-        if frame.f_globals.get("__name__") in POOLS:
+        if frame.f_globals.get("__name__") in pools:
             return True
     return False
 
 
 def _put(hook: Hook, queue: Any, item: Any) -> None:
-    if not _is_a_pools():
+    if not _is_a_pools(hook):
         _decides(hook, queue, "tail")
         if hook.function.qualname.startswith(("Lifo", "Priority")):
             _decides(hook, queue, "head")
@@ -116,7 +118,7 @@ def _put(hook: Hook, queue: Any, item: Any) -> None:
 
 
 def _take(hook: Hook, queue: Any) -> None:
-    if not _is_a_pools():
+    if not _is_a_pools(hook):
         _decides(hook, queue, "head")
 
 

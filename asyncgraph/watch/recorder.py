@@ -269,7 +269,7 @@ class StepRecorder(Watcher):
         else:
             is_in_a_loop = wait.kind == "Task" or (wait.kind == "Thread" and wait.actor.kind != "thread")
             segment.limit = offers.loops_idle_at + JITTER if is_in_a_loop else self._thread_limit()
-            segment.is_delayable = not is_in_a_loop and wait.kind not in ("Tick", "Fault")
+            segment.is_delayable = not is_in_a_loop and wait.kind not in ("Tick", "Fault") and self._scope.are_faults_on
         if wait.kind == "Task":
             self._batches[wait.actor] = getattr(wait, "batch", None), segment
         for fault in self._faults:
