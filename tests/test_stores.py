@@ -11,7 +11,9 @@ import pytest
 import asyncgraph as ag
 from asyncgraph.watch.adapters.sql import uses_of
 
-TABLE = "drop table if exists stock; create table stock(id int primary key, n int); insert into stock values (1, 0), (2, 0)"
+TABLE = (
+    "drop table if exists stock; create table stock(id int primary key, n int); insert into stock values (1, 0), (2, 0)"
+)
 
 
 def in_threads(job, *arguments):
@@ -40,7 +42,9 @@ def test_what_a_statement_touches(sql, wanted):
     assert (uses and sorted(map(tuple, uses))) == wanted
 
 
-@pytest.mark.parametrize("begin, rows, wanted", [("", [1, 1], [1, 2]), ("", [1, 2], [2]), ("begin immediate", [1, 1], [2])])
+@pytest.mark.parametrize(
+    "begin, rows, wanted", [("", [1, 1], [1, 2]), ("", [1, 2], [2]), ("begin immediate", [1, 1], [2])]
+)
 def test_sqlite(tmp_path, begin, rows, wanted):
     def connect():
         connection = sqlite3.connect(tmp_path / "shop.db")
@@ -135,7 +139,10 @@ def test_redis(is_atomic, wanted):
     def main():
         with redis.from_url(os.environ["REDIS_URL"]) as client:
             client.set("visits", 0)
-            in_threads(lambda key: client.incr(key) if is_atomic else client.set(key, int(client.get(key)) + 1), *["visits"] * 2)
+            in_threads(
+                lambda key: client.incr(key) if is_atomic else client.set(key, int(client.get(key)) + 1),
+                *["visits"] * 2,
+            )
             return client.get("visits")
 
     result = ag.explore(main)

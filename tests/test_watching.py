@@ -182,7 +182,9 @@ def test_check_takes_a_program_with_baselines_comments_and_sarif(tmp_path):
 
 
 def test_a_plain_programs_search_loads_no_numpy(tmp_path):
-    (tmp_path / "a.py").write_text("import asyncio, sys\nasyncio.run(asyncio.sleep(1))\nassert 'numpy' not in sys.modules")
+    (tmp_path / "a.py").write_text(
+        "import asyncio, sys\nasyncio.run(asyncio.sleep(1))\nassert 'numpy' not in sys.modules"
+    )
     assert cli("explore", tmp_path / "a.py").returncode == 0
     source = "import asyncgraph, asyncio, sys; asyncgraph.explore(asyncio.sleep, 1); sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", source]).returncode == 0

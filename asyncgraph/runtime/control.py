@@ -127,7 +127,8 @@ def _end_threads(scheduler: Scheduler, me: Caller) -> None:
         caller
         for caller, actor in list(scope.actors.known.items())
         if isinstance(caller, Caller) and caller.state == PARKED and "." in actor.key and not caller.is_adopted
-        if (caller.site or caller.pause or (scope.error and not caller.is_idle_worker)) and not caller.is_in_a_loop
+        if ((caller.site or caller.pause or (scope.error and not caller.is_idle_worker)) and not caller.is_in_a_loop)
+        or (caller.is_in_a_loop and scope.is_self_contained)
     ]
     for caller in left:
         caller.error, caller.until = SystemExit(), at_once

@@ -24,7 +24,9 @@ class Barriers:
                         self._points.setdefault((label, int(arrival)), False)
 
     def next_orders(self, base: Order, most: int) -> list[Order]:
-        points = [point for point, is_tried in self._points.items() if not is_tried][:most] if len(self._threads) > 2 else []
+        points = (
+            [point for point, is_tried in self._points.items() if not is_tried][:most] if len(self._threads) > 2 else []
+        )
         self._points.update(dict.fromkeys(points, True))
         return [base._replace(barriers=(point,), is_aimed=True) for point in points]
 

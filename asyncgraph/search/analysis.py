@@ -163,8 +163,8 @@ class Analyser:
             self._add(hold, Lead(Site(key, number + 1), Site(key, 0), "a fault", True), is_probe=True)
 
     def _follows_io(self, segment: Segment) -> bool:
-        """A request or a reply can be held for any number of turns, so the turns that follow it decide nothing."""
-        return segment.loop is not None and self._reverser.root_of(segment).kind in ("Send", "Socket")
+        """A request, a reply or a job's result can be held for any number of turns, so those turns decide nothing."""
+        return segment.loop is not None and self._reverser.root_of(segment).kind in ("Send", "Socket", "Thread")
 
     def _reverse_soft(self) -> None:
         """Who gets a lock first, or whether a get has to wait, matters only through the timing of a race."""

@@ -201,7 +201,12 @@ def _suspects(good: Trial, bad: Trial, cause: Lead | None) -> list[_Suspect]:
     def rank(suspect: _Suspect) -> tuple[bool, ...]:
         is_cause = cause is not None and suspect.state == cause.state
         is_own = suspect.early.is_own or suspect.late.is_own
-        return not is_own, suspect.state.startswith("the ") or suspect.early.kind == "row lock", not suspect.is_flipped and not is_cause, not is_cause
+        return (
+            not is_own,
+            suspect.state.startswith("the ") or suspect.early.kind == "row lock",
+            not suspect.is_flipped and not is_cause,
+            not is_cause,
+        )
 
     ranked = sorted(found.values(), key=rank)
     return [each for each in ranked if rank(each)[:2] == rank(ranked[0])[:2] or rank(each)[3] is False][:_SUSPECTS]

@@ -166,7 +166,13 @@ class Reruns:
             self._unrepeatable(trial)
         still = {lead.state for lead in trial.analysis.leads} | {margin.state for margin in trial.analysis.margins}
         gone = [lead for lead in cold.analysis.leads if lead.state not in still and lead.first.line]
-        if own := sorted({lead.state for lead in gone if lead.is_own and not is_library(lead.first.file) and not lead.state.startswith("file ")}):
+        if own := sorted(
+            {
+                lead.state
+                for lead in gone
+                if lead.is_own and not is_library(lead.first.file) and not lead.state.startswith("file ")
+            }
+        ):
             self.evidence.doubt(
                 f"the first run set up {listing(own)}, which later runs found ready, so its race was not tried the "
                 "other way; restore it in a fixture or with reset="
@@ -256,7 +262,9 @@ class Reruns:
 
         seconds = self._budget.seconds_left()
         budget = Budget(seconds and seconds / 2, _RUNS_FOR_A_DEADLOCK, None)
-        delayed = Reruns(self.base._replace(faults=(*self.base.faults, "delay")), budget, lambda it: bool(deadlocks(it)), self.width)
+        delayed = Reruns(
+            self.base._replace(faults=(*self.base.faults, "delay")), budget, lambda it: bool(deadlocks(it)), self.width
+        )
         delayed.leads_only = True
         yield from delayed.search(shrinks=False)
         self.found |= {trial.key: trial for trial in deadlocks(delayed)}

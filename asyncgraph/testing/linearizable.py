@@ -110,7 +110,10 @@ def _is_async(make: Callable[[], Any], calls: ConcurrentCalls) -> bool:
     async def kind_of_object() -> Any:  # some can be made only on a loop
         return await awaited(make())
 
-    subject = asyncio.run(kind_of_object())
+    scope = Scope("fifo", is_trial=True)
+    scope.is_self_contained = True
+    with controlling(scope):
+        subject = asyncio.run(kind_of_object())
     names = {call[0] for call in itertools.chain(calls.first, calls.last, *calls.callers)}
     if missing := sorted(name for name in names if not callable(getattr(subject, name, None))):
         raise TypeError(f"{type(subject).__name__} has no method {missing[0]!r}.")

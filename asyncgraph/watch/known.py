@@ -26,7 +26,7 @@ _UNWATCHED_FUNCTIONS = {
     "asyncio.futures": r"_set_result_unless_cancelled|_get_loop|isfuture",
     "contextlib": r"suppress\.",
     "posixpath": r"(?!islink|lexists|ismount)",
-    "weakref": r".*<locals>\.remove",
+    "weakref": r".*<locals>\.remove|finalize\.",
     "_weakrefset": r".*<locals>\._remove",
     "threading": r"(?!Event|\w*Semaphore|Condition|Barrier|Timer|Thread\.run)",
     "concurrent.futures.thread": r"(?!_WorkItem\.run|WorkerContext\.run|ThreadPoolExecutor\.shutdown)",
@@ -97,7 +97,6 @@ _KNOWN: dict[str, dict[str, Known]] = {
     **{module: {r".": _soft()} for module in POOLS},
     "redis.asyncio.connection": {r"\w*ConnectionPool\.": _soft()},
     "redis.connection": {r"\w*ConnectionPool\.": _soft()},
-    "weakref": {r"finalize\.": _soft()},
     "sqlalchemy.util._collections": {r"LRUCache\.": _soft()},
     "sqlalchemy.util.langhelpers": {r"counter\.": _soft()},
     "redis.event": {r"EventDispatcher\.": _soft()},
@@ -136,8 +135,14 @@ _KNOWN: dict[str, dict[str, Known]] = {
     },
     "concurrent.futures.thread": {r"_WorkItem\.run|WorkerContext\.run": _soft()},
 }
-_KNOWN_IN_PART: tuple[str, ...] = ("asyncio.streams", "logging", "asyncpg.connection", "redis.asyncio.connection", "redis.connection")
-_KNOWN_IN_PART += ("weakref", "sqlalchemy.util._collections", "sqlalchemy.util.langhelpers")
+_KNOWN_IN_PART: tuple[str, ...] = (
+    "asyncio.streams",
+    "logging",
+    "asyncpg.connection",
+    "redis.asyncio.connection",
+    "redis.connection",
+)
+_KNOWN_IN_PART += ("sqlalchemy.util._collections", "sqlalchemy.util.langhelpers")
 # They cancel other tasks, which no caller makes harmless.
 _ALWAYS_HARD = re.compile(r"TaskGroup\._abort|CancelScope\.(cancel|_deliver_cancellation|_timeout)$")
 

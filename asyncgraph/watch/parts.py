@@ -164,7 +164,10 @@ def _expanded(identity: Any, uses: _Uses) -> Iterator[SeenAccess]:
     is_output = identity[0] in OUTPUTS
     has_order = (INSERT in actions or APPEND in actions) and (sees_order or (is_output and APPEND in actions))
     added = _reads_of_adds(uses)
+    is_an_iterator = uses.thing is not None and uses.thing.kind == "container" and "iterator" in uses.thing.name
     for segment, entry, part, action, mark, hook in uses.uses:
+        if is_an_iterator and part is not None:  # it has no parts, so this is a later object with its id
+            continue
         if (
             (segment, hook, part) in added
             or hook.kind == "seen later"

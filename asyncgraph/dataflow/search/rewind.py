@@ -171,7 +171,7 @@ class Rewinder:
         for node in region.nodes if self._loose else ():
             for access in self._conflicts.by_node[node] if node in self._races else ():
                 readers.setdefault(access.resource, []).extend(
-                    ([node] if not access.writes or not node.operation.record.overwrites else [])
+                    [node] if not access.writes or not node.operation.record.overwrites else []
                 )
         seen: set[Hashable] = set()
         start, is_alive = self._save(extent), True
