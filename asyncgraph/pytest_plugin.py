@@ -112,7 +112,8 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
     ]
     if option(config, "seeds") and (left_out := len(ends) - len(facts)):
         lines.append(
-            f"the seeds left out {left_out} of the tests, which are not async or opt out; --asyncgraph covers plain tests too."
+            f"the seeds left out {left_out} of the tests, which are not async or opt out; "
+            "--asyncgraph covers plain tests too."
         )
     for line in lines:
         terminalreporter.write_line(f"asyncgraph: {line}", yellow=True)

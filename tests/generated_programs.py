@@ -199,7 +199,7 @@ class _Aside(Following):
 
 
 def enumerated(main, actors, faults, limit):
-    """The outcomes of every order, and True. Past `limit` orders: those of the nearest and of random ones, and False."""
+    """The outcomes of every order, and True. Past `limit` orders: those of near and of random ones, and False."""
     outcomes, pending, rng = set(), collections.deque([()]), random.Random(0)
     for count in range(limit):
         is_random = count > limit // 2 and len(pending) > limit - count

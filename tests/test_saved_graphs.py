@@ -10,10 +10,10 @@ from helpers import GRAPHS, TESTS, build_case, conformance_cases, plain, racing_
 
 import asyncgraph as ag
 from asyncgraph.cli.main import main
-from asyncgraph.scripts.status import BadInput
 from asyncgraph.compat.interop.files import MAX_BINARY_BYTES, graph_file_bytes, read_graph_file
 from asyncgraph.core import nest
 from asyncgraph.scripts import recording
+from asyncgraph.scripts.status import BadInput
 
 ROWS = json.loads((GRAPHS / "expected.json").read_text())
 

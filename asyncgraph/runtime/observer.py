@@ -54,7 +54,7 @@ class Observer:
     def will_call(self, function: Any) -> None:
         """asyncgraph itself is going to call this function of the program's."""
 
-    def calls(self, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    def first_call(self, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
         """A thread or a job begins with this call, which no watched code makes."""
 
     def timer_set(self, timer: Any) -> None:

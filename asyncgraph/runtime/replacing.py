@@ -1,8 +1,8 @@
 """Replaces functions and methods for the length of a scope, including those that are written in C.
 
 A program may hold `time.monotonic` in a default argument, or a lock that it made at import. Setting a module's
-attribute would miss those, and a look-alike class would fail `isinstance` and pickling. So a builtin function is changed
-in place and a builtin type gets other methods, while the objects themselves stay the real ones.
+attribute would miss those, and a look-alike class would fail `isinstance` and pickling. So a builtin function is
+changed in place and a builtin type gets other methods, while the objects themselves stay the real ones.
 """
 
 from __future__ import annotations
@@ -107,7 +107,7 @@ Patch = contextlib.AbstractContextManager[Any]
 
 
 class SharedPatches:
-    """Patches that scopes in several threads share. The first to enter makes them, and the last to leave undoes them."""
+    """Patches that scopes in several threads share. The first in makes them, and the last out undoes them."""
 
     def __init__(self, install: Callable[[contextlib.ExitStack], None]) -> None:
         self._install = install

@@ -143,8 +143,9 @@ class Story(Observer):
         self._count()
         if actor is not None and not actor.label:
             self.label(actor, own_frames(awaited_frames(task)))
-        elif actor is None and (code := getattr(getattr(callback, "_callback", None), "__code__", None)) is not None:
-            if not is_library(code.co_filename):
+        elif actor is None:
+            code = getattr(getattr(callback, "_callback", None), "__code__", None)
+            if code is not None and not is_library(code.co_filename):
                 site = Site(code.co_filename, code.co_firstlineno)
                 self._add(_CALLBACKS, f"run {code.co_name.strip('<>')} at line {site.line}", site)
 
@@ -290,7 +291,7 @@ def _title(actor: Actor) -> str:
 
 
 def _function_of(thing: Any) -> Any:
-    """The user's coroutine or function that a task or thread will run, if that can be seen inside a library's wrapper."""
+    """The user's coroutine or function that a task or thread will run, if a library's wrapper lets it be seen."""
     start = thing.get_coro() if hasattr(thing, "get_coro") else getattr(thing, "coro", None)
     if start is None:
         function = (

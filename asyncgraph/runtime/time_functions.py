@@ -94,7 +94,7 @@ class _StoredMethods:
         self._references = 0
 
     def redirects(self) -> list[Redirect]:
-        # Each holds a reference to its class, so the slow search of the heap is needed only when that count has changed.
+        # Each holds a reference to its class, so the slow search of the heap is needed only when that count changes.
         if self._count() != self._references:
             kinds = datetime.datetime, datetime.date
             for method in gc.get_referrers(*kinds):
@@ -131,7 +131,7 @@ def patches() -> list[Patch]:
 
 
 def keep_clocks_ahead() -> None:
-    """Let the monotonic clock go on from its last reading, for code that runs between two scopes and shares their state."""
+    """Let the monotonic clock go on from its last reading, for code between two scopes that shares their state."""
     _leads["monotonic"] = max(_leads["monotonic"], latest_readings["monotonic"] - real_time())
 
 

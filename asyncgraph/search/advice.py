@@ -59,7 +59,7 @@ def _span(file: str, lines: Sequence[int], is_async: bool, widening: int) -> Spa
 
 
 def _feeds(earlier: ast.stmt, statements: Sequence[ast.stmt]) -> bool:
-    """Whether it reads an attribute or an item into a name that they use. That value could go stale outside the lock."""
+    """Whether it reads an attribute or an item into a name that they use. That could go stale outside the lock."""
     if not isinstance(earlier, ast.Assign) or not isinstance(earlier.value, ast.Attribute | ast.Subscript):
         return False
     used = {node.id for each in statements for node in ast.walk(each) if isinstance(node, ast.Name)}
@@ -128,7 +128,10 @@ def lock_order(cycle: Sequence[tuple[Held, Held]]) -> Iterator[Advice]:
     """Each pair is a lock that an actor holds, and the one that it waits for."""
     (outer, inner), *others = cycle
     late = others[-1][0].site if others else inner.site
-    text = f"take the locks in one order: {outer.name} before {inner.name}, as at {outer.site.brief}; {late.brief} takes them the other way round"
+    text = (
+        f"take the locks in one order: {outer.name} before {inner.name}, as at {outer.site.brief}; "
+        f"{late.brief} takes them the other way round"
+    )
     # Taking the first lock early has the effect of one more lock around the outer section of each.
     is_async = not outer.is_thread
     for use_own_lines in (False, True):

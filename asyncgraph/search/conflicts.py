@@ -253,7 +253,7 @@ class Conflicts:
                 self.races.append(Pair(other, section.attempt, (access, access), ((other, section.attempt),)))
 
     def _find_cycles(self) -> None:
-        """An attempt that is made while another lock is held is an edge between locks. A cycle of those can deadlock."""
+        """An attempt made while another lock is held is an edge between locks. A cycle of those can deadlock."""
         nested: dict[tuple[Hashable, Hashable], list[tuple[Section, Section]]] = collections.defaultdict(list)
         after: dict[Hashable, set[Hashable]] = collections.defaultdict(set)
         for inner in self.sections:

@@ -64,7 +64,7 @@ def function_at(tree: ast.AST, line: int) -> Function | None:
 
 
 def statements_over(block: list[ast.stmt], first: int, last: int) -> tuple[list[ast.stmt], int, int] | None:
-    """The innermost block that holds both lines, and the places in it of the first and last statement that they touch."""
+    """The innermost block that holds both lines, and the places of the first and last statement that they touch."""
     places = [place for place, each in enumerate(block) if each.lineno <= last and first <= (each.end_lineno or 0)]
     if not places:
         return None

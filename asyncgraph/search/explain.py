@@ -362,9 +362,9 @@ def _is_about_timing(good: Trial, suspects: Sequence[_Suspect]) -> bool:
             for event in own
             if event.file == outermost.file and event.line < outermost.line
         ]
-        if touch.who.split()[-1].startswith("test") or touch.who == "the main thread":
-            if waits and "sleep(" in waits[-1].source and not is_library(outermost.file):
-                return True
+        is_the_test = touch.who.split()[-1].startswith("test") or touch.who == "the main thread"
+        if is_the_test and waits and "sleep(" in waits[-1].source and not is_library(outermost.file):
+            return True
     return False
 
 

@@ -164,4 +164,5 @@ def _deviations(listed: list[Any]) -> tuple[Deviation, ...]:
 
 def lead_key(lead: Lead) -> str:
     """A lead is a pair of lines, in the order in which they ran."""
-    return f"{lead.first.file}:{lead.first.line} {lead.second.file}:{lead.second.line} {'' if lead.first.line else lead.state}"
+    state = "" if lead.first.line else lead.state
+    return f"{lead.first.file}:{lead.first.line} {lead.second.file}:{lead.second.line} {state}"

@@ -167,6 +167,6 @@ class Trial(NamedTuple):
     replays: tuple[int, int] = (0, 0)  # how often its schedule gave the same outcome, of how many tries
 
 
-# A search does no I/O. It yields the orders that it wants tried and is sent their trials, so one search serves a graph's
-# run, a function, a test, and a script in other processes.
+# A search does no I/O. It yields the orders that it wants tried and is sent their trials, so one search serves a
+# graph's run, a function, a test, and a script in other processes.
 Trying = Generator[list[Order], list[Trial], T]

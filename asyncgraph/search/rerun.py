@@ -1,7 +1,7 @@
 """The search for what cannot be rewound: it runs the program from the start for each order.
 
-Each run is watched, and each race in it asks for one more run, in which the two sides go the other way (after the source
-sets and sleep sets of Abdulla and others, 2017). So the number of runs follows the conflicts, and not the number of
+Each run is watched, and each race in it asks for one more run, in which the two sides go the other way (after the
+source sets and sleep sets of Abdulla and others, 2017). So the number of runs follows the conflicts, and not that of
 tasks. When no race is left, two more runs in far-apart orders check that watching has missed nothing.
 """
 
@@ -255,7 +255,7 @@ class Reruns:
         return True
 
     def _look_for_a_late_deadlock(self) -> Trying[None]:
-        """Locks that nest both ways can deadlock whenever a timer's thread meets another, so the clock excuses nothing."""
+        """Locks that nest both ways can deadlock when a timer's thread meets another: the clock excuses nothing."""
 
         def deadlocks(reruns: Reruns) -> list[Trial]:
             return [trial for trial in reruns.found.values() if trial.ending == DEADLOCKS]

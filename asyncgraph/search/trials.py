@@ -129,7 +129,10 @@ def _analysis_of(scope: Scope, order: Order, guide: Guide | None, story: Story) 
 
 
 def not_controlled(sort: str) -> str:
-    return f"the program runs on {sort}, whose waits are not controlled; run it on asyncio's own loop, or start trio inside the scope"
+    return (
+        f"the program runs on {sort}, whose waits are not controlled; "
+        "run it on asyncio's own loop, or start trio inside the scope"
+    )
 
 
 def ending_of(error: BaseException) -> str:

@@ -140,14 +140,14 @@ def _reduces(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -
     """As `sum` and `sorted`, whose results do not depend on the order of whole numbers or of texts."""
     if len(arguments) == 1 and not keywords.get("key") and sort_of(type(arguments[0])) in (DICT, LIST, SET, VIEW):
         items = arguments[0]
-        if type(items).__module__ in ("builtins", "collections") and type(items) is not memoryview:
-            if id(items) not in fresh or sort_of(type(items)) == VIEW:
-                kinds = set(map(type, items))
-                if kinds == {tuple}:
-                    kinds = {type(part) for item in items for part in item}
-                if kinds <= {int, str, bytes} or (kinds <= {float} and not hook.name.endswith("sum")):
-                    look_at(items, hook, READ_ITEMS)
-                    return
+        is_plain = type(items).__module__ in ("builtins", "collections") and type(items) is not memoryview
+        if is_plain and (id(items) not in fresh or sort_of(type(items)) == VIEW):
+            kinds = set(map(type, items))
+            if kinds == {tuple}:
+                kinds = {type(part) for item in items for part in item}
+            if kinds <= {int, str, bytes} or (kinds <= {float} and not hook.name.endswith("sum")):
+                look_at(items, hook, READ_ITEMS)
+                return
     look(hook, owner, arguments, keywords)
     for each in arguments[:1] if len(arguments) == 1 and not keywords.get("key") else ():
         if sort_of(type(each)) in (LIST, TUPLE):

@@ -22,7 +22,9 @@ _UNWATCHED_MODULES = re.compile(
     r"|_wakeup_socketpair|_instrumentation|_asyncgens|_local|_traps|_run_context))(\.|$)"
 )
 _UNWATCHED_FUNCTIONS = {
-    "asyncio.tasks": r"sleep$|__sleep0|create_task|_?ensure_future|all_tasks|current_task|_set_task_name|_(un)?register",
+    "asyncio.tasks": (
+        r"sleep$|__sleep0|create_task|_?ensure_future|all_tasks|current_task|_set_task_name|_(un)?register"
+    ),
     "asyncio.futures": r"_set_result_unless_cancelled|_get_loop|isfuture",
     "contextlib": r"suppress\.",
     "posixpath": r"(?!islink|lexists|ismount)",
@@ -30,7 +32,9 @@ _UNWATCHED_FUNCTIONS = {
     "_weakrefset": r".*<locals>\._remove",
     "threading": r"(?!Event|\w*Semaphore|Condition|Barrier|Timer|Thread\.run)",
     "concurrent.futures.thread": r"(?!_WorkItem\.run|WorkerContext\.run|ThreadPoolExecutor\.shutdown)",
-    "trio._core._run": r"(?!CancelScope\.(cancel_called|cancelled_caught|deadline|shield)|Nursery\.(child_tasks|start$))",
+    "trio._core._run": (
+        r"(?!CancelScope\.(cancel_called|cancelled_caught|deadline|shield)|Nursery\.(child_tasks|start$))"
+    ),
 }
 # Of the modules that are left out above, these functions are watched all the same.
 _WATCHED_FUNCTIONS = {
@@ -106,7 +110,8 @@ _KNOWN: dict[str, dict[str, Known]] = {
         r"TaskGroup\._spawn\.<locals>\.task_done": _soft("child ended", "self", "_task"),
         r"TaskGroup\.__aexit__": _soft("join", "self"),
         r"TaskGroup\.(_spawn|start_soon|create_task)$|CancelScope\.__e(nter|xit)__|Event\.(set|wait)$": _soft(),
-        r"WorkerThread\.|AsyncIOBackend\.run_sync_in_worker_thread|find_root_task|CapacityLimiter\.(acquire|release)$": _soft(),
+        r"WorkerThread\.|AsyncIOBackend\.run_sync_in_worker_thread|find_root_task": _soft(),
+        r"CapacityLimiter\.(acquire|release)$": _soft(),
         r"AsyncIOBackend\.current_default_thread_limiter": _soft(),
     },
     "anyio.lowlevel": {r"RunVar\.": _as_its_caller()},

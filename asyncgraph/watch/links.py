@@ -1,4 +1,4 @@
-"""Adds to a recording what locks, queues, futures, threads and sockets do: edges, and the accesses that stand for them."""
+"""Adds to a recording what locks, queues, futures, threads and sockets do: edges, and accesses that stand for them."""
 
 from __future__ import annotations
 
@@ -190,7 +190,7 @@ class Recorder(StepRecorder):
             if segment.parent is not None and segment.parent.kind == "Socket":  # one socket's events come in order
                 segment.actor = self._socket_actors.pop(segment.parent, None)
         if task is None and isinstance(callback, asyncio.Handle) and not callback.cancelled():
-            self.calls(getattr(callback, "_callback", None), arguments or (), {})
+            self.first_call(getattr(callback, "_callback", None), arguments or (), {})
         if arguments and isinstance(arguments[0], asyncio.Future):
             token = self.token_of(arguments[0])
             adders = self._signals.pop((token, id(callback._callback)), ())

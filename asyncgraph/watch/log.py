@@ -165,10 +165,11 @@ stacks: dict[Hook, tuple[Site, ...]] = {}
 def is_skipped(hook: Hook) -> bool:
     """The slower start of a hook. This is where a thread may lose its turn."""
     place = local.place
-    if not state.is_on or place is None:
-        # A thread that lost its turn to the watchdog comes back here.
-        if place is None or state.listener is None or not state.listener.takes_turn_again(place[1]):
-            return True
+    if place is None:
+        return True
+    # A thread that lost its turn to the watchdog comes back here.
+    if not state.is_on and (state.listener is None or not state.listener.takes_turn_again(place[1])):
+        return True
     me = place[1]
     if me.is_picking or me.is_collecting or (me is not place[0].holder and not state.listener.takes_turn_again(me)):
         return True

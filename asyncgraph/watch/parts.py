@@ -9,8 +9,8 @@ An object is several resources: one for each attribute or key, and four that sta
 | `SIZE` | an insert, a delete or an append; these commute | `len`, and a test of its truth |
 | `ORDER` | an insert or an append | a read of the whole that sees its order |
 
-Writes to a resource that nothing reads cannot change a result, and are dropped. So inserts of different keys, or appends,
-conflict only if somebody looks at their order.
+Writes to a resource that nothing reads cannot change a result, and are dropped. So inserts of different keys, or
+appends, conflict only if somebody looks at their order.
 """
 
 from __future__ import annotations
@@ -184,9 +184,9 @@ def _expanded(identity: Any, uses: _Uses) -> Iterator[SeenAccess]:
             touched.append((part, True, None if has_order and mark != "add" else mark))
         if WRITE_ALL in actions:
             touched.append((ALL, action == WRITE_ALL, None))
-        if READ_ITEMS in actions or READ_ALL in actions:
-            if action in (READ_ITEMS, READ_ALL) or (writes and action != WRITE_ALL):
-                touched.append((ITEMS, writes, "part" if writes else None))
+        are_items_read = READ_ITEMS in actions or READ_ALL in actions
+        if are_items_read and (action in (READ_ITEMS, READ_ALL) or (writes and action != WRITE_ALL)):
+            touched.append((ITEMS, writes, "part" if writes else None))
         if READ_SIZE in actions and action in (READ_SIZE, INSERT, DELETE, APPEND):
             touched.append((SIZE, writes, "part" if writes else None))
         if has_order and action in (INSERT, APPEND, READ_INDEX):
@@ -230,7 +230,7 @@ def _reads_of_adds(uses: _Uses) -> dict[tuple[Segment, Hook, Hashable], Hashable
 
 
 def _lock_around(segment: Segment, read: Entry, write: Entry) -> Hashable:
-    """Another thread can run between this read and its write, but not one that needs the lock which is held over both."""
+    """Another thread can run between this read and its write, but not one that needs the lock held over both."""
     held_by_both = None
     for windows in (segment.firsts or {}, segment.lasts or {}):
         start, end = (window.serial if (window := windows[entry]) else 0 for entry in (read, write))

@@ -294,7 +294,7 @@ class _Rewriter:
         instruction.after = self._if_awaited(1)
 
     def _if_awaited(self, place: int) -> bytes:
-        """A hook for the result of the last one's instruction. It is skipped unless some hook has asked for a result."""
+        """A hook for the result of the last one's instruction. It is skipped unless a hook has asked for a result."""
         hook = self._hook("returned", "", [place], len(self._hooks) - 1)
         test = emit("LOAD_CONST", len(self._code.co_consts) + 1) + (emit("TO_BOOL") if VERSION >= (3, 13) else b"")
         if VERSION >= (3, 14):

@@ -32,7 +32,8 @@ class Segment(Step):
     """A step, or the part of one up to an edge. The fields that describe the step are those of its `head`."""
 
     __slots__ = (
-        "actor", "batch", "born_after", "born_before", "callback", "edges", "entries", "first_window", "firsts", "head", "index", "is_delayable",
+        "actor", "batch", "born_after", "born_before", "callback", "edges", "entries",
+        "first_window", "firsts", "head", "index", "is_delayable",
         "is_repeat", "key", "kind", "lasts", "limit", "locks", "loop", "moment", "name", "offered", "parent",
         "pause_limit", "released_by", "serial", "stacks", "tail", "things", "time", "turn", "when", "zero_sleep",
     )  # fmt: skip

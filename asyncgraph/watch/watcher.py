@@ -10,7 +10,7 @@ import sys
 import threading
 import types
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from ..policies.waits import Actor, Wait
@@ -196,7 +196,7 @@ class Watcher(Observer):
         if self.is_watching:
             self._entry_points.clear()
 
-    def calls(self, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    def first_call(self, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
         """It may be a method written in C, such as a list's `append`, which has no hooks of its own."""
         if type(function) not in (types.FunctionType, types.MethodType) and state.is_on and state.listener is self:
             place = current_place()

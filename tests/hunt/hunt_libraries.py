@@ -1,7 +1,7 @@
 """Short tests of what libraries promise about threads and tasks. Install them, and name this file to pytest.
 
-A wrapper has one method for each use that should be atomic. A failure is only a lead until a script in this folder shows
-it on stock Python.
+A wrapper has one method for each use that should be atomic. A failure is only a lead until a script in this folder
+shows it on stock Python.
 """
 
 import asyncio

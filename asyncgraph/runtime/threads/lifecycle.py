@@ -54,7 +54,7 @@ def start(thread: threading.Thread) -> None:
             scheduler.raise_error_in(caller)
             given = vars(thread)
             for observer in scheduler.scope.step_observers if given.get("_target") else ():
-                observer.calls(given["_target"], given["_args"], given["_kwargs"])
+                observer.first_call(given["_target"], given["_args"], given["_kwargs"])
             run()
         except BaseException as error:
             if isinstance(error, Exception):
@@ -151,7 +151,7 @@ def as_a_job(function: Callable[..., Any], shown: Any, pool: Any) -> Callable[..
             if local.place is None:
                 worker.leave(me, AWAY)
             for observer in worker.scope.step_observers if local.place is not None else ():
-                observer.calls(function, arguments, keywords)
+                observer.first_call(function, arguments, keywords)
         return function(*arguments, **keywords)
 
     return when_picked

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from ...runtime.connections import Connection, Protocol
 from .sql import Transaction
@@ -20,7 +20,7 @@ _FULL_BUFFER = 1 << 15
 class Backend(Protocol):
     """One connection's server process. `is_blocked` asks the server, on another connection, whether it waits."""
 
-    everyone: weakref.WeakSet[Backend] = weakref.WeakSet()
+    everyone: ClassVar[weakref.WeakSet[Backend]] = weakref.WeakSet()
 
     def __init__(self, driver: str, is_blocked: Callable[[], Any] | None = None) -> None:
         self.transaction = Transaction(driver, "postgres", SERVER)
