@@ -112,3 +112,22 @@ def test_an_object_that_differs_by_itself_is_told_apart():
         assert_linearizable(Serial, ConcurrentCalls([], [[("next",)], [("next",)]]))
     with pytest.raises(TypeError, match="no method 'last'"):
         assert_linearizable(Serial, ConcurrentCalls([], [[("last",)], [("next",)]]))
+
+
+def test_async_methods_are_never_left_unawaited():
+    def counter(wrap):
+        state = {"count": 0}
+
+        async def add():
+            count = state["count"]
+            await asyncio.sleep(0.01)
+            state["count"] = count + 1
+            return count
+
+        return type("Counter", (), {"add": staticmethod(wrap(add))})()
+
+    calls = ConcurrentCalls([], [[("add",)], [("add",)]], [])
+    with pytest.raises(AssertionError, match="No order of these calls"):
+        assert_linearizable(lambda: counter(lambda add: add), calls)
+    with pytest.raises(TypeError, match=r"add\(\) returns a coroutine"):
+        assert_linearizable(lambda: counter(lambda add: lambda: add()), calls)

@@ -2,7 +2,7 @@
 
 A thread can simply be paused. A loop's callbacks run in the order in which they were queued, so the race of two is
 followed up through what queued each, until one side is a *delivery* that the policy picked: a timer, a reply, a
-thread's result. That is held for just long enough. If no legal delay of any delivery reverses the two, they are no race.
+thread's result. That is held for just long enough. If no legal delay of a delivery reverses the two, they are no race.
 
 A held step is in the *sleep set* of its branch, and wakes when the other side has gone.
 """

@@ -41,6 +41,7 @@ class _History:
 
     def __init__(self, subject: Any) -> None:
         self.operations: list[Operation] = []
+        self.never_awaited: str | None = None  # a method that looked sync, and returned a coroutine
         self._subject = subject
         self._clock = itertools.count()
 
@@ -73,11 +74,16 @@ class _History:
                 place[0].switch_point(place[1], "call")
             operation, invoke = self._begin(call, caller)
             try:
-                self._end(operation, invoke())
+                result = invoke()
             except (DeadlockError, LimitError):
                 raise
             except Exception as error:
                 self._end(operation, error, has_raised=True)
+                continue
+            if inspect.iscoroutine(result):
+                result.close()
+                self.never_awaited = call[0]
+            self._end(operation, result)
 
     async def make_async(self, calls: Sequence[Call], caller: int = 0) -> None:
         for call in calls:
@@ -118,7 +124,8 @@ def _is_async(make: Callable[[], Any], calls: ConcurrentCalls) -> bool:
     if missing := sorted(name for name in names if not callable(getattr(subject, name, None))):
         raise TypeError(f"{type(subject).__name__} has no method {missing[0]!r}.")
     methods = (inspect.getattr_static(subject, name, None) for name in dir(subject) if name in names or name[0] != "_")
-    return inspect.iscoroutinefunction(make) or any(map(inspect.iscoroutinefunction, methods))
+    functions = (getattr(method, "__func__", method) for method in methods)  # inside a static or class method
+    return inspect.iscoroutinefunction(make) or any(map(inspect.iscoroutinefunction, functions))
 
 
 class _OneAtATime:
@@ -206,6 +213,8 @@ class _CallSearch(FunctionSearch):
     def _trial(self, scope: Scope, order: Order, partial: Partial, opaque: list[str]) -> Trial:
         if partial.error is not None and not isinstance(partial.error, DeadlockError | LimitError):
             raise partial.error
+        if name := self._history.never_awaited:
+            raise TypeError(f"{name}() returns a coroutine. Make the object in an `async def`, so that tasks call it.")
         trial, history = super()._trial(scope, order, partial, opaque), self._history.operations
         is_wrong = trial.key is not None and linearization(history, self.specification) is None
         ending = (trial.ending or _ENDING) if is_wrong else ""

@@ -10,7 +10,7 @@ import dis
 import functools
 import opcode
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -18,7 +18,9 @@ VERSION = sys.version_info[:2]
 IS_SUPPORTED = sys.implementation.name == "cpython" and VERSION <= (3, 15)
 
 _sizes: Any = vars(opcode)["_inline_cache_entries"]
-_CACHES = [_sizes.get(name, 0) if isinstance(_sizes, dict) else _sizes[op] for op, name in enumerate(dis.opname[:256])]
+_CACHES = [
+    _sizes.get(name, 0) if isinstance(_sizes, Mapping) else _sizes[op] for op, name in enumerate(dis.opname[:256])
+]
 _JUMPS = frozenset(op for op in dis.hasjrel if op < 256)
 _BACKWARD = frozenset(op for op in _JUMPS if "BACKWARD" in dis.opname[op] or dis.opname[op] == "END_ASYNC_FOR")
 _EXTENDED_ARG = dis.opmap["EXTENDED_ARG"]

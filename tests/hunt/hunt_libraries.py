@@ -61,8 +61,14 @@ def guarded_async(guard, shared_guard=None):
 
 
 def computed_once(decorate):
-    numbers = itertools.count()
-    return methods(get=decorate(lambda key: (key, next(numbers))))
+    """Each call reports whether it got the value that the first caller with its key got."""
+    compute, first = decorate(lambda key: object()), {}
+
+    def get(key):
+        value = compute(key)
+        return first.setdefault(key, value) is value
+
+    return methods(get=get)
 
 
 def computed_once_async(decorate):
@@ -128,7 +134,7 @@ def limiter(strategy):
 def pyrate():
     library = load("pyrate_limiter")
     it = library.Limiter(library.InMemoryBucket([library.Rate(2, library.Duration.HOUR)]))
-    return methods(hit=lambda: it.try_acquire("user", blocking=False))
+    return methods(hit=lambda: it.try_acquire("user", timeout=60))
 
 
 def region():
@@ -142,7 +148,8 @@ def rw(library, name, read, write):
 
 
 def tee():
-    copies = load("more_itertools").concurrent_tee(iter(range(9)), 2)
+    library = load("more_itertools")
+    copies = [library.serialize(copy) for copy in library.concurrent_tee(iter(range(9)), 2)]
     return methods(take=lambda which: next(copies[which % 2]))
 
 
@@ -158,6 +165,7 @@ def always(thing):
 USE, GET, HIT = {"write": nothing, "read": nothing}, {"get": key}, {"hit": nothing}
 CASES = {
     "cachetools": (lambda: computed_once(load("cachetools").cached({}, condition=threading.Condition())), GET),
+    "cachetools.lock": (lambda: computed_once(load("cachetools").cached({}, lock=threading.Lock())), GET),
     "boltons.LRU": (lambda: load("boltons.cacheutils").LRU(2), MAPPING),
     "boltons.LRI": (lambda: load("boltons.cacheutils").LRI(2), MAPPING),
     "cacheout": (
