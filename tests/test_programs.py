@@ -11,6 +11,7 @@ import sys
 import pytest
 from helpers import PROGRAMS, cli, labelled, with_the_command
 
+pytestmark = pytest.mark.slow
 CASES = labelled("awaits")
 
 
@@ -39,4 +40,6 @@ def test_a_hidden_race_is_found_and_replays_and_its_twin_passes(case):
 
 @pytest.mark.parametrize("case", [case for case in CASES if case["needs"] == "none"], ids=lambda case: case["case"])
 def test_an_ordinary_program_raises_no_alarm(case):
-    assert not failing(case, seeds=6)
+    result = cli("sweep", case["script"], "--seeds", 6, "--json")
+    groups = json.loads(result.stdout)["groups"]
+    assert (result.returncode, [group["status"] for group in groups]) == (0, ["exit 0"]), result.stdout

@@ -66,7 +66,7 @@ def test_sqlite(tmp_path, begin, rows, wanted):
     result = ag.explore(main)
     assert (result.complete, sorted(result.values_of())) == (True, wanted)
     for race in result.races:
-        assert race.resources[0] == "stock[id = 1]"
+        assert race.resources[0] == "stock[id = 1]", str(race)
         assert "update stock set n = ? where id = ?" in str(race) and "BEGIN IMMEDIATE" in str(race)
 
 

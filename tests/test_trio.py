@@ -49,7 +49,7 @@ def test_a_lost_update_is_found_and_its_fix_is_proved(shares_a_lock, wanted):
         return await anyio.to_thread.run_sync(count.get, "n")
 
     result = ag.explore(on_trio(main))
-    assert (result.complete, sorted(result.values_of())) == (True, wanted)
+    assert (result.complete, sorted(result.values_of())) == (True, wanted), str(result)
 
 
 def test_time_is_virtual_a_deadline_is_a_fault_and_a_deadlock_is_told():

@@ -198,9 +198,8 @@ asyncio.run(main())
     assert re.search("(?i)nobody retrieved.*KeyError|KeyError.*nobody retrieved", text)
 
 
-def test_trio_is_undecided(tmp_path):
-    result = cli("explore", script(tmp_path, "import trio\ntrio.run(trio.sleep, 0)"))
-    assert (result.returncode, "not controlled" in result.stdout) == (3, True)
+def test_a_script_on_trio_is_decided(tmp_path):
+    assert cli("explore", script(tmp_path, "import trio\ntrio.run(trio.sleep, 0)")).returncode == 0
 
 
 def test_ctrl_c_prints_what_the_search_knows(tmp_path):

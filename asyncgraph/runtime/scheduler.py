@@ -15,6 +15,7 @@ from __future__ import annotations
 import _imp
 import asyncio
 import collections
+import logging
 import sys
 import threading
 from collections.abc import Callable
@@ -35,6 +36,8 @@ from .world import World
 
 _CANCELS = 20  # a task that ignores so many has its loop stopped
 _real_join = threading.Thread.join
+
+_logging_lock: Any = vars(logging)["_lock"]
 
 
 class Alarm(Timer):
@@ -148,7 +151,7 @@ class Scheduler:
         scope = self.scope
         if len(self.callers) == 1 or me.is_idle_worker or me.is_picking or me.is_collecting or scope.version < 3:
             return
-        if _imp.lock_held():  # no other thread could import anything
+        if _imp.lock_held() or _logging_lock._is_owned():  # our own code on another thread may import or log
             return
         if me.state == AWAY:
             self.block(me, at_once, "")

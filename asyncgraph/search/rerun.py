@@ -65,6 +65,7 @@ class Reruns:
         self.first_seed = self._seeds_used = 0
         self._failing = base.failing
         self._barriers = Barriers()
+        self._only_in_first_run: set[str] = set()  # the user's state whose race no later run has shown
         self._uncompared: dict[str, set[str]] = collections.defaultdict(set)
 
     def search(self, sample: int | None = None, shrinks: bool = True) -> Trying[None]:
@@ -111,6 +112,12 @@ class Reruns:
         )
 
     def _note_limits(self) -> None:
+        if self._only_in_first_run:
+            self.can_resume = False
+            self.evidence.doubt(
+                f"the first run set up {listing(sorted(self._only_in_first_run))}, which later runs found ready, so "
+                "its race was not tried the other way; restore it in a fixture or with reset="
+            )
         if self.margins:
             self.evidence.assume(_clock_assumption(self.margins))
         if differing := sorted(name for name, digests in self._uncompared.items() if len(digests) > 1):
@@ -143,6 +150,7 @@ class Reruns:
         self.evidence.doubt(*trial.doubts)
         self.evidence.assume(*trial.assumptions)
         self._barriers.note(trial.analysis)
+        self._only_in_first_run.difference_update(lead.state for lead in trial.analysis.leads)
         self._failing |= frozenset(trial.failing)
         self.overwritten.update({note[0]: note for note in trial.analysis.overwritten})
         for name in {*trial.uncompared, *self._uncompared} if trial.key is not None else ():
@@ -166,18 +174,12 @@ class Reruns:
             self._unrepeatable(trial)
         still = {lead.state for lead in trial.analysis.leads} | {margin.state for margin in trial.analysis.margins}
         gone = [lead for lead in cold.analysis.leads if lead.state not in still and lead.first.line]
-        if own := sorted(
-            {
-                lead.state
-                for lead in gone
-                if lead.is_own and not is_library(lead.first.file) and not lead.state.startswith("file ")
-            }
-        ):
-            self.evidence.doubt(
-                f"the first run set up {listing(own)}, which later runs found ready, so its race was not tried the "
-                "other way; restore it in a fixture or with reset="
-            )
-        elif gone and not self.starts_warm:
+        self._only_in_first_run = {
+            lead.state
+            for lead in gone
+            if lead.is_own and not is_library(lead.first.file) and not lead.state.startswith("file ")
+        }
+        if gone and not self._only_in_first_run and not self.starts_warm:
             packages = sorted({lead.first.package for lead in gone})
             self.evidence.assume(
                 f"what {listing(packages)} sets up on first use, which only the first run saw, has no race"

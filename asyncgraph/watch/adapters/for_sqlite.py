@@ -44,11 +44,13 @@ def _note(owner: Any, name: str, arguments: Any) -> None:
         sql = arguments[0]
     elif sql is None or connection is not owner:
         return
+    if not sql.strip():
+        return
     if len(_transactions) > 10_000:
         _transactions.clear()
         _last_requests.clear()
     transaction = _transactions.setdefault(id(connection), Transaction("sqlite3", "sqlite", _SERVER))
-    verb = (sql.upper().split() or [""])[0]
+    verb = sql.upper().split()[0]
     try:
         is_open = connection.in_transaction
         transaction.is_open = is_open or (verb in _CHANGE and connection.isolation_level is not None)
