@@ -44,6 +44,7 @@ class Account:
         return self.cash + self.savings
 
 
+@pytest.mark.slow
 def test_a_failure_shrinks_names_the_race_and_prints_a_test_that_repeats_it():
     with pytest.raises(AssertionError) as failure:
         given(concurrent_calls(take=st.tuples()))(few(lambda calls: assert_linearizable(Tickets, calls)))()

@@ -10,7 +10,7 @@ from helpers import EXAMPLES, PROGRAMS, cli, write_script
 
 import asyncgraph as ag
 
-pytestmark = needs_graphviz
+pytestmark = [pytest.mark.slow, needs_graphviz]
 
 TANGLE = """
 import numpy as np

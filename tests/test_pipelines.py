@@ -178,6 +178,7 @@ def test_a_blocking_function_runs_on_a_thread():
 
 
 @pytest.mark.parametrize("rebuilds", [False, True])
+@pytest.mark.slow
 def test_memory_stays_flat_over_many_requests(rebuilds):
     @ag.delayed(writes=lambda key: f"stock/{key}")
     async def sell(key):
@@ -254,6 +255,7 @@ def test_the_order_service_test_finds_the_oversell_and_its_replay_works(tmp_path
     assert "'lamp': -1" in subprocess.run(again, capture_output=True, text=True, cwd=tmp_path).stdout
 
 
+@pytest.mark.slow
 def test_a_users_file_passes_mypy_and_runs():
     pytest.importorskip("mypy")
     files = [TESTS / "typed_user.py", EXAMPLES / "order_service.py"]

@@ -94,6 +94,7 @@ async def test_a_slow_producer_is_no_stall():
 
 
 @pytest.mark.parametrize("cancelling", ["asyncio", "trio", "wait_for"])
+@pytest.mark.slow
 def test_cancelled_runs_lose_and_double_nothing(cancelling):
     queue, value, session = numbers(2), ag.placeholder(ag.int32, []), ag.Session()
     put, take, chance = queue.enqueue(value), queue.dequeue(), random.Random(0)

@@ -76,6 +76,7 @@ def test_one_cause_is_reported_once_with_its_tests_and_repeats(run, tmp_path):
     assert (again.returncode, "race[result]: Stock.left" in again.stdout) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_baseline_accepts_old_races_only_and_settings_can_stand_in_pyproject(run, tmp_path):
     settings = (
         "[tool.pytest.ini_options]\nasyncgraph = true\nasyncgraph_budget = 20\nasyncgraph_baseline = 'known.json'"

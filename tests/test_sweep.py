@@ -100,6 +100,7 @@ def test_ctrl_c_prints_what_is_known(tmp_path):
     assert 0 < report["finished"] == sum(group["count"] for group in report["groups"]) < 100_000
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_groups_even_when_a_worker_is_killed(tmp_path):
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 0, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}

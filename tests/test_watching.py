@@ -190,6 +190,7 @@ def test_a_plain_programs_search_loads_no_numpy(tmp_path):
     assert subprocess.run([sys.executable, "-c", source]).returncode == 0
 
 
+@pytest.mark.slow
 def test_the_ways_of_sharing_state_and_the_crowds():
     result = subprocess.run([sys.executable, PROGRAMS / "state" / "check.py"], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
