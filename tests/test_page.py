@@ -213,3 +213,56 @@ def test_a_timeline_shows_a_passing_order_beside_a_failing_one(timeline, browse)
     assert page.locator("#timelines tr.parting").count() == 2
     assert "They part at step" in page.inner_text("#parting")
     assert (page.locator("img").count(), "<img src=x>" in page.inner_text("#timelines")) == (0, True)
+
+
+def test_a_control_edge_into_a_folded_constant_is_drawn(tmp_path, browse):
+    source = "x = tf.Variable(1)\nfirst = tf.assign(x, 13)\nwith tf.control_dependencies([first]):\n"
+    source += "    second = tf.assign(x, 14)\ns = tf.Session()\ns.run(x.initializer)\ns.run([first, second])"
+    page = browse(drawn(write_script(tmp_path, source), tmp_path / "fixed.html"))
+    page.locator("#calls button").last.click()
+    assert page.locator("#picture .edge path[stroke-dasharray]").count() >= 1
+
+
+def test_the_marked_step_is_in_view_and_two_results_are_not_both_passes(tmp_path, browse):
+    (tmp_path / "four.py").write_text(
+        "import asyncio\nlog = []\nasync def note(name):\n    await asyncio.sleep(0.01)\n    log.append(name)\n"
+        "async def main():\n    await asyncio.gather(*map(note, 'abcd'))\nasyncio.run(main())\nprint(log[-1])"
+    )
+    page = browse(drawn(tmp_path / "four.py", tmp_path / "four.html"))
+    assert page.locator("#timelines h2 span").all_inner_texts() == ["passes", "ends with another result"]
+    for marked in page.locator("#timelines tr.parting td.step").all():
+        box = marked.bounding_box()
+        assert 0 <= box["x"] < page.viewport_size["width"] - 20
+    assert "stdout" in page.inner_text("#orders") and "had found enough" not in page.inner_text("header")
+    assert "log" in page.inner_text("#causes") and "log.append(name)" in page.inner_text("#causes")
+
+
+def test_each_worker_has_one_lane_with_one_name(tmp_path, browse):
+    (tmp_path / "workers.py").write_text(
+        "import threading, time\nbox = [0]\ndef work():\n    old = box[0]\n    time.sleep(0)\n    box[0] = old + 1\n"
+        "both = [threading.Thread(target=work) for _ in 'ab']\n[each.start() for each in both]\n"
+        "[each.join() for each in both]\nprint(box)"
+    )
+    page = browse(drawn(tmp_path / "workers.py", tmp_path / "workers.html"))
+    left, right = (table.locator("th").all_inner_texts() for table in page.locator("#timelines table").all())
+    assert left == right and sorted(lane for lane in left if "work" in lane) == ["thread work #1", "thread work #2"]
+
+
+def test_search_prefers_the_exact_name_copy_recovers_and_a_reload_keeps_the_call(tmp_path, browse):
+    page = browse(drawn(EXAMPLES / "racing_assigns.py", tmp_path / "race.html"))
+    page.fill("#search", "Assign_1")
+    page.keyboard.press("Enter")
+    assert page.inner_text("#source").startswith("Assign_1 (Assign)")
+    button = page.locator("#left .copy")
+    button.click()
+    page.wait_for_selector("#left .copy:text-is('Copied')")
+    page.wait_for_selector("#left .copy:text-is('Copy')")
+    asked = []
+    page.on("dialog", lambda dialog: (asked.append(dialog.default_value), dialog.dismiss()))
+    page.evaluate("Object.defineProperty(navigator, 'clipboard', {value: undefined})")
+    button.click()
+    assert asked == [page.inner_text("#left .command")]
+    page.locator("#calls button").first.click()
+    title = page.inner_text("#call")
+    page.reload()
+    assert page.inner_text("#call") == title

@@ -8,6 +8,7 @@ import copy
 import dataclasses
 import functools
 import itertools
+import logging
 import math
 import os
 import subprocess
@@ -136,6 +137,7 @@ class Cluster:
             import distributed
         except ImportError:
             raise MissingExtraError.needed("--cluster", "cluster") from None
+        logging.disable(logging.ERROR)  # Dask logs a traceback for each failure that it also raises to us
         try:
             self._client = distributed.Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:

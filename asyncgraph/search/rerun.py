@@ -27,7 +27,10 @@ UNREPEATABLE = (
     "one order gave two results, so the run depends on something else: time, chance, "
     "or state from an earlier run, which a fixture or reset= must restore"
 )
-MISSED_BY_WATCHING = "an order that looked no different gave another outcome, so watching missed what it shares"
+MISSED_BY_WATCHING = (
+    "an order that looked no different gave another outcome, so watching missed what it shares, "
+    "or it varies even in one order"
+)
 _BEFORE_SEEDS, _SEED_SHARE = 60, 4  # after so many trials, one in so many is an adversary's, for the deep faults
 _RUNS_FOR_A_DEADLOCK = 80
 _BEFORE_BARRIERS = 15
@@ -88,6 +91,9 @@ class Reruns:
         if len(self.found) > 1 and shrinks:
             for trial in sorted(self.found.values(), key=lambda trial: not trial.has_failed)[:_SHRUNK_OUTCOMES]:
                 self.found[trial.key] = yield from shrunk(trial)
+        schedules = [trial.schedule for trial in self.found.values() if trial.schedule is not None]
+        if len(set(schedules)) < len(schedules):
+            self.evidence.doubt(UNREPEATABLE)
 
     @property
     def runs(self) -> int:

@@ -1,0 +1,56 @@
+"""What watching and searching a plain program cost."""
+
+import asyncio
+
+from timing import median, peak_bytes, peer, ratio_row, row, warm
+
+import asyncgraph as ag
+from asyncgraph.search.functions import FunctionSearch
+
+
+def one_watched_run(main):
+    """The first run of a search, with the analysis of its conflicts."""
+    search = FunctionSearch(main, (), None, None, ())
+
+    def first_run():
+        yield [search.base]
+
+    return lambda: search.play(first_run())
+
+
+def library_code():
+    if (jinja := peer("jinja2")) is None or (httpx := peer("httpx")) is None:
+        return
+    template = jinja.Template("{% for row in rows %}<li>{{ row.name | upper }} {{ row.price * 2 }}</li>{% endfor %}")
+
+    async def render():
+        for _ in range(100):
+            template.render(rows=[{"name": "pen", "price": price} for price in range(100)])
+
+    async def app(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200, "headers": []})
+        await send({"type": "http.response.body", "body": b"{}"})
+
+    async def fetch():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://app") as client:
+            await asyncio.gather(*(client.get(f"/{number}") for number in range(100)))
+
+    for name, main in ("Jinja", render), ("httpx against an ASGI app", fetch):
+        works = one_watched_run(main), lambda main=main: asyncio.run(main())
+        ratio_row(f"a watched run of {name}, over a plain one", *warm(*works, rounds=3), 3)
+        row("the same, in peak memory", f"{peak_bytes(works[0]) / peak_bytes(works[1]):.1f}", "at most 2")
+
+
+def many_tasks():
+    async def main(count):
+        return sum(await asyncio.gather(*(asyncio.sleep(0.001, number) for number in range(count))))
+
+    def search(count):
+        assert ag.explore(main, count, max_seconds=None).complete
+
+    search(10)
+    ratio_row(
+        "`explore` of 1,000 independent tasks, over 100",
+        *median(lambda: search(1000), lambda: search(100), rounds=1),
+        12,
+    )
