@@ -194,3 +194,10 @@ def test_a_plain_programs_search_loads_no_numpy(tmp_path):
 def test_the_ways_of_sharing_state_and_the_crowds():
     result = subprocess.run([sys.executable, PROGRAMS / "state" / "check.py"], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="where threads can switch depends on the version of Python")
+def test_the_frozen_schedules_with_switch_points_replay():
+    frozen = PROGRAMS.parent / "formats"
+    for schedule, expected in json.loads((frozen / "schedules_v3.json").read_text()).items():
+        assert cli("run", frozen / "frozen_points.py", "--schedule", schedule).stdout == expected
