@@ -69,6 +69,9 @@ class World:
     def settle(self) -> None:
         if self.connections.in_flight is not None or self.connections.unanswered:
             self.await_reply()
+        self.let_free_work_settle()
+
+    def let_free_work_settle(self) -> None:
         if self.children or self.has_free_threads():
             self._clock.now += (charged := self.settler.settle(self._outside_work, self.work_grace()))
             if charged:
