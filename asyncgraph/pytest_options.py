@@ -53,3 +53,9 @@ def option(config: pytest.Config, name: str) -> Any:
         return _OPTIONS[name][0](value)
     except (TypeError, ValueError) as error:
         raise pytest.UsageError(f"The setting {_setting(name)} is wrong: {error}") from None
+
+
+def is_left_alone(item: pytest.Item) -> bool:
+    """Whether it is marked `schedules(False)`."""
+    mark = item.get_closest_marker("schedules")
+    return mark is not None and mark.args[:1] != () and mark.args[0] is False

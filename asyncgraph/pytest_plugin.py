@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from .pytest_options import add_options, option
+from .pytest_options import add_options, is_left_alone, option
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -54,13 +54,8 @@ def pytest_configure(config: pytest.Config) -> None:
         _load(config, "test_runs")
 
 
-def _is_left_alone(item: pytest.Item) -> bool:
-    mark = item.get_closest_marker("schedules")
-    return mark is not None and mark.args[:1] != () and mark.args[0] is False
-
-
 def _is_governed(item: Any) -> bool:
-    if not isinstance(item, pytest.Function) or hasattr(item, "asyncgraph_seed") or _is_left_alone(item):
+    if not isinstance(item, pytest.Function) or hasattr(item, "asyncgraph_seed") or is_left_alone(item):
         return False
     if item.get_closest_marker("schedules") is not None:
         return not _runs_whole_tests(item.config)

@@ -88,6 +88,7 @@ def test_a_verified_fix_leaves_one_outcome_and_adds_no_failure(kind, data):
 
 @each_kind
 @given(data=st.data())
+@pytest.mark.slow
 def test_every_outcome_replays_and_every_policy_stays_within_them(kind, data):
     program = data.draw(KINDS[kind])
     session, fetches, feeds = start(program)
@@ -101,6 +102,7 @@ def test_every_outcome_replays_and_every_policy_stays_within_them(kind, data):
 
 @each_kind
 @given(data=st.data())
+@pytest.mark.slow
 def test_rerunning_finds_what_rewinding_does(kind, data):
     session, fetches, feeds = start(data.draw(KINDS[kind]))
     with pytest.MonkeyPatch.context() as patch:
@@ -134,6 +136,7 @@ def test_sending_every_kernel_to_a_thread_changes_nothing(kind, data, policy, se
 @each_kind
 @patient
 @given(data=st.data(), policy=st.sampled_from(POLICIES), seed=st.integers(0, 99))
+@pytest.mark.slow
 def test_the_straight_path_gives_what_the_machine_does(kind, data, policy, seed):
     """A plan is prepared for its second run. Each run starts from what the last one left, failed or not."""
     program, seen = data.draw(KINDS[kind]), []

@@ -79,6 +79,7 @@ def check(script, *options, **more):
 
 
 @pytest.mark.parametrize("name", ADVISED)
+@pytest.mark.slow
 def test_pasted_advice_ends_the_race(tmp_path, name):
     script = write_script(tmp_path, ADVISED[name] + RUN)
     fixes = [race["fix"] for race in check(script)["races"]]

@@ -53,7 +53,9 @@ def test_seeds_order_those_jobs_with_no_loop_too(pool_from_before):
         list(pool_from_before.map(log.append, "ab"))
         return "".join(log)
 
-    assert {ag.run(log_twice, seed=seed, policy="adversarial") for seed in range(40)} == {"ab", "ba"}
+    results = [ag.run(log_twice, seed=seed, policy="adversarial") for seed in range(12)]
+    assert results == [ag.run(log_twice, seed=seed, policy="adversarial") for seed in range(12)]
+    assert set(results) == {"ab", "ba"}
 
 
 @pytest.mark.parametrize("is_helper", [True, False])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..agent.hosting import Ending
 from ..core.text import listing, printable
@@ -20,9 +20,6 @@ from ..scripts.programs import ProgramSearch
 from ..scripts.script import Script, is_script
 from ..scripts.status import BadInput
 from ..scripts.terminal import check_output_path, remark, write
-
-if TYPE_CHECKING:
-    pass
 
 
 def _interest(drawn: Drawn) -> tuple[int, bool, int]:

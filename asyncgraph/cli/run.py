@@ -7,7 +7,7 @@ import importlib.util
 import os
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..agent.hosting import Ending
 from ..core.events import tell
@@ -24,9 +24,6 @@ from ..scripts.script import Script
 from ..scripts.status import STATUSES, BadInput
 from ..scripts.terminal import check_output_path, remark
 from ..search.trials import misfit_of, not_controlled
-
-if TYPE_CHECKING:
-    pass
 
 
 def _status(runner: Runner, ending: Ending, hint: str = "") -> int:

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import gc
+import sys
+import threading
+import traceback
 from collections.abc import Iterable
 from types import FrameType
 from typing import Any
@@ -46,8 +50,29 @@ def running_frames(frame: FrameType | None) -> list[FrameType]:
     return frames[::-1]
 
 
+def frames_of(thread: threading.Thread) -> list[FrameType]:
+    """Another thread's stack, outermost first.
+
+    Python 3.11 may collect garbage while it makes a frame's object. The thread can then run on and free that frame,
+    which crashes the process, so the collector is off for as long.
+    """
+    pauses_collector = sys.version_info < (3, 12) and gc.isenabled()
+    if pauses_collector:
+        gc.disable()
+    try:
+        return running_frames(sys._current_frames().get(thread.ident or 0))
+    finally:
+        if pauses_collector:
+            gc.enable()
+
+
 def site_of(frame: FrameType) -> Site:
     return Site(frame.f_code.co_filename, frame.f_lineno or frame.f_code.co_firstlineno)
+
+
+def raised_through(error: BaseException) -> list[Site]:
+    """The lines of its traceback, outermost first."""
+    return [Site(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
 
 
 def module_of(frame: FrameType) -> str:

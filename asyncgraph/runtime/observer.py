@@ -98,7 +98,7 @@ class Observer:
     def taken(self, wait: Wait) -> None:
         """Just before it takes effect."""
 
-    def turn_begins(self, loop: Any, was_picked: bool) -> None:
+    def turn_begins(self, loop: Any) -> None:
         """A loop that has the scope to itself takes its turns with no pick."""
 
     def callback_begins(self, actor: Actor | None, callback: Any, task: Any) -> None:

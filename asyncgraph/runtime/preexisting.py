@@ -7,12 +7,10 @@ know whether it may still be working for the program.
 
 from __future__ import annotations
 
-import sys
 import threading
 import weakref
-from types import FrameType
 
-from .frames import module_of, running_frames
+from .frames import frames_of, module_of
 from .outside import activity, progress, thread_path, waits_on_a_lock
 
 # The threads of test runners, debuggers, notebooks and progress bars never work for the program.
@@ -67,15 +65,11 @@ class Preexisting:
             _waited_for[thread] = _waited_for.get(thread, 0) + seconds
 
 
-def _frames_of(thread: threading.Thread) -> list[FrameType]:
-    return running_frames(sys._current_frames().get(thread.ident or 0))
-
-
 def is_a_tool(thread: threading.Thread) -> bool:
     if thread is threading.main_thread():  # which runs the program in another thread, and waits for that
         return False
     modules = [type(thread).__module__, getattr(getattr(thread, "function", None), "__module__", None) or ""]
-    modules += map(module_of, _frames_of(thread)[:6])
+    modules += map(module_of, frames_of(thread)[:6])
     return thread.name.startswith(_TOOLS) or any(module.startswith(_TOOLS) for module in modules)
 
 
@@ -83,5 +77,5 @@ def _wakes_by_itself(thread: threading.Thread) -> bool:
     """It sleeps, waits for I/O, or waits on a lock with a timeout."""
     if not waits_on_a_lock(thread_path(thread)):
         return True
-    waits = [frame for frame in _frames_of(thread)[-3:] if "timeout" in frame.f_code.co_varnames]
+    waits = [frame for frame in frames_of(thread)[-3:] if "timeout" in frame.f_code.co_varnames]
     return any((frame.f_locals.get("timeout") or -1) > 0 for frame in waits)

@@ -157,9 +157,6 @@ class Scheduler:
             self.block(me, at_once, "")
         me.is_picking = True
         try:
-            # A pool's worker from before the scope may be on its way to a job, which must be on offer by now.
-            if any(each.state == AWAY and each.is_pooled for each in self.callers):
-                self.world.let_free_work_settle()
             actor = self.current_actor(me) if self.loops else self.actor_of(me)
             count = actor.counts[label] = actor.counts.get(label, 0) + 1
             pauses = scope.error is None and scope.waits.pauses_at(actor, label, count)

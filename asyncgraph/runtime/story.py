@@ -6,7 +6,6 @@ import collections
 import gc
 import re
 import sys
-import traceback
 import types
 from collections.abc import Collection, Iterable, Sequence
 from types import FrameType
@@ -17,10 +16,10 @@ from ..core.events import Event
 from ..core.sites import Site, user_site
 from ..core.text import show_error
 from ..policies.waits import Actor, Wait
-from .frames import awaited_frames, own_frames, running_frames, site_of
+from .frames import awaited_frames, own_frames, raised_through, running_frames, site_of
 from .observer import Observer
 from .scope import Scope
-from .threads.caller import DONE, Caller
+from .threads.caller import DONE, HANDING_OVER, STARTING, Caller
 
 _ROOM = 1500  # steps that are followed; a longer program keeps only its reorderings after that
 _REORDERINGS = 200
@@ -66,6 +65,11 @@ class Story(Observer):
         self._places: dict[Actor, Site] = {}
         self._passed: set[str] = set()
         self._has_room = True
+
+    @classmethod
+    def of(cls, scope: Scope) -> Story:
+        """The scope's own, or an empty one if nothing follows it."""
+        return scope.find(cls) or cls(scope)
 
     def end(self) -> None:
         """What follows is no part of the story."""
@@ -181,7 +185,7 @@ class Story(Observer):
             self._moved(
                 actor, caller.site, "is paused" if caller.pause else f"waits for {caller.why}", bool(caller.pause)
             )
-        elif caller.why == "the loop to take its result":
+        elif caller.why == HANDING_OVER:
             if actor.label:
                 self._moved(actor, None, "finishes")
             elif self._lines and self._lines[-1].lane is not actor:
@@ -245,7 +249,7 @@ class Story(Observer):
             return
         if how == "a thread":
             self.thread_errors.append(type(error).__name__)
-        sites = [Site(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        sites = raised_through(error)
         own = [site for site in sites if not is_library(site.file)]
         if own or (sites and how != "a task"):
             where = f", raised at {(own or sites)[-1]}"
@@ -334,4 +338,4 @@ def _ending_of(task: Any) -> str | None:
 
 
 def _runs_a_loop(caller: Caller) -> bool:
-    return caller.why == "a thread's start" and caller.is_in_a_loop
+    return caller.why == STARTING and caller.is_in_a_loop

@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import ctypes
 import os
-import sys
 import weakref
 
-from ..core.sites import user_site
+from ..core.sites import Site, user_site
 from ..errors import LimitError
 from .clock import overhead, real_sleep, real_time
+from .frames import frames_of
 from .outside import CAN_LOOK, activity, progress, start_helper, thread_path, waits_on_a_lock
 from .scheduler import Scheduler
 from .threads.caller import AWAY, PARKED, Caller, Gate
@@ -75,8 +75,7 @@ class Watchdog:
             self.running.release()
 
     def _stop(self, holder: Caller) -> None:
-        scope, frame = self._scheduler.scope, sys._current_frames().get(holder.thread.ident or 0)
-        site = frame and user_site(frame)
+        scope, site = self._scheduler.scope, _line_of(holder)
         error = LimitError(f"{scope.out_of_time()}" + (f"\n  It was running {site}: {site.source}" if site else ""))
         scope.stop(error)
         # Only a class can be raised in another thread, so this one makes the error that we want.
@@ -117,8 +116,7 @@ class Watchdog:
             if scheduler.holder is not holder or self._handover != scheduler.handovers or holder.is_picking:
                 return
             scheduler.holder, holder.state = None, AWAY
-        frame = sys._current_frames().get(holder.thread.ident or 0)
-        holder.why, holder.site = "a long call", frame and user_site(frame)
+        holder.why, holder.site = "a long call", _line_of(holder)
         for observer in scheduler.scope.step_observers:
             observer.thread_stops(holder)
         others = [caller for caller in scheduler.callers if caller.state == PARKED and caller.until and caller.until()]
@@ -133,12 +131,14 @@ def _seconds_run(progress: bytes) -> float:
     return int(progress.split()[0]) / 1e9 if progress else 0.0
 
 
+def _line_of(caller: Caller) -> Site | None:
+    frames = frames_of(caller.thread)
+    return user_site(frames[-1]) if frames else None
+
+
 def _is_importing(caller: Caller) -> bool:
     """An import is slow only the first time, so counting it would make the first run differ from the others."""
-    frame = sys._current_frames().get(caller.thread.ident or 0)
-    while frame is not None and "importlib._bootstrap" not in frame.f_code.co_filename:
-        frame = frame.f_back
-    return frame is not None
+    return any("importlib._bootstrap" in frame.f_code.co_filename for frame in frames_of(caller.thread))
 
 
 def _stop_before_a_fork() -> None:

@@ -69,9 +69,6 @@ class World:
     def settle(self) -> None:
         if self.connections.in_flight is not None or self.connections.unanswered:
             self.await_reply()
-        self.let_free_work_settle()
-
-    def let_free_work_settle(self) -> None:
         if self.children or self.has_free_threads():
             self._clock.now += (charged := self.settler.settle(self._outside_work, self.work_grace()))
             if charged:
@@ -179,7 +176,7 @@ class World:
 
     def who_waits(self) -> Waiting:
         scope = self._offers.scope
-        return who_waits(scope.find(Story) or Story(scope), scope.actors, self._offers.loops, self._callers)
+        return who_waits(Story.of(scope), scope.actors, self._offers.loops, self._callers)
 
     def _wait_for_a_visitor(self, has_news: Callable[[], bool], is_listening: bool) -> None:
         """Nothing that we know of can happen. A client, a signal or a thread from outside the scope still may."""

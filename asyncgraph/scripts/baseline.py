@@ -47,17 +47,17 @@ class Finding(NamedTuple):
 
     @property
     def text(self) -> str:
-        from ..dataflow.check.diagnostics import note_text, race_text
-
         if isinstance(self.found, ProgramRace):
             return diagnostics.race_text(self.found, self.replay)
+        from ..dataflow.check.diagnostics import note_text, race_text
+
         return race_text(cast("GraphRace", self.found)) if isinstance(self.found, Race) else note_text(self.found)
 
     def as_json(self) -> dict[str, Any]:
-        from ..dataflow.check.diagnostics import note_json, race_json
-
         if isinstance(self.found, ProgramRace):
             return diagnostics.race_json(self.found, self.replay)
+        from ..dataflow.check.diagnostics import note_json, race_json
+
         return race_json(cast("GraphRace", self.found)) if isinstance(self.found, Race) else note_json(self.found)
 
     @property

@@ -74,7 +74,7 @@ class Host(Observer):
 
     @property
     def story(self) -> Story:
-        return self.scope.find(Story) or Story(self.scope)
+        return Story.of(self.scope)
 
     @property
     def has_waits(self) -> bool:

@@ -29,16 +29,15 @@ def run_seeds(
     workdir: Path | None,
 ) -> Tally:
     job, tally = make_job(settings, copies, workdir), Tally(settings, seeds, by)
-    if not cluster and not settings.tensorflow and _has_graphs(settings):
+    has_graphs = _has_graphs(settings)
+    if not cluster and not settings.tensorflow and has_graphs:
         warm_up()
     runner: Servers | Cluster = Cluster(cluster) if cluster else Servers(min(jobs or cores(), seeds))
     with contextlib.closing(runner), contextlib.suppress(KeyboardInterrupt):
         runner.start(job)
         targets = probe(runner, 0, timeout) if "cancel" in settings.faults else ()
         base = Order(faults=tuple(settings.faults), targets=tuple(targets))
-        may_aim = (
-            settings.policy == "adversarial" and not (workdir or settings.tensorflow) and not _has_graphs(settings)
-        )
+        may_aim = settings.policy == "adversarial" and not (workdir or settings.tensorflow) and not has_graphs
         order_for = _aim(runner, base, seeds, timeout) if may_aim else lambda seed: None
         with progress("seeds", seeds) as advance:
             advance(0)
@@ -65,7 +64,8 @@ def run_seeds(
 
 
 def _has_graphs(script: Script) -> bool:
-    return any(word in script.path.read_bytes() for word in (b"tensorflow", b"asyncgraph"))
+    source = script.path.read_bytes()
+    return b"tensorflow" in source or b"asyncgraph" in source
 
 
 def _aim(runner: Servers | Cluster, base: Order, seeds: int, timeout: float) -> Callable[[int], Order | None]:

@@ -59,7 +59,7 @@ class Aims:
             chosen = rng.sample(self._deviations, min(rng.randint(1, 3), len(self._deviations)))
         # A thread's pause is made for every thread that comes there, since some faults need three at one place.
         points = [each.key.split("/") for each in chosen if "/" in each.key]
-        barriers = tuple((label, int(arrival)) for _, label, arrival in points if ":" not in _)
+        barriers = tuple((label, int(arrival)) for thread, label, arrival in points if ":" not in thread)
         if barriers and (turn >= len(self._deviations) or rng.random() < 0.5 < len(chosen) - 1):
             return base._replace(barriers=barriers, is_aimed=True)
         return base._replace(deviations=tuple(chosen), is_aimed=True)

@@ -212,10 +212,10 @@ class Conflicts:
         for use in moment.locks:
             sections, is_a_signal = self._open[use.holder], use.lock in self._signals
             if use.operation is Sync.PEEK or (is_a_signal and use.operation is Sync.ATTEMPT):
-                moment.accesses.append(_as_access(moment, use, "taken", writes=True, is_soft=False))
+                moment.accesses.append(_as_access(moment, use, is_soft=False))
             if use.operation is Sync.RELEASE or use.operation is Sync.ATTEMPT:
                 # Whoever only peeks at a lock sees these.
-                moment.accesses.append(_as_access(moment, use, "taken", writes=True, is_soft=True))
+                moment.accesses.append(_as_access(moment, use, is_soft=True))
             if is_a_signal:
                 if use.operation is Sync.ACQUIRE and use.lock not in self._recording.counting_locks:
                     clock |= self._last_release.get(use.lock, 0)
@@ -249,7 +249,7 @@ class Conflicts:
         if theirs >= 0 and section.use.lock not in self._recording.counting_locks:
             other = self.moments[theirs]
             if not any(race.instead[:1] == ((other, section.attempt),) for race in self.races[-8:]):
-                access = _as_access(section.attempt, section.use, "taken", writes=True, is_soft=False)
+                access = _as_access(section.attempt, section.use, is_soft=False)
                 self.races.append(Pair(other, section.attempt, (access, access), ((other, section.attempt),)))
 
     def _find_cycles(self) -> None:
@@ -269,7 +269,7 @@ class Conflicts:
             for (_, inner), (rival, _) in ((one, other) for one in _ends(pairs) for other in _ends(rivals)):
                 early, late = sorted((inner, rival), key=lambda section: section.attempt.number)
                 if inner.use.holder is not rival.use.holder:
-                    one, other = (_as_access(each.attempt, each.use, "taken", True, False) for each in (early, late))
+                    one, other = (_as_access(each.attempt, each.use, is_soft=False) for each in (early, late))
                     cycles = self.distant_cycles if includes(late.known_before, early.attempt.number) else self.cycles
                     cycles.append(Pair(early.attempt, late.attempt, (one, other), ((early.attempt, late.attempt),)))
         # One that was never released, or never taken, decides whether the others on that lock can end at all.
@@ -278,7 +278,7 @@ class Conflicts:
             before = last_of.get(section.use.lock)
             is_open = section.ended is None or (before is not None and before.ended is None)
             if before is not None and is_open and not includes(section.known_before, before.attempt.number):
-                one, other = (_as_access(each.attempt, each.use, "taken", True, False) for each in (before, section))
+                one, other = (_as_access(each.attempt, each.use, is_soft=False) for each in (before, section))
                 self.races.append(
                     Pair(before.attempt, section.attempt, (one, other), ((before.attempt, section.attempt),))
                 )
@@ -294,9 +294,10 @@ def _ends(pairs: list[tuple[Section, Section]]) -> list[tuple[Section, Section]]
     return [pair for same in list(kept.values())[:50] for pair in same]
 
 
-def _as_access(moment: Moment, use: LockUse, part: str, writes: bool, is_soft: bool) -> SeenAccess:
+def _as_access(moment: Moment, use: LockUse, is_soft: bool) -> SeenAccess:
+    """A use of a lock, as a write of whether it is taken."""
     return SeenAccess(
-        moment.segment, (use.lock, part), writes, use.hook, None, part, WRITE, use.window, use.window, is_soft
+        moment.segment, (use.lock, "taken"), True, use.hook, None, "taken", WRITE, use.window, use.window, is_soft
     )
 
 

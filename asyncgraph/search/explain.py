@@ -123,12 +123,12 @@ def race_between(
     if least_delay is not None:
         race._remarks.append(f"the least delay that breaks it is {least_delay * 1000:.3g} ms")
     race._leans_on_timing = not cycle and _is_about_timing(good, suspects)
-    race._replays = yield from replay_count(witness, int(bad.key == witness.key))
+    race._replays = yield from _replay_count(witness, int(bad.key == witness.key))
     race._fix = (yield from _advise(candidates, base, usual, witness)) if advises else Fix((), (), (), False)
     return race
 
 
-def replay_count(witness: Trial, repeated: int = 0) -> Trying[tuple[int, int]]:
+def _replay_count(witness: Trial, repeated: int) -> Trying[tuple[int, int]]:
     """One that always repeats is not tried for long. One that has failed to gets every try."""
     tries, started = 1, real_time()
     while tries < _REPLAYS and (repeated < tries or real_time() - started < _REPLAY_SECONDS):

@@ -86,7 +86,6 @@ class Findings:
         self.failures: dict[Hashable, Partial] = {}
         self.evidence = Evidence()
         self.races: list[Race] = []
-        self.notes: list[str] = []
 
     def add_failure(self, error: Exception, steps: Sequence[Any], ending: Ending) -> None:
         failure = Partial({}, tuple(steps), error, ending)
@@ -97,7 +96,6 @@ class Findings:
         findings = cls()
         findings.evidence.add(reruns.evidence)
         findings.regions.append({})
-        findings.notes = reruns.notes
         for key, trial in reruns.found.items():
             place = findings.regions[0] if trial.outcome.error is None else findings.failures
             place[key] = trial.outcome._replace(trial=trial) if needs_waits else trial.outcome
@@ -140,7 +138,7 @@ class Exploration(Displayed):
         self.reason = "; ".join(findings.evidence.doubts) or None
         self.assumptions = tuple(findings.evidence.assumptions)
         self.states = states
-        self._races, self._notes = findings.races, findings.notes
+        self._races = findings.races
         self._searched = findings.evidence
         self._fixed = findings.fixed
         self._regions = [list(options.values()) for options in findings.regions]

@@ -23,7 +23,7 @@ from ..runtime.current import current_scope
 from ..runtime.faults.cancel import CancelTargets
 from ..runtime.scope import MAX_SECONDS, MAX_STEPS, Limits, Scope, check_faults
 from ..runtime.story import Story
-from ..watch.watcher import Watcher, may_start_threads, watching
+from ..watch.watcher import Watcher, function_may_start_threads, watching
 from .budget import SEARCH_SECONDS, SEARCH_STATES, Budget
 from .explain import explain
 from .exploration import Exploration, Findings
@@ -174,8 +174,7 @@ def run(
     else:
         scope.set_order(policy, faults, targets)
         function = inspect.unwrap(getattr(main, "func", main))
-        code, names = getattr(function, "__code__", None), getattr(function, "__globals__", {})
-        follow(scope, main, call, watches_from_the_start=code is not None and may_start_threads(code, names))
+        follow(scope, main, call, watches_from_the_start=function_may_start_threads(function))
 
     def again(options: str) -> str:
         return f"asyncgraph.run({getattr(main, '__name__', 'main')}{', ...' if args else ''}, {options})"

@@ -52,7 +52,6 @@ class Reruns:
         self.frontier = Frontier()
         self.margins: list[Margin] = []
         self.overwritten: dict[str, Any] = {}
-        self.notes: list[str] = []
         self.has_branched_on_waits = False
         self.base = base
         self.width = width
@@ -132,7 +131,7 @@ class Reruns:
             )
 
     def _try(
-        self, orders: list[Order], leads: list[Lead | None] | None = None, is_free: bool = False
+        self, orders: list[Order], leads: list[Lead | None] | None = None, is_free: bool = False, may_stop: bool = True
     ) -> Trying[list[Trial]]:
         for _ in () if is_free else orders:
             self._budget.spend_state()
@@ -148,9 +147,13 @@ class Reruns:
             self._learn_from(trial)
             if trial.key is None and not self.found:
                 raise Spent(next(filter(None, trial.doubts)))
+        if may_stop:
+            self._stop_if_enough()
+        return trials
+
+    def _stop_if_enough(self) -> None:
         if self._is_enough is not None and self._is_enough(self):
             raise Spent("the search stopped at the first orders that differ, so there may be more outcomes")
-        return trials
 
     def _learn_from(self, trial: Trial) -> None:
         self.evidence.doubt(*trial.doubts)
@@ -284,19 +287,16 @@ class Reruns:
             branches.append(frontier.pop())
         orders = [self.base._replace(deviations=branch.deviations) for branch in branches]
         self.has_branched_on_waits |= any(" " not in each.key for branch in branches for each in branch.deviations)
-        is_enough, self._is_enough = self._is_enough, None
         try:
-            trials = yield from self._try(orders, [branch.lead for branch in branches])
+            trials = yield from self._try(orders, [branch.lead for branch in branches], may_stop=False)
         except Spent:
             for branch in branches:
                 frontier.put_back(branch)
             raise
-        finally:
-            self._is_enough = is_enough
         for branch, trial in zip(branches, trials, strict=True):
             frontier.grow(branch, trial.analysis, trial.key)
         if frontier:
-            yield from self._try([])
+            self._stop_if_enough()
 
     def _spot_check(self) -> Trying[None]:
         known = set(self.found)
@@ -304,14 +304,9 @@ class Reruns:
             self.base._replace(policy=policy, seed=seed, faults=(), is_checked=not seed)
             for policy, seed in _SPOT_CHECKS
         ]
-        is_enough, self._is_enough = self._is_enough, None
-        try:
-            trials = yield from self._try(orders)
-        finally:
-            self._is_enough = is_enough
+        trials = yield from self._try(orders, may_stop=False)
         if set(self.found) != known:
             self.has_branched_on_waits = True
-            self.notes.append(MISSED_BY_WATCHING)
             self.evidence.doubt(MISSED_BY_WATCHING)
         elif any(trial.analysis.has_unseen_code for trial in trials):
             self.evidence.doubt("some of the program's code is called from C only in some orders, and ran unwatched")

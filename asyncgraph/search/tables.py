@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from ..core.equality import is_array
 from ..core.outcome import Subject
 from ..core.text import listing, plural, printable, show_error, show_value, table
 from ..core.verdict import Evidence
@@ -28,15 +29,11 @@ def split_subjects(exploration: Exploration) -> tuple[list[Subject], list[Subjec
 
 def gaps_of(exploration: Exploration, subject: Subject, limit: int = 1) -> Gaps | None:
     values = [value for value, _ in exploration._options_for(subject)]
-    if not any(map(_is_numpys, values)):
+    if not any(map(is_array, values)):
         return None
     from .gaps import gaps_among  # it loads NumPy, which a plain program does without
 
     return gaps_among(values, limit)
-
-
-def _is_numpys(value: Any) -> bool:
-    return type(value).__module__ == "numpy" and hasattr(value, "tolist")
 
 
 def outcome_rows(exploration: Exploration, limit: int = SHOWN_OUTCOMES) -> list[list[str]]:
@@ -111,7 +108,7 @@ def exploration_text(exploration: Exploration, command: Callable[[Outcome], str]
 
 
 def value_json(value: Any) -> Any:
-    if _is_numpys(value):
+    if is_array(value):
         return value_json(value.tolist()) if value.size <= 1000 else show_value(value, 200)
     if isinstance(value, list | tuple):
         return list(map(value_json, value))

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Hashable, Iterable
 from typing import Any
 
 from ..agent.places import is_library
 from ..core.schedule import ScopeSchedule, parse_schedule
-from ..core.sites import Site
 from ..errors import DeadlockError, LimitError, ScheduleError, TraceLimitError
 from ..policies.replay import ScopeReplay
 from ..runtime.clock import real_time
 from ..runtime.faults.cancel import CancelTargets
+from ..runtime.frames import raised_through
 from ..runtime.loops.asyncio_loop import ControlledTask
 from ..runtime.scope import OTHER_HASHES, Scope
 from ..runtime.story import Story
@@ -67,7 +66,7 @@ def set_to_try(scope: Scope, order: Order, *entry_points: Any, is_watched: bool 
 
 def trial_of(scope: Scope, order: Order, key: Hashable, outcome: Any, ending: str, doubts: Iterable[str] = ()) -> Trial:
     """What the search needs to know of a scope that has ended. `ending` is empty unless the run failed."""
-    story, targets = scope.find(Story) or Story(scope), scope.find(CancelTargets)
+    story, targets = Story.of(scope), scope.find(CancelTargets)
     limit = str(scope.error).partition("\n")[0] if isinstance(scope.error, LimitError) else None
     try:
         schedule = str(scope.schedule())
@@ -141,8 +140,7 @@ def ending_of(error: BaseException) -> str:
         error = error.exceptions[0]
     if isinstance(error, DeadlockError):
         return "it spins for ever" if "spins for ever" in str(error) else DEADLOCKS
-    sites = [Site(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    own = [site for site in sites if not is_library(site.file)]
+    own = [site for site in raised_through(error) if not is_library(site.file)]
     where = f" at {own[-1]}" if own else ""
     return (
         f"the assertion{where} fails"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..core import nest
-from ..core.equality import exact_key
+from ..core.equality import exact_key, is_array
 from ..core.outcome import OBSERVED, UNRETRIEVED, Subject
 from ..core.text import show_error, show_value
 from ..search.exploration import Exploration, Outcome
@@ -30,7 +30,7 @@ class Judge:
         return any(map(self.exploration._has_value, self._judged))
 
     def close(self, actual: Any, wanted: Any) -> bool:
-        if type(actual).__module__ == "numpy" or isinstance(actual, bytes):
+        if is_array(actual) or isinstance(actual, bytes):
             return self._close_as_arrays(actual, wanted)
         return exact_key(actual) == exact_key(wanted) or self._close_in_parts(actual, wanted)
 

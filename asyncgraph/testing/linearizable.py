@@ -17,6 +17,7 @@ from ..core.text import show_value
 from ..errors import DeadlockError, LimitError
 from ..runtime.control import awaited, controlling
 from ..runtime.current import current_place, current_scope
+from ..runtime.loops.base import running_loop_hidden
 from ..runtime.scope import Limits, Scope, check_faults
 from ..search.budget import SEARCH_SECONDS, Budget
 from ..search.diagnostics import race_text
@@ -149,19 +150,14 @@ class _OneAtATime:
             histories.append(_History(await awaited(self._make())))
             await histories[0].make_async(calls)
 
-        loop = asyncio._get_running_loop()
-        asyncio._set_running_loop(None)
-        try:
-            scope = Scope("fifo", limits=Limits(_STEPS), is_trial=True)
-            scope.is_self_contained = True
-            with contextlib.suppress(DeadlockError, LimitError), controlling(scope):
-                if self._is_async:
-                    asyncio.run(make_async())
-                else:
-                    histories.append(_History(self._make()))
-                    histories[0].make(calls)
-        finally:
-            asyncio._set_running_loop(loop)
+        scope = Scope("fifo", limits=Limits(_STEPS), is_trial=True)
+        scope.is_self_contained = True
+        with running_loop_hidden(), contextlib.suppress(DeadlockError, LimitError), controlling(scope):
+            if self._is_async:
+                asyncio.run(make_async())
+            else:
+                histories.append(_History(self._make()))
+                histories[0].make(calls)
         results = [each.result for each in histories[0].operations]
         return results + [BLOCKS] * (len(calls) - len(results))
 

@@ -23,7 +23,7 @@ from ..search.orders import Order, Trial
 from ..search.rerun import play
 from ..search.shrinking import shrunk
 from ..search.trials import follow, set_to_try
-from ..watch.watcher import may_start_threads
+from ..watch.watcher import function_may_start_threads
 from .test_runs import ScopedRun, add_section, command_for, log_reports, run_once
 
 
@@ -145,8 +145,7 @@ def _run(item: pytest.Item, order: Order | None, targets: Sequence[str] = ()) ->
             set_to_try(scope, order)
         else:
             scope.set_order(marker.policy, marker.faults, targets)
-            code, names = getattr(function, "__code__", None), getattr(function, "__globals__", {})
-            follow(scope, watches_from_the_start=code is not None and may_start_threads(code, names))
+            follow(scope, watches_from_the_start=function_may_start_threads(function))
         return scope
 
     return run_once(item, ScopedRun(new_scope, has_own_graph=True))

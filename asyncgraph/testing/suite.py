@@ -15,7 +15,7 @@ from .. import __version__
 from ..core.events import tell
 from ..core.verdict import STABLE, UNDECIDED, UNSTABLE, Evidence
 from ..errors import ScheduleError
-from ..pytest_options import option
+from ..pytest_options import is_left_alone, option
 from ..runtime.clock import real_time
 from ..runtime.scope import Limits, Scope
 from ..scripts.baseline import Baseline, Finding
@@ -66,10 +66,7 @@ class Suite:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
         self._tests_left = max(self._tests_left - 1, 0)
-        mark = item.get_closest_marker("schedules")
-        if not isinstance(item, pytest.Function) or (
-            mark is not None and mark.args[:1] != () and mark.args[0] is False
-        ):
+        if not isinstance(item, pytest.Function) or is_left_alone(item):
             return None
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         test = _Test(item)

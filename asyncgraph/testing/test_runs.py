@@ -45,7 +45,7 @@ class ScopedRun:
         scope = self.scope
         return scope is not None and bool(
             scope.choices or scope.actors.has_threads or scope.uncontrolled or getattr(scope.order, "choices", ())
-            or sum(actor.kind == "task" and bool(actor.label) for actor in _story(scope).names()) > 1
+            or sum(actor.kind == "task" and bool(actor.label) for actor in Story.of(scope).names()) > 1
         )  # fmt: skip
 
     def trial(self, order: Order) -> Trial:
@@ -54,10 +54,6 @@ class ScopedRun:
 
 
 _RUN = pytest.StashKey[ScopedRun]()
-
-
-def _story(scope: Scope) -> Story:
-    return scope.find(Story) or Story(scope)
 
 
 class _Withholding:
@@ -207,7 +203,7 @@ def pytest_runtest_makereport(
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     run = item.stash.get(_RUN, None)
     if run is not None and run.scope is not None and call.when == "call" and call.excinfo is not None:
-        _story(run.scope).end()  # the teardown is no part of it
+        Story.of(run.scope).end()  # the teardown is no part of it
     report = yield
     if run is not None and report.failed and not run.failure:
         error = call.excinfo

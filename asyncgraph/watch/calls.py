@@ -167,8 +167,7 @@ def _apply(
     if effect is not None:
         effect(hook, owner, arguments, keywords)
         return
-    state.changes += 1
-    state.outside_changes += 1
+    state.note_outside_change()
     touch_deeply([owner, *arguments, *keywords.values()], hook, writes=True)
 
 

@@ -16,6 +16,7 @@ from typing import Any
 from ..agent.places import is_library
 from .instrument import discover, meet_type, met_types
 from .log import (
+    ADDS,
     APPEND,
     DELETE,
     INSERT,
@@ -151,14 +152,12 @@ def read_item(container: Any, key: Any, hook: Hook, may_insert: bool = True) -> 
         note_read(container, token := token_of(key), READ, hook)
         if may_insert and isinstance(container, collections.defaultdict) and not has_key(container, key):
             discover(container.default_factory)
-            note_write(container, token, INSERT, hook, _DEFAULT if container.default_factory is int else None)
+            # Inserting a zero commutes with adding to it.
+            note_write(container, token, INSERT, hook, ADDS if container.default_factory is int else None)
     elif sort == LIST and type(key) is int and key >= 0:
         note_read(container, key, READ_INDEX, hook)
     elif sort not in (CONSTANT, PYTHON, TUPLE):
         look_at(container, hook)
-
-
-_DEFAULT = "adds"  # inserting a zero commutes with adding to it
 
 
 def write_item(container: Any, key: Any, value: Any, hook: Hook, mark: Hashable) -> None:
@@ -289,8 +288,7 @@ def use_stream(stream: Any, action: Action, hook: Hook) -> None:
                 stream = getattr(wrapper if inner == "buffer" else type(stream), inner).__get__(stream)
             except (AttributeError, ValueError):
                 break
-    state.changes += 1
-    state.outside_changes += 1
+    state.note_outside_change()
     name = stream_name(stream) if type(stream) is io.FileIO else None
     if name is not None:
         is_a_read = action == WRITE_ALL and not stream.closed and not stream.writable()

@@ -86,8 +86,7 @@ def _shows(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> 
 
 def _varies(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
     """It touches no state that a step can race on, but a loop that calls it is not just polling."""
-    state.changes += 1
-    state.outside_changes += 1
+    state.note_outside_change()
     look(hook, owner, arguments, keywords)
 
 

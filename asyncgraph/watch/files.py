@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .effects import Effect
-from .log import DELETE, INSERT, READ_ALL, READ_ITEMS, WRITE, WRITE_ALL, Hook, awaited, note_named, state
+from .log import DELETE, INSERT, READ_ALL, READ_ITEMS, WRITE, WRITE_ALL, Hook, awaited, hooks_off, note_named, state
 
 _CHANGE = "unlink remove rmdir mkdir truncate chmod chown utime mkfifo".split()
 _MOVE = "rename replace link symlink".split()
@@ -20,18 +20,14 @@ def _path(given: Any, keywords: Mapping[str, Any]) -> str | None:
         isinstance(given, os.PathLike) and type(given).__module__.startswith("pathlib")
     ):
         return None
-    was_on = state.is_on
-    state.set_on(False)
+    state.note_outside_change()
+    folder = keywords.get("dir_fd")
+    start = "" if folder is None else f"/proc/self/fd/{folder}"
     try:
-        folder = keywords.get("dir_fd")
-        start = "" if folder is None else f"/proc/self/fd/{folder}"
-        return os.path.realpath(os.path.join(start, os.fsdecode(given)))
+        with hooks_off():
+            return os.path.realpath(os.path.join(start, os.fsdecode(given)))
     except (OSError, ValueError):
         return None
-    finally:
-        state.set_on(was_on)
-        state.changes += 1
-        state.outside_changes += 1
 
 
 def _changed(path: str, hook: Hook, is_blind: bool = False) -> None:
@@ -72,8 +68,7 @@ def _on_paths(action: str, hook: Hook, owner: None, arguments: Sequence[Any], ke
 def _on_descriptor(
     writes: bool, hook: Hook, owner: None, arguments: Sequence[Any], keywords: Mapping[str, Any]
 ) -> None:
-    state.changes += 1
-    state.outside_changes += 1
+    state.note_outside_change()
     try:
         descriptor = arguments[0]
         name = {1: "stdout", 2: "stderr"}.get(descriptor) or os.fstat(descriptor).st_ino

@@ -17,7 +17,7 @@ from typing import Any
 from ..agent.places import is_library
 from ..runtime.clock import overhead
 from .known import is_watched, known
-from .log import HOOK_KINDS, Function, Hook, awaited, state
+from .log import HOOK_KINDS, Function, Hook, awaited, hooks_off
 from .rewrite import Rewritten, rewrite
 
 WATCHED, GENERATOR, UNWATCHED = range(3)
@@ -129,16 +129,11 @@ def watch_function(function: types.FunctionType) -> int:
     code = function.__code__
     if (kind := code_kinds.get(id(code))) is not None:
         return kind
-    was_on = state.is_on
-    state.set_on(False)  # the library functions that rewriting calls may be watched themselves
-    try:
-        with overhead():
-            new = watched_code(code, function.__globals__)
-            if new is not code:
-                function.__code__ = new
-                _swapped.add(function)
-    finally:
-        state.set_on(was_on)
+    with hooks_off(), overhead():  # the library functions that rewriting calls may be watched themselves
+        new = watched_code(code, function.__globals__)
+        if new is not code:
+            function.__code__ = new
+            _swapped.add(function)
     return code_kinds[id(new)]
 
 

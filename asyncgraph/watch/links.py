@@ -16,6 +16,7 @@ from ..core.sites import Site
 from ..policies.waits import Actor, Wait
 from ..runtime.connections import Connection
 from ..runtime.frames import module_of, site_of
+from ..runtime.loops.asyncio_loop import END_SLEEP
 from ..runtime.observer import Sync
 from ..runtime.scope import Scope
 from ..runtime.threads.caller import Caller
@@ -44,7 +45,6 @@ from .segments import LockUse, Segment, Window
 _OF_A_TASK = hook_outside_code("task", "", None)
 _WAKES = hook_outside_code("task", "", None, is_soft=True)
 _SEEN_LATER = hook_outside_code("seen later", "", None, is_soft=True)
-_END_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
 _MOST_LOCK_USES = 300_000
 _WRAPPERS = ("asyncgraph.", "threading", "asyncio.locks", "anyio.", "trio.", "contextlib")
 
@@ -183,7 +183,7 @@ class Recorder(StepRecorder):
                 return
         elif isinstance(callback, asyncio.Handle):
             self.note_on(callback, "called off", READ, _OF_A_TASK)
-            if getattr(callback, "_callback", None) is _END_SLEEP and arguments:
+            if getattr(callback, "_callback", None) is END_SLEEP and arguments:
                 self.future_completes(arguments[0], _OF_A_TASK)
                 state.changes -= 1
                 return

@@ -37,6 +37,7 @@ READ, WRITE, INSERT, DELETE, APPEND, READ_INDEX, READ_SIZE, READ_ITEMS, READ_ALL
 ADDS = "adds"  # the mark of an integer `+=`
 WORLD = ("world", "")  # what a step touches if it cannot be seen into at all
 ID_BITS = 56
+ID_MASK = (1 << ID_BITS) - 1
 PLAIN = frozenset((int, str, bytes, bool, float, complex, type(None)))
 
 
@@ -137,9 +138,24 @@ class State:
         self.adds_ints = False
         self.entered: Hook | None = None  # the latest `with`, which may be of a lock
 
+    def note_outside_change(self) -> None:
+        self.changes += 1
+        self.outside_changes += 1
+
     def set_on(self, is_on: bool) -> None:
         self.is_on = is_on and self.listener is not None
         self.is_special = not self.is_on or self.is_threaded or self.is_detailed
+
+
+class hooks_off:
+    """A block of our own work. This is a class, since the functions of `contextlib` are watched themselves."""
+
+    def __enter__(self) -> None:
+        self._was_on = state.is_on
+        state.set_on(False)
+
+    def __exit__(self, *details: object) -> None:
+        state.set_on(self._was_on)
 
 
 class _AwaitedCalls(list[Any]):

@@ -28,6 +28,7 @@ from .log import (
     APPEND,
     DELETE,
     ID_BITS,
+    ID_MASK,
     INSERT,
     READ,
     READ_ALL,
@@ -49,7 +50,6 @@ ALL, ITEMS, SIZE, ORDER = (("whole", name) for name in ("all", "items", "size", 
 _WRITES = frozenset((WRITE, INSERT, DELETE, APPEND, WRITE_ALL))
 _SEE_EVERY_PART = frozenset((READ_ITEMS, READ_ALL, WRITE_ALL))
 _SEE_THE_ORDER = frozenset((READ_INDEX, READ_ALL, WRITE_ALL))
-_ID_MASK = (1 << ID_BITS) - 1
 _CLASS = "class"
 OUTPUTS = ("file", "stream")  # what is written to these outlives the run, although the run may never read it
 
@@ -86,7 +86,7 @@ class _Uses:
 def _decoded(entry: Entry) -> tuple[Hashable, Hashable, Action, Hashable, Hook]:
     if isinstance(entry, int):
         hook = hooks[entry >> ID_BITS]
-        return entry & _ID_MASK, hook.name, READ, None, hook
+        return entry & ID_MASK, hook.name, READ, None, hook
     return entry
 
 
@@ -116,7 +116,7 @@ def _by_object(recording: Recording) -> dict[Hashable, _Uses]:
     decoded = {
         entry: _decoded(entry)
         for entry in recording.entries
-        if (entry & _ID_MASK if isinstance(entry, int) else entry[0]) in written
+        if (entry & ID_MASK if isinstance(entry, int) else entry[0]) in written
         or (class_attributes and _decoded(entry)[1] in class_attributes)
     }
     objects: dict[Hashable, _Uses] = collections.defaultdict(_Uses)

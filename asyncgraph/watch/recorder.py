@@ -15,13 +15,13 @@ from ..runtime.frames import awaited_frames
 from ..runtime.loops.asyncio_loop import ControlledTask
 from ..runtime.scope import Scope
 from ..runtime.story import Story
-from ..runtime.threads.caller import DONE, Caller
+from ..runtime.threads.caller import DONE, HANDING_OVER, SLEEPING, Caller
 from ..runtime.timers import HOLD, JITTER, Timer
 from .containers import touch_deeply, use_stream
 from .instrument import code_kinds
 from .known import is_watched
 from .log import (
-    ID_BITS,
+    ID_MASK,
     READ_ALL,
     WORLD,
     WRITE_ALL,
@@ -41,7 +41,6 @@ from .watcher import Watcher
 
 _MOST_SEGMENTS = 400_000
 _LONGEST_NAME = 60
-_ID_MASK = (1 << ID_BITS) - 1
 
 
 class StepRecorder(Watcher):
@@ -184,7 +183,7 @@ class StepRecorder(Watcher):
             for entry in log:
                 if entry not in firsts:
                     firsts[entry] = window
-                    self._logged_ids.add(entry & _ID_MASK if type(entry) is int else entry[0])  # type: ignore[index,arg-type]
+                    self._logged_ids.add(entry & ID_MASK if type(entry) is int else entry[0])  # type: ignore[index,arg-type]
                 self._lasts[entry] = window
             log.clear()
 
@@ -250,7 +249,7 @@ class StepRecorder(Watcher):
     def miss(self, step: Segment, by: Segment, window: Window | None, timer: Timer | None = None) -> None:
         if self._scope.error is None and by.index >= (step.parent.index if step.parent else 0):
             site = self._story.place_of(timer.actor) if timer is not None and self._story else None
-            self.recording.missed.append(Missed(step, by, window, site, timer is not None and not timer.is_sleep))
+            self.recording.missed.append(Missed(step, by, window, site))
 
     def taken(self, wait: Wait) -> None:
         is_by_a_fault = self._current is not None and self._current.kind == "Fault" and wait.kind == "Timer"
@@ -289,7 +288,7 @@ class StepRecorder(Watcher):
                 inside.turn,
             )
             segment.edges = [*segment.edges, inside]
-        if caller.pause or not caller.why or caller.why in ("a sleep", "the loop to take its result"):
+        if caller.pause or not caller.why or caller.why in (SLEEPING, HANDING_OVER):
             # Nothing woke it, so its cause is its own last step, or for a first step, what started it.
             starts = self._starts.get(segment.actor or Actor("", ""))
             own = inside or self._last_of.get(segment.actor or Actor("", "")) or (starts[-1] if starts else None)
@@ -322,11 +321,10 @@ class StepRecorder(Watcher):
             self._close_step()
         super().thread_resumes(caller, wait)
 
-    def turn_begins(self, loop: Any, was_picked: bool) -> None:
+    def turn_begins(self, loop: Any) -> None:
         assert self._holder is not None
-        if not was_picked:
-            self._close_step()
-            self._turns[self._holder] = loop, None
+        self._close_step()
+        self._turns[self._holder] = loop, None
 
     def actor_made(self, actor: Actor, thing: Any) -> None:
         super().actor_made(actor, thing)

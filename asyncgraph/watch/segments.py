@@ -87,7 +87,6 @@ class Missed(NamedTuple):
     by: Segment
     window: Window | None
     site: Site | None
-    is_deadline: bool
 
 
 @dataclasses.dataclass

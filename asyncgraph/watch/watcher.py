@@ -32,6 +32,7 @@ from .log import (
     awaited,
     fresh,
     hook_outside_code,
+    hooks_off,
     log,
     made_by,
     note_write,
@@ -54,12 +55,8 @@ def _watched_module_code(loader: Any, name: str) -> Any:
     if code is None or module is None or place is None or not state.is_on or len(place[0].callers) < 2:
         return code
     note_write(sys.modules, name, INSERT, hook_outside_code("import", "sys.modules", None))
-    state.set_on(False)
-    try:
-        with overhead():
-            return watched_code(code, vars(module))
-    finally:
-        state.set_on(True)
+    with hooks_off(), overhead():
+        return watched_code(code, vars(module))
 
 
 def _hidden_from_debuggers(bdb: Any) -> list[Any]:
@@ -103,6 +100,11 @@ def may_start_threads(code: types.CodeType, globals_: dict[str, Any]) -> bool:
         pending += [constant for constant in each.co_consts if type(constant) is types.CodeType]
     text = " ".join(map(str, names)).lower()
     return any(word in text for word in _THREAD_WORDS)
+
+
+def function_may_start_threads(function: Any) -> bool:
+    code = getattr(function, "__code__", None)
+    return code is not None and may_start_threads(code, getattr(function, "__globals__", {}))
 
 
 class Watcher(Observer):

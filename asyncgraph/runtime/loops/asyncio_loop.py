@@ -25,12 +25,12 @@ from ..observer import Sync
 from ..replacing import Patch, replaced, when_imported
 from ..scheduler import Scheduler
 from ..threads.adoption import adopt_this_thread
-from ..threads.caller import AWAY, at_once
+from ..threads.caller import AWAY, HANDING_OVER, at_once
 from ..timers import Timer
 from .turns import ControlledLoop, SocketReady
 
 _STOCK: Any = asyncio.SelectorEventLoop
-_END_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
+END_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
 # The callbacks of asyncio.timeout, of anyio, of `wait` and Python 3.11's `wait_for`, of aiohttp and of async_timeout.
 _DEADLINES = ("Timeout._on_timeout", "CancelScope._timeout", "_release_waiter", "TimeoutHandle.__call__")
 _real_select = selectors.DefaultSelector.select
@@ -42,7 +42,7 @@ class LoopTimer(Timer):
     def __init__(self, control: AsyncioControl, handle: Any) -> None:
         callback, when = handle._callback, handle._when - control.scheduler.clock.origins["monotonic"]
         is_deadline = getattr(callback, "__qualname__", "") in _DEADLINES
-        super().__init__(control.running_actor(), when, callback is _END_SLEEP, is_deadline)
+        super().__init__(control.running_actor(), when, callback is END_SLEEP, is_deadline)
         self.control = control
         self.handle = handle
 
@@ -239,7 +239,7 @@ class Loop(_STOCK):  # type: ignore[misc]
         return handle
 
     def call_later(self, delay: float, callback: Callable[..., Any], *arguments: Any, context: Any = None) -> Any:
-        if type(self) is not Loop or callback is not _END_SLEEP or self._control.scheduler.scope.version < 3:
+        if type(self) is not Loop or callback is not END_SLEEP or self._control.scheduler.scope.version < 3:
             return _STOCK.call_later(self, delay, callback, *arguments, context=context)
         clock = self._control.scheduler.clock  # a sleep does not show the time to the program, and so costs none
         return self.call_at(clock.peek() + clock.origins["monotonic"] + delay, callback, *arguments, context=context)
@@ -263,7 +263,7 @@ class Loop(_STOCK):  # type: ignore[misc]
         if is_home or (place is not None and (place[1].is_picking or place[0] is not scheduler)):
             return self.call_soon_unpicked(callback, *arguments, context=context)
         me = place[1] if place else adopt_this_thread(scheduler)
-        scheduler.block(me, at_once, "the loop to take its result")
+        scheduler.block(me, at_once, HANDING_OVER)
         try:
             if type(self) is not Loop:
                 return _STOCK.call_soon_threadsafe(self, callback, *arguments, context=context)

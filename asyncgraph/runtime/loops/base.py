@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ...policies.waits import Actor, Wait
@@ -69,3 +71,14 @@ class LoopControl:
     def release(self, lead: float) -> None:
         """Give the loop back. The clock that it saw was `lead` ahead of the real one."""
         raise NotImplementedError
+
+
+@contextlib.contextmanager
+def running_loop_hidden() -> Iterator[None]:
+    """A block in which this thread may block, or run another loop, although it is inside one."""
+    loop = asyncio._get_running_loop()
+    asyncio._set_running_loop(None)
+    try:
+        yield
+    finally:
+        asyncio._set_running_loop(loop)

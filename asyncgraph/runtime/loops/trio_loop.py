@@ -23,7 +23,7 @@ from ..observer import Sync
 from ..replacing import Patch, replaced
 from ..scheduler import Scheduler
 from ..threads.adoption import adopt_this_thread
-from ..threads.caller import AWAY, Caller, at_once
+from ..threads.caller import AWAY, HANDING_OVER, Caller, at_once
 from ..timers import TOGETHER, Timer
 from .asyncio_loop import lose_control
 from .turns import ControlledLoop, SocketReady
@@ -345,7 +345,7 @@ def _call_soon(queue: Any, function: Any, *arguments: Any, idempotent: bool = Fa
     me = None if is_home else place[1] if place else adopt_this_thread(scheduler)
     try:
         if me is not None:
-            scheduler.block(me, at_once, "the loop to take its result")
+            scheduler.block(me, at_once, HANDING_OVER)
         if queue.done or id(queue) not in _controls:
             _run_sync_soon(queue, function, *arguments, idempotent=idempotent)
         else:

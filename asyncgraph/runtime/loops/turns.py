@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -12,7 +11,7 @@ from ..connections import Connection
 from ..scheduler import Scheduler
 from ..threads.caller import Caller
 from ..timers import JITTER
-from .base import LoopControl
+from .base import LoopControl, running_loop_hidden
 
 
 class SocketReady(Wait):
@@ -100,7 +99,7 @@ class ControlledLoop(LoopControl):
                 clock.keep_up()
                 scheduler.check_time_in(me)
             for observer in scope.step_observers:
-                observer.turn_begins(self, was_picked=False)
+                observer.turn_begins(self)
             return
         self.is_parked = True
         try:
@@ -116,11 +115,10 @@ class ControlledLoop(LoopControl):
         """Wait for preexisting threads to go idle, without yielding. Return True if one called the loop meanwhile."""
         world = self.scheduler.world
         if not world.settler.busy:  # each look would hand the GIL to the thread that computes
-            loop, me.is_picking = asyncio._get_running_loop(), True
-            asyncio._set_running_loop(None)
+            me.is_picking = True
             try:
-                world.settle()
+                with running_loop_hidden():
+                    world.settle()
             finally:
                 me.is_picking = False
-                asyncio._set_running_loop(loop)
         return len(self.scheduler.callers) > 1

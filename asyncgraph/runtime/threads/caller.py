@@ -12,6 +12,8 @@ from ...policies.waits import Actor, Wait
 
 # A thread is *away* while it runs without the turn, as one does that has blocked where the scheduler cannot see.
 PARKED, RUNNING, AWAY, DONE = range(4)
+# What a thread may wait for. A story prints these, and the observers tell them apart.
+STARTING, SLEEPING, HANDING_OVER = "a thread's start", "a sleep", "the loop to take its result"
 
 
 class Gate:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import concurrent.futures
+import contextlib
 import contextvars
 import functools
 import threading
@@ -10,16 +11,16 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..clock import real_sleep
+from ..clock import real_sleep, real_time
 from ..current import current_place, local, program_place, suspended
 from ..observer import Sync
 from ..replacing import Patch, Redirect, replaced, when_imported
 from ..scheduler import Scheduler
 from .adoption import adopt_this_thread
-from .caller import AWAY, DONE, PARKED, Caller, at_once
+from .caller import AWAY, DONE, PARKED, SLEEPING, STARTING, Caller, at_once
 from .locks import POOLS, wait_until
 
-STARTING = "a thread's start"
+_ARRIVAL_SECONDS = 0.5
 _start, _join, _is_alive = threading.Thread.start, threading.Thread.join, threading.Thread.is_alive
 _submit = concurrent.futures.ThreadPoolExecutor.submit
 
@@ -29,7 +30,7 @@ def sleep(seconds: float, /) -> None:
     if place is not None and place[0].is_engaged and seconds >= 0:
         scheduler, me = place
         ends = scheduler.clock.now + seconds
-        scheduler.block(me, None if seconds else at_once, "a sleep", seconds or None, is_sleep=True)
+        scheduler.block(me, None if seconds else at_once, SLEEPING, seconds or None, is_sleep=True)
         if not scheduler.is_closed:
             return
         seconds = max(ends - scheduler.clock.now, 0)
@@ -168,9 +169,33 @@ def submit(pool: Any, function: Callable[..., Any], /, *arguments: Any, **keywor
         worker.is_pooled = worker.is_idle_worker = scheduler.scope.version >= 3
     scheduler.switch_point(me, "submit")
     job = as_a_job(function, _innermost(function, arguments), pool)
-    future = _submit(pool, job, *arguments, **keywords)
+    with _awaiting_free_workers(pool, scheduler):
+        future = _submit(pool, job, *arguments, **keywords)
     scheduler.switch_point(me, "submitted")
     return future
+
+
+def _awaiting_free_workers(pool: Any, scheduler: Scheduler) -> Patch:
+    """A worker from before the scope takes its first job in real time, so no step may go until it waits for its turn.
+
+    A pool adjusts its number of threads straight after it has queued a job, which makes that the place to wait.
+    """
+    free = [each for each in scheduler.callers if each.state == AWAY and each.is_idle_worker]
+    free = [each for each in free if each.thread in pool._threads]
+    if not free:
+        return contextlib.nullcontext()
+    adjust = pool._adjust_thread_count
+
+    def wait_and_adjust() -> None:
+        deadline = real_time() + _ARRIVAL_SECONDS
+        while all(each.state == AWAY for each in free) and real_time() < deadline:
+            real_sleep(0.0002)
+        if all(each.state == AWAY for each in free):  # they are busy with work from outside the scope
+            for each in free:
+                each.is_idle_worker = False
+        adjust()
+
+    return replaced(pool, "_adjust_thread_count", wait_and_adjust)
 
 
 def _innermost(function: Any, arguments: Sequence[Any]) -> Any:

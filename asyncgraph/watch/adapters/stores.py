@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from ...core.sites import Site
 from ...runtime.clock import overhead
 from ...runtime.current import program_place, suspended
-from ..log import READ, WRITE_ALL, Action, hook_outside_code, note_named, stacks, state, user_stack
+from ...runtime.loops.base import running_loop_hidden
+from ..log import READ, WRITE_ALL, Action, hook_outside_code, hooks_off, note_named, stacks, state, user_stack
 
 _LONGEST_TEXT = 500
 
@@ -51,8 +51,7 @@ class Request:
             note_named(("server", server), None, READ, hook)
             for access in self._accesses:
                 note_named(*access, hook)
-            state.changes += 1
-            state.outside_changes += 1
+            state.note_outside_change()
         for note in self.earlier:
             note()
 
@@ -60,12 +59,5 @@ class Request:
 @contextlib.contextmanager
 def unwatched() -> Iterator[None]:
     """A block of our own work, which the scheduler and the hooks do not see."""
-    was_on, loop = state.is_on, asyncio._get_running_loop()
-    state.set_on(False)
-    asyncio._set_running_loop(None)
-    try:
-        with suspended(), overhead():
-            yield
-    finally:
-        asyncio._set_running_loop(loop)
-        state.set_on(was_on)
+    with hooks_off(), running_loop_hidden(), suspended(), overhead():
+        yield
