@@ -9,8 +9,8 @@ from ..core.events import Event
 from ..core.sites import Site
 from ..core.text import plural
 from ..search.diagnostics import headline, race_text
-from ..search.explain import ProgramRace
 from ..search.orders import Trial
+from ..search.program_races import ProgramRace
 
 _STEPS, _LANES, _MARKS = 600, 6, 200
 

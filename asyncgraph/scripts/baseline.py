@@ -15,7 +15,7 @@ from ..core.race import Race
 from ..core.sites import Site, chain_of
 from ..core.source import statement_at
 from ..search import diagnostics
-from ..search.explain import ProgramRace
+from ..search.program_races import ProgramRace
 from .stored import field, items, stored
 from .terminal import write
 

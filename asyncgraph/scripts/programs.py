@@ -16,9 +16,10 @@ from ..core.text import plural, printable, shorten, table
 from ..core.verdict import Evidence
 from ..search.budget import Budget
 from ..search.diagnostics import race_json, race_text
-from ..search.explain import ProgramRace, explain
+from ..search.explain import explain
 from ..search.exploration import ALWAYS_FAILS
 from ..search.orders import Order, Trial
+from ..search.program_races import ProgramRace
 from ..search.rerun import Reruns, play
 from .fork_server import Attempt, Job, Result
 from .pools import Servers

@@ -94,11 +94,25 @@ def _merged(spans: Sequence[Span]) -> tuple[Span, ...]:
     return tuple(merged)
 
 
+def _in_each_function(touches: Sequence[Touch]) -> tuple[Span, ...]:
+    """One span in each async function that makes accesses, itself or through plain calls."""
+    lines: dict[tuple[str, int], list[int]] = {}
+    for touch in {each.stack: each for each in touches}.values():
+        site = next((each for each in reversed(touch.stack) if _span(each.file, [each.line], True, 0)), None)
+        if site is None:
+            return ()
+        lines.setdefault(_function_of(site), []).append(site.line)
+    return _merged([span for (file, _), some in lines.items() if (span := _span(file, some, True, 0)) is not None])
+
+
 def exclusive_spans(sides: Sequence[Sequence[Touch]]) -> Iterator[Advice]:
     """Each side is one actor's accesses. The narrowest spans come first."""
     levels = [_levels([touch.stack for touch in side]) for side in sides]
     kinds = [False, True] if any(side[0].is_thread for side in sides) else [True]
     seen = set()
+    if kinds == [True] and (merged := _in_each_function([touch for side in sides for touch in side])):
+        seen.add(merged)
+        yield Advice(f"hold one asyncio.Lock {_lines(merged)}", "those lines exclusive", merged)
     for outwards, widening, is_async in itertools.product(range(3), range(3), kinds):
         spans = []
         for own in levels:
@@ -116,11 +130,19 @@ def in_order(first: Touch, then: Touch) -> Advice:
     early, late = (
         touch.stack[-1] if touch.stack and is_library(touch.site.file) else touch.site for touch in (first, then)
     )
-    means = "an Event" if first.who != "a callback" else "the callback that comes after both"
+    means = "by moving that line to a callback that comes after both" if "callback" in then.who else "with an Event"
     return Advice(
-        f"make {then.who} at {late.brief} wait until {first.who} has passed {early.brief}, such as with {means}",
+        f"make {then.who} at {late.brief} wait until {first.who} has passed {early.brief}, such as {means}",
         "that order",
         precedence=Precedence((first.actor, first.site), (then.actor, then.site)),
+    )
+
+
+def for_an_interruption(wait: Site) -> Iterator[Advice]:
+    yield Advice(
+        f"the wait at {wait.brief} can be cancelled: undo what comes before it in a `finally` or an "
+        "`except BaseException`, make that change after the wait, or shield the two together",
+        "",
     )
 
 

@@ -6,15 +6,14 @@ import bisect
 import re
 from collections.abc import Hashable, Iterable, Mapping
 
-from ..agent.places import is_library
 from ..core.sites import Site
 from ..policies.waits import Actor
 from ..runtime.timers import JITTER
-from ..watch.names import is_outside, state_name
+from ..watch.names import is_outside, is_own, state_name
 from ..watch.parts import OUTPUTS, SeenAccess
 from ..watch.segments import Missed, Recording, Segment
 from .conflicts import Conflicts, Moment, Pair
-from .details import breaks_precedence, lock_table, lost_updates, touches
+from .details import breaks_precedence, interrupted_writes, lock_table, lost_updates, touches, would_wait_for_ever
 from .guide import Guide
 from .orders import Analysis, Deviation, Lead, Margin, Order, Reversal
 from .reversal import Hold, Refusal, Reverser
@@ -25,11 +24,6 @@ ASSUMES_THE_GIL = (
 _TRIED_ONCE = re.compile(r"(anyio|trio)\.\S+ \w*(Lock|Semaphore|Limiter|Memory)")  # soft, but a library's to get right
 _KEPT_MARGINS = 5
 _FAULT_PROBES = 12
-
-
-def _is_own(access: SeenAccess) -> bool:
-    file = access.hook.function.file
-    return is_outside(access) or (bool(file) and not is_library(file))
 
 
 class Analyser:
@@ -48,7 +42,7 @@ class Analyser:
         self._kept = tuple(order.deviations[number] for _, number in held)
         self._redundant_from = min(guide.overruled.values(), default=None) if guide else None
 
-    def analysis(self, names: Mapping[Actor, str], has_unseen_code: bool) -> Analysis:
+    def analysis(self, names: Mapping[Actor, str]) -> Analysis:
         conflicts, order = self.conflicts, self._order
         for cycle in (*conflicts.cycles, *conflicts.distant_cycles):  # these come first, in whoever's code they are
             one, other = cycle.accesses
@@ -62,31 +56,43 @@ class Analyser:
         for key, picks in self._recording.fault_offers.items():
             self._inject(key, picks)
         self._reverse_soft()
-        return Analysis(
+        analysis = Analysis(
             self._kept,
             [*self._reversals.values(), *(self._guide.choices if self._guide else ())],
             list(self._leads.values()),
             sorted(self._margins.values(), key=lambda margin: (not margin.is_own, margin.seconds))[:_KEPT_MARGINS],
             lost_updates(conflicts) if conflicts.races else (),
             conflicts.signature,
-            touches(conflicts, names) if order.is_detailed else (),
-            lock_table(self._recording, names) if order.is_detailed else (),
-            order.precedence is not None and breaks_precedence(conflicts, order.precedence),
-            has_unseen_code,
-            any(cycle.first.segment.loop is None for cycle in (*conflicts.cycles, *conflicts.distant_cycles)),
+            has_lock_cycle=any(
+                each.first.segment.loop is None for each in (*conflicts.cycles, *conflicts.distant_cycles)
+            ),
         )
+        if order.precedence is not None:
+            analysis = analysis._replace(
+                breaks_precedence=breaks_precedence(conflicts, order.precedence),
+                waits_for_ever=would_wait_for_ever(self._recording, order.precedence),
+            )
+        if order.is_detailed:
+            analysis = analysis._replace(
+                touches=touches(conflicts, self._recording, names),
+                locks=lock_table(self._recording, names),
+                interrupted=interrupted_writes(self._recording, names),
+            )
+        return analysis
 
     def _lead_of(self, race: Pair) -> Lead:
         one, other = race.accesses
         key = one.hook, other.hook, one.resource[0] if is_outside(one) else None
         if key not in self._leads:
             self._leads[key] = Lead(
-                one.hook.site, other.hook.site, state_name(one, other), _is_own(one) or _is_own(other)
+                one.hook.site, other.hook.site, state_name(one, other), is_own(one) or is_own(other)
             )
         return self._leads[key]
 
     def _add(self, hold: Hold, lead: Lead | None, is_probe: bool = False) -> None:
         kept = bisect.bisect_right(self._positions, hold.position)
+        if hold.deviation.choice and hold.deviation in self._kept[:kept]:  # this run has made that choice already
+            return
         is_redundant = self._redundant_from is not None and hold.position >= self._redundant_from
         reversal = Reversal(kept, hold.deviation, lead, is_probe, is_redundant, hold.delay)
         known = self._reversals.setdefault((kept, hold.deviation), reversal)
@@ -121,8 +127,8 @@ class Analyser:
             for hold in self._reverser.by_drift(first, seconds - JITTER):
                 self._add(hold, None)
             if one.hook.function.file and other.hook.function.file:
-                is_own = _is_own(one) or _is_own(other)
-                margin = Margin(seconds, one.hook.site, other.hook.site, state_name(one, other), is_own)
+                name = state_name(one, other)
+                margin = Margin(seconds, one.hook.site, other.hook.site, name, is_own(one) or is_own(other))
             else:
                 margin = Margin(seconds, None, None, "", False)
             self._note_margin((one.hook, other.hook), margin)

@@ -7,6 +7,7 @@ two attempts to take the lock.
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
@@ -15,10 +16,12 @@ from ..core.clocks import includes, latest
 from ..core.walk import reachable
 from ..runtime.observer import Sync
 from ..watch.log import ADDS, WRITE
+from ..watch.names import is_machinery, is_own
 from ..watch.parts import SeenAccess, shared_accesses
 from ..watch.segments import LockUse, Recording, Segment, Window
 
 _MOST_RACES = 50_000
+_MOST_NESTINGS = 100  # of one lock in another, on a cycle
 _SOFT = "soft"
 
 
@@ -86,6 +89,7 @@ class _Chain:
 class Conflicts:
     def __init__(self, recording: Recording) -> None:
         self.races: list[Pair] = []
+        self.unordered: list[Pair] = []  # for a report: every conflict of two steps that race, and not just one
         self.soft: list[Pair] = []  # these decide only how long a wait takes
         self.cycles: list[Pair] = []  # nested locks that two actors take in opposite orders
         self.distant_cycles: list[Pair] = []  # other races lie between, so a full search would reach these late
@@ -167,8 +171,13 @@ class Conflicts:
                 candidates += [(other, theirs, known, access) for other, theirs, known in group]
             if commutes == ADDS and moment.window and not moment.held and chain.latest_clock & ~clock:
                 self.relies_on_the_gil = True
-        # The latest goes first, since an earlier one that comes before that is no race of its own.
-        for other, theirs, known, access in sorted(candidates, key=lambda each: -each[0].number):
+        candidates = [each for each in candidates if not includes(clock, each[0].number)]
+        if self._recording.is_detailed and len(self.unordered) < _MOST_RACES:
+            self.unordered += [Pair(other, moment, (theirs, access)) for other, theirs, _, access in candidates]
+        # The latest goes first, since an earlier one that comes before that is no race of its own. Of several
+        # conflicts with one step, the race is known by the one that says most to a reader.
+        candidates.sort(key=lambda each: (-each[0].number, is_machinery(each[3]), not is_own(each[3])))
+        for other, theirs, known, access in candidates:
             if not includes(clock, other.number):
                 self._add_race(other, moment, (theirs, access), clock)
                 self.signature ^= hash((_name(other), _name(moment)))
@@ -266,7 +275,9 @@ class Conflicts:
                 continue
             # One takes its outer lock and stops before the inner, until another on the cycle has taken that.
             rivals = [pair for (outer, _), found in nested.items() if outer == second for pair in found]
-            for (_, inner), (rival, _) in ((one, other) for one in _ends(pairs) for other in _ends(rivals)):
+            pairs, rivals = _ends(pairs), _ends(rivals)
+            self.is_cut_short = self.is_cut_short or max(len(pairs), len(rivals)) > _MOST_NESTINGS
+            for (_, inner), (rival, _) in itertools.product(pairs[:_MOST_NESTINGS], rivals[:_MOST_NESTINGS]):
                 early, late = sorted((inner, rival), key=lambda section: section.attempt.number)
                 if inner.use.holder is not rival.use.holder:
                     one, other = (_as_access(each.attempt, each.use, is_soft=False) for each in (early, late))
@@ -291,7 +302,7 @@ def _ends(pairs: list[tuple[Section, Section]]) -> list[tuple[Section, Section]]
     for pair in pairs:
         same = kept.setdefault((pair[1].use.holder, pair[0].use.hook, pair[1].use.hook), [])
         same[1:] = [pair]
-    return [pair for same in list(kept.values())[:50] for pair in same]
+    return [pair for same in kept.values() for pair in same]
 
 
 def _as_access(moment: Moment, use: LockUse, is_soft: bool) -> SeenAccess:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from ..agent.places import is_library
@@ -11,11 +11,11 @@ from ..core.sites import Site
 from ..policies.waits import Actor
 from ..runtime.observer import Sync
 from ..watch.log import READ, WRITE, Hook
-from ..watch.names import is_outside, lock_name, made_at, state_name
-from ..watch.parts import SeenAccess
+from ..watch.names import is_machinery, is_outside, is_own, lock_name, made_at, state_name
+from ..watch.parts import SeenAccess, hook_of, writes_in
 from ..watch.segments import Recording, Segment
 from .conflicts import Conflicts
-from .orders import Held, Precedence, Touch
+from .orders import MACHINERY, Held, Precedence, Touch
 
 _MOST_TOUCHES = 4_000
 _MOST_SECTIONS = 2_000
@@ -31,76 +31,123 @@ def _actor_of(segment: Segment) -> Actor | None:
 
 
 def _stack_of(segment: Segment, hook: Hook) -> tuple[Site, ...]:
-    """A library's thread has no line of the user's, so it gets those of the step that gave it its work."""
-    stack = (segment.stacks or {}).get(hook, ())
-    step: Segment | None = segment
-    for _ in range(20 if not stack else 0):
-        sources = [each for each in (step.edges if step else ()) if each.actor is not segment.actor]
-        step = sources[-1] if sources else step.head if step and step.head is not step else None
-        if step is None or (stack := max((step.stacks or {}).values(), key=len, default=())):
-            break
-    return stack
+    return (segment.stacks or {}).get(hook, ())
 
 
-def touches(conflicts: Conflicts, names: Mapping[Actor, str]) -> list[Touch]:
-    racing: dict[Hashable, tuple[str, int]] = {}
-    rivals: dict[Hashable, set[str]] = collections.defaultdict(set)
-    by_key = {actor.key: actor for actor in names}
+def _handovers(recording: Recording) -> dict[Segment, Segment]:
+    """For each step of a pool's job or of a library's thread, the step that gave it the work that it is doing."""
+    latest: dict[Actor, Segment] = {}
+    found = {}
+    for segment in recording.segments:
+        if (actor := segment.actor) is None or actor.kind != "thread":
+            continue
+        for source in segment.edges:
+            is_its_start = actor not in latest and source.actor is not None and ".j" in actor.key
+            if source.handed_from and source.actor is not actor and (is_its_start or not actor.label):
+                latest[actor] = source
+        if actor in latest:
+            found[segment] = latest[actor]
+    return found
 
-    def told_as(segment: Segment) -> Actor | None:
+
+class _Teller:
+    """Turns accesses into touches, which speak of the user's own tasks and lines."""
+
+    def __init__(self, recording: Recording, names: Mapping[Actor, str]) -> None:
+        self._names = names
+        self._by_key = {actor.key: actor for actor in names}
+        self._handovers = _handovers(recording)
+
+    def _step_behind(self, segment: Segment) -> Segment:
+        """A library's thread is told as whoever it works for."""
+        is_a_librarys = segment.actor is not None and not segment.actor.label
+        return self._handovers.get(segment, segment) if is_a_librarys else segment
+
+    def actor_of(self, segment: Segment) -> Actor | None:
         """A task that a library starts for a moment is told as the user's task that it works for."""
-        actor = _actor_of(segment)
+        actor = _actor_of(self._step_behind(segment))
         if actor is not None and not actor.label and actor.kind == "task":
-            maker = by_key.get(actor.key.rpartition(".")[0])
+            maker = self._by_key.get(actor.key.rpartition(".")[0])
             return maker if maker is not None and maker.label else actor
         return actor
 
-    for race in conflicts.races:
+    def key_of(self, segment: Segment) -> str:
+        actor = self.actor_of(segment)
+        return actor.key if actor else ""
+
+    def touch(self, access: SeenAccess, state: str, number: int = 0, rivals: Iterable[str] = ()) -> Touch:
+        segment, hook = access.step, access.hook
+        stack, step, actor = _stack_of(segment, hook), self._step_behind(segment), self.actor_of(segment)
+        if segment in self._handovers:
+            stack = (*self._handovers[segment].handed_from, *stack)
+        site = hook.site if hook.site.file or not stack else stack[-1]
+        is_users = bool(site.file) and not is_library(site.file)
+        if actor is not None and actor.kind != "socket":
+            who = self._names[actor]
+        else:
+            who = f"callback {hook.function.name}" if is_users and hook.function.qualname else "a callback"
+        is_a_statement = hook.kind == "statement"
+        return Touch(
+            state,
+            number,
+            actor.key if actor else "",
+            who,
+            step.loop is None and step.kind not in ("Send", "Op", "Fault"),
+            access.writes,
+            site,
+            stack,
+            segment.moment,
+            is_outside(access) or is_users,
+            made_at(access),
+            hook.details if is_a_statement else "",
+            _kind_of(access),
+            hook.name if is_a_statement else "",
+            frozenset(rivals),
+        )
+
+
+def touches(conflicts: Conflicts, recording: Recording, names: Mapping[Actor, str]) -> list[Touch]:
+    racing: dict[Hashable, tuple[str, int]] = {}
+    rivals: dict[Hashable, set[str]] = collections.defaultdict(set)
+    teller = _Teller(recording, names)
+    for race in (*conflicts.races, *conflicts.unordered):
         one, other = race.accesses
-        keys = [actor.key if (actor := told_as(each.segment)) else "" for each in (race.first, race.second)]
+        keys = [teller.key_of(each.segment) for each in (race.first, race.second)]
         for own, rival in (keys, keys[::-1]):
             rivals[one.resource, own].add(rival)
         if one.hook.kind != "lock" and one.resource not in racing:
             racing[one.resource] = state_name(one, other), len(racing)
     found: dict[Hashable, Touch] = {}
     for moment in conflicts.moments:
-        actor = told_as(moment.segment)
+        key = teller.key_of(moment.segment)
         for access in moment.accesses:
-            if (
-                (access.resource, actor.key if actor else "") not in rivals
-                or access.resource not in racing
-                or len(found) > _MOST_TOUCHES
-            ):
-                continue
-            name, number = racing[access.resource]
-            stack, site = _stack_of(moment.segment, access.hook), access.hook.site
-            site = site if site.file else stack[-1] if stack else site
-            found.setdefault(
-                (moment.number, name, site, access.writes, access.hook.details if is_outside(access) else None),
-                Touch(
-                    name,
-                    number,
-                    actor.key if actor else "",
-                    names[actor] if actor and actor.kind != "socket" else "a callback",
-                    moment.segment.loop is None and moment.segment.kind not in ("Send", "Op", "Fault"),
-                    access.writes,
-                    site,
-                    stack,
-                    moment.segment.moment,
-                    is_outside(access) or (bool(site.file) and not is_library(site.file)),
-                    made_at(access),
-                    access.hook.details if access.hook.kind == "statement" else "",
-                    _kind_of(access),
-                    access.hook.name if access.hook.kind == "statement" else "",
-                    frozenset(rivals[access.resource, actor.key if actor else ""]),
-                ),
-            )
+            if (access.resource, key) in rivals and access.resource in racing and len(found) <= _MOST_TOUCHES:
+                touch = teller.touch(access, *racing[access.resource], rivals[access.resource, key])
+                found.setdefault((moment.number, touch.state, touch.site, touch.writes, touch.statement), touch)
     return list(found.values())
+
+
+def interrupted_writes(recording: Recording, names: Mapping[Actor, str]) -> list[Touch]:
+    """The changes of the last step in which a task that a fault has struck made any, the user's own by preference."""
+    ends = dict(reversed(recording.struck))
+    before = {each for each in recording.segments if each.actor in ends and each.index < ends[each.actor]}
+    writes = [
+        access
+        for access in (writes_in(recording, before) if before else ())
+        if not is_machinery(access) or access.hook.kind == "socket"
+    ]
+    writes = [access for access in writes if is_own(access) or access.hook.kind == "socket"] or writes
+    last = max((access.step.head.index for access in writes), default=0)
+    teller = _Teller(recording, names)
+    found = [teller.touch(access, state_name(access)) for access in writes if access.step.head.index == last]
+    return sorted({(touch.state, touch.site): touch for touch in found}.values(), key=lambda touch: touch.site)
 
 
 def _kind_of(access: SeenAccess) -> str:
     identity: Any = access.resource[0]
-    return str(identity[0]) if is_outside(access) else "state"
+    if is_outside(access):
+        return str(identity[0])
+    return MACHINERY if is_machinery(access) else "state"
 
 
 def lock_table(recording: Recording, names: Mapping[Actor, str]) -> list[Held]:
@@ -162,6 +209,18 @@ def lost_updates(conflicts: Conflicts) -> list[tuple[str, Site, Site, Site]]:
                 found[state_name(access)] = read.hook.site, between.hook.site, access.hook.site
             readers.update({other: (pair[0], access) for other, pair in readers.items()} if len(readers) < 50 else {})
     return [(name, *sites) for name, sites in found.items()][:_MOST_NOTES]
+
+
+def would_wait_for_ever(recording: Recording, precedence: Precedence) -> bool:
+    """Whether the line that is to wait ran, and the one that it is to wait for never did."""
+    keys = {key for key, _ in precedence}
+    passed = {
+        (segment.actor.key if segment.actor else "", hook_of(entry).site)
+        for segment in recording.segments
+        if (segment.actor.key if segment.actor else "") in keys
+        for entry in segment.entries
+    }
+    return precedence.then in passed and precedence.first not in passed
 
 
 def breaks_precedence(conflicts: Conflicts, precedence: Precedence) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from ..core.events import tell
 from ..core.race import Race, RaceAccess
 from ..core.text import listing, printable, shorten
-from .explain import ProgramRace
+from .program_races import ProgramRace
 
 
 def headline(race: Race) -> str:
@@ -17,7 +17,7 @@ def headline(race: Race) -> str:
 
 def _access_lines(access: RaceAccess, shown: set[Any]) -> list[str]:
     site, who = access._site, f"{access.actor} {access.action}".strip()
-    lines = [f"  --> {site if site else 'a server'}  {who}"]
+    lines = [f"  --> {site}  {who}" if site else f"  --> {who}"]
     if site is not None and site not in shown and site.source:
         lines.append(f"   | {shorten(site.source, 160)}")
     if access.statement:

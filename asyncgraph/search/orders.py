@@ -11,6 +11,7 @@ from ..core.sites import Site
 T = TypeVar("T")
 
 ALL_LATE = "*"
+MACHINERY = "machinery"  # the kind of a touch on a task, a future, a socket or the like
 DEADLOCKS = "it deadlocks"  # how a trial ends
 
 
@@ -55,6 +56,7 @@ class Order(NamedTuple):
     faults: tuple[str, ...] = ()
     targets: tuple[str, ...] | None = ()  # of the cancel fault; None to find them
     is_checked: bool = False  # look for code that runs unwatched
+    unseen_code: tuple[str, ...] = ()  # what an earlier run found so, which a new process must be told of
     is_detailed: bool = False  # keep what a report needs: the lines that led to each access
     focus: tuple[str, ...] | None = None  # the actors that the story should follow to the end
     spans: tuple[Span, ...] = ()
@@ -139,8 +141,10 @@ class Analysis(NamedTuple):
     touches: Sequence[Touch] = ()
     locks: Sequence[Held] = ()
     breaks_precedence: bool = False
-    has_unseen_code: bool = False
+    unseen_code: Sequence[str] = ()  # functions that ran with no hooks, as `module:name`
     has_lock_cycle: bool = False  # some locks are nested in both orders
+    waits_for_ever: bool = False  # the order's precedence could not have been kept, since its first line never ran
+    interrupted: Sequence[Touch] = ()  # the last changes that a task had made when a fault struck it
 
 
 class Trial(NamedTuple):

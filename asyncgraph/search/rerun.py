@@ -36,6 +36,7 @@ _RUNS_FOR_A_DEADLOCK = 80
 _BEFORE_BARRIERS = 15
 _SEEDS_FOR_UNDECLARED = 8
 _SHRUNK_OUTCOMES = 4
+_ROUNDS_OF_UNSEEN_CODE = 3
 _SPOT_CHECKS = (("lifo", 0), ("random", 1))
 
 
@@ -53,6 +54,7 @@ class Reruns:
         self.margins: list[Margin] = []
         self.overwritten: dict[str, Any] = {}
         self.has_branched_on_waits = False
+        self.waits_for_ever = False  # in some order, the precedence that is being checked would block
         self.base = base
         self.width = width
         self.leads_only = False  # try each lead once, and go no deeper
@@ -137,6 +139,7 @@ class Reruns:
             self._budget.spend_state()
         trials = yield orders
         for place, (order, trial) in enumerate(zip(orders, trials, strict=True)):
+            self.waits_for_ever |= trial.analysis.waits_for_ever and not trial.has_failed
             if trial.analysis.breaks_precedence:
                 continue
             if self.first is None and trial.key is not None and not order.deviations:
@@ -223,8 +226,11 @@ class Reruns:
         first = self.first
         if first is None or self.base.failing or self.base.undeclared_ops_race:
             (first,) = yield from self._try([self.base._replace(is_checked=True)], is_free=bool(self.known))
-        if first.analysis.has_unseen_code:  # it is watched from now on
-            (first,) = yield [self.base]
+        for _ in range(_ROUNDS_OF_UNSEEN_CODE):  # it is watched from now on, and what it calls may come to light
+            if not (unseen := set(first.analysis.unseen_code) - set(self.base.unseen_code)):
+                break
+            self.base = self.base._replace(unseen_code=(*self.base.unseen_code, *sorted(unseen)))
+            (first,) = yield [self.base._replace(is_checked=True)]
         if len(first.undeclared) > 1:
             yield from self._both_ways(first)
             if len(self.found) > 1 and not self.base.undeclared_ops_race:
@@ -308,8 +314,9 @@ class Reruns:
         if set(self.found) != known:
             self.has_branched_on_waits = True
             self.evidence.doubt(MISSED_BY_WATCHING)
-        elif any(trial.analysis.has_unseen_code for trial in trials):
-            self.evidence.doubt("some of the program's code is called from C only in some orders, and ran unwatched")
+        elif unseen := sorted({name for trial in trials for name in trial.analysis.unseen_code}):
+            names = listing([name.replace(":", ".") for name in unseen])
+            self.evidence.doubt(f"{names} ran unwatched, since only code that cannot be seen into calls it")
 
     def _both_ways(self, first: Trial) -> Trying[None]:
         """Run each unordered pair of undeclared ops in both orders."""
@@ -332,7 +339,7 @@ class Reruns:
 
 
 def replay_of(schedule: str, base: Order) -> Order:
-    return Order(schedule=schedule, spans=base.spans, rewrites=base.rewrites)
+    return Order(schedule=schedule, spans=base.spans, rewrites=base.rewrites, unseen_code=base.unseen_code)
 
 
 def _clock_assumption(margins: list[Margin]) -> str:

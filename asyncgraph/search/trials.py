@@ -16,7 +16,7 @@ from ..runtime.loops.asyncio_loop import ControlledTask
 from ..runtime.scope import OTHER_HASHES, Scope
 from ..runtime.story import Story
 from ..watch.links import Recorder
-from ..watch.watcher import Watcher
+from ..watch.watcher import Watcher, function_named
 from .analysis import ASSUMES_THE_GIL, Analyser
 from .exclusion import Exclusion
 from .guide import Guide, Seeded
@@ -53,6 +53,7 @@ def set_to_try(scope: Scope, order: Order, *entry_points: Any, is_watched: bool 
     if not is_watched:
         return
     guide = scope.order if isinstance(scope.order, Guide) else None
+    entry_points += tuple(function_named(name) for name in order.unseen_code)
     watcher: Watcher
     if guide is not None or order.is_detailed or order.precedence is not None:
         watcher = recorder = Recorder(scope, *entry_points, is_detailed=order.is_detailed)
@@ -113,12 +114,12 @@ def misfit_of(scope: Scope) -> list[str]:
 
 def _analysis_of(scope: Scope, order: Order, guide: Guide | None, story: Story) -> Analysis:
     watcher = scope.find(Watcher)
-    has_unseen_code = watcher is not None and watcher.watch_what_was_unseen()
+    unseen_code = watcher.watch_what_was_unseen() if watcher is not None else []
     if not isinstance(watcher, Recorder) or not watcher.is_watching:
         kept = order.deviations if guide is not None else ()
-        return Analysis(kept, guide.choices if guide else (), has_unseen_code=has_unseen_code)
+        return Analysis(kept, guide.choices if guide else (), unseen_code=unseen_code)
     analyser = Analyser(watcher.recording, order, guide, scope.faults.get("delay"))
-    analysis = analyser.analysis(story.names() if order.is_detailed else {}, has_unseen_code)
+    analysis = analyser.analysis(story.names() if order.is_detailed else {})._replace(unseen_code=unseen_code)
     if analyser.conflicts.is_cut_short:
         scope.evidence.doubt("a run was too long for all of its conflicts to be followed")
     if analyser.conflicts.relies_on_the_gil and not watcher.preempts:

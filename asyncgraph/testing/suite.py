@@ -22,9 +22,10 @@ from ..scripts.baseline import Baseline, Finding
 from ..scripts.status import BadInput
 from ..search.budget import Budget
 from ..search.diagnostics import headline, race_text, story_of
-from ..search.explain import ProgramRace, explain, race_between
+from ..search.explain import explain, race_between
 from ..search.frontier import lead_key
 from ..search.orders import Order, Trial
+from ..search.program_races import ProgramRace
 from ..search.rerun import Reruns, play
 from ..search.trials import set_to_try
 from ..watch.instrument import rewritten
@@ -90,7 +91,7 @@ class Suite:
         if run.scope is None or any(report.skipped and not hasattr(report, "context") for report in run.reports):
             return run.reports, _facts(None)
         first, test.seconds = run.trial(order), real_time() - started
-        is_done = not (first.analysis.reversals or first.analysis.has_unseen_code or "cancel" in base.faults)
+        is_done = not (first.analysis.reversals or first.analysis.unseen_code or "cancel" in base.faults)
         if not test.marker.pinned and (is_done or not (run.has_order or base.faults)):
             evidence = Evidence()
             evidence.doubt(*first.doubts)

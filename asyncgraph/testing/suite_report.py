@@ -18,7 +18,7 @@ from ..scripts.baseline import Baseline, Finding
 from ..scripts.review import sarif_of, sarif_result
 from ..scripts.status import BadInput
 from ..scripts.terminal import JSON_VERSION, check_output_path, write
-from ..search.explain import ProgramRace
+from ..search.program_races import ProgramRace
 
 NOTHING_TO_ORDER = "nothing to order"
 _LISTED = 20

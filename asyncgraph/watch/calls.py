@@ -5,6 +5,7 @@ C code that no table names reads and writes whatever it is handed, and all that 
 
 from __future__ import annotations
 
+import builtins
 import functools
 import inspect
 import operator
@@ -62,18 +63,22 @@ class Call(Hook):
             if code_kinds.get(id(function.__code__)) != 0:
                 _call_python(self, function, operands)
             return
-        if kind is _BUILTIN and (
-            function in _HARMLESS
-            or (
-                type(function.__self__) in PLAIN
-                and len(operands) == 2
-                and type(operands[1]) in PLAIN
-                and function.__self__ is not None
-                and function.__name__ not in _TEXT_TO_LIST
-            )
-        ):
-            return
         expressions, names = self.details
+        if kind is _BUILTIN:
+            if function in _HARMLESS:
+                return
+            owner = function.__self__
+            if owner is builtins:
+                effect = _effects.get(("builtins", function.__name__))
+            elif type(owner) in _COMMON_OWNERS:
+                effect = _effects.get((type(owner), function.__name__, False))
+            else:
+                effect = None
+            if effect is not None and not names:  # the short way for most calls of C code
+                effect(self, None if owner is builtins else owner, operands[1 : len(expressions)], _NO_KEYWORDS)
+                return
+        elif kind is type and function in _CONVERSIONS and len(operands) == 2 and type(operands[1]) in PLAIN:
+            return
         if names:
             call(self, operands[0], operands[1 : -len(names)], dict(zip(names, operands[-len(names) :], strict=True)))
         else:
@@ -81,7 +86,8 @@ class Call(Hook):
 
 
 _HARMLESS = frozenset((isinstance, issubclass, id, callable, ord, chr))
-_TEXT_TO_LIST = frozenset(("split", "rsplit", "splitlines"))
+_CONVERSIONS = frozenset((str, int, float, bool, type))
+_COMMON_OWNERS = frozenset((str, bytes, dict, list, set, tuple))
 
 
 @hook_for("call with stars")

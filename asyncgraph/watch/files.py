@@ -16,9 +16,7 @@ _ASK = "stat lstat access readlink listdir scandir".split()
 
 
 def _path(given: Any, keywords: Mapping[str, Any]) -> str | None:
-    if type(given) not in (str, bytes) and not (
-        isinstance(given, os.PathLike) and type(given).__module__.startswith("pathlib")
-    ):
+    if not isinstance(given, str | bytes | os.PathLike):
         return None
     state.note_outside_change()
     folder = keywords.get("dir_fd")
@@ -26,7 +24,7 @@ def _path(given: Any, keywords: Mapping[str, Any]) -> str | None:
     try:
         with hooks_off():
             return os.path.realpath(os.path.join(start, os.fsdecode(given)))
-    except (OSError, ValueError):
+    except Exception:  # the call itself will raise it
         return None
 
 

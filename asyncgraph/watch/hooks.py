@@ -43,10 +43,10 @@ from .log import (
 # What a read of an attribute amounts to, by the type of its owner.
 _OWN, _NOTHING, _MAYBE_OF_THE_CLASS, _IN_ITS_DICT, _OF_A_CLASS, _THE_DICT, _INHERITED = range(1, 8)
 class_attributes_written: set[str] = set()
-_readers: dict[str, list[Hook]] = {}
+_readers: dict[str, set[Hook]] = {}
 
 
-def _remember(hook: Hook, kind: type, treatment: int) -> int:
+def _remember(hook: Hook, kind: Any, treatment: int) -> int:
     if not hook.types:
         hooks_with_types.append(hook)
     hook.types[kind] = treatment
@@ -74,9 +74,16 @@ def _treatment(kind: type, name: str) -> int:
 
 def read_attribute(hook: Hook, owner: Any, name: str) -> None:
     """The general form, for `getattr` and the like."""
-    treatment = _treatment(type(owner), name)
-    _prepare(owner, name, treatment)
-    if treatment != _NOTHING:
+    treatment = hook.types.get(key := (type(owner), name))
+    if treatment is None:
+        _readers.setdefault(name, set()).add(hook)
+        treatment = _remember(hook, key, _treatment(*key))
+    if treatment == _MAYBE_OF_THE_CLASS and id(owner) in fresh:
+        log[0, name, READ, None, hook] = None
+    elif treatment in (_OWN, _MAYBE_OF_THE_CLASS):
+        note_read(owner, name, READ, hook)
+    elif treatment != _NOTHING:
+        _prepare(owner, name, treatment)
         note_read(_namespace(owner) if treatment == _IN_ITS_DICT else owner, name, READ, hook)
 
 
@@ -121,11 +128,12 @@ class ReadAttribute(Hook):
 
     def _read_slowly(self, owner: Any, treatment: int | None) -> None:
         if treatment is None:
-            if not self.types:
-                _readers.setdefault(self.name, []).append(self)
+            _readers.setdefault(self.name, set()).add(self)
             treatment = _remember(self, type(owner), _treatment(type(owner), self.name))
         if treatment == _IN_ITS_DICT:
-            log[id(_namespace(owner)) + self.tag] = None
+            log[id(names := _namespace(owner)) + self.tag] = None
+            if self.name not in names:  # a module's `__getattr__` makes it
+                discover(names.get("__getattr__"))
         elif treatment == _OF_A_CLASS:
             _prepare(owner, self.name, treatment)
             log[id(owner) + self.tag] = None

@@ -117,7 +117,9 @@ class Recorder(StepRecorder):
             segment.firsts[entry] = segment.lasts[entry] = self._window
 
     def item_put(self, queue: Any, item: Any) -> None:
-        self._items.setdefault((self.token_of(queue), id(item)), collections.deque()).append(self._mark())
+        self._items.setdefault((self.token_of(queue), id(item)), collections.deque()).append(put := self._mark())
+        if state.is_detailed:
+            put.handed_from = user_stack()
 
     def item_taken(self, queue: Any, item: Any) -> None:
         if puts := self._items.get(key := (self.token_of(queue), id(item))):
@@ -160,6 +162,8 @@ class Recorder(StepRecorder):
                 self.future_completes(future, hook)
                 return
             self.note_on(future, "cancel", WRITE, hook)
+            if self.recording.struck:
+                self.recording.struck.append((self._scope.actors.of(future, "task"), len(self.recording.segments)))
             future = getattr(future, "_fut_waiter", None)
 
     def future_awaited(self, future: Any, hook: Hook) -> None:

@@ -65,7 +65,7 @@ class Hook:
         self.may_switch, self.details = may_switch, details
         self.is_soft = False
         self.label = ""  # of its switch point, once it has been reached
-        self.types: dict[type, int] = {}
+        self.types: dict[Any, int] = {}  # what it has worked out about each type that it has met
         self.tag = len(hooks) << ID_BITS
         hooks.append(self)
 

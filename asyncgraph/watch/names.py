@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import tempfile
 from typing import Any
 
 from ..agent.places import is_library
@@ -13,6 +14,7 @@ from .log import PLAIN, WORLD, Hook
 from .parts import SeenAccess
 
 _NAMED = ("file", "stream", "server", "table", "key", "process", "variable", "row lock")
+_FOR_USERS = re.compile("Queue|Event$|Memory|Lock|Semaphore")
 _OF_ATTRIBUTES = ("attribute", "set attribute", "global", "set global", "cell", "set cell")
 
 
@@ -20,6 +22,20 @@ def is_outside(access: SeenAccess) -> bool:
     """Whether the state is no Python object: a file, a table, a server."""
     identity: Any = access.resource[0]
     return identity[0] in _NAMED
+
+
+def is_own(access: SeenAccess) -> bool:
+    """Whether the user's own code makes it, or it is about a server or a file."""
+    file = access.hook.function.file
+    return is_outside(access) or (bool(file) and not is_library(file))
+
+
+def is_machinery(access: SeenAccess) -> bool:
+    """Whether the state is that of a task, a future, a socket or the like, which says little to a reader."""
+    thing = access.thing
+    if is_outside(access) or (thing is not None and _FOR_USERS.search(thing.name)):
+        return False
+    return thing is None or thing.kind == "primitive" or access.hook.function.module.startswith("asyncio.")
 
 
 def state_name(access: SeenAccess, other: SeenAccess | None = None) -> str:
@@ -98,7 +114,7 @@ def _outside_name(identity: Any, part: Any) -> str:
     sort, name = identity[0], identity[-1]
     if sort == "file":
         path = os.path.join(name, part) if isinstance(part, str) else name
-        return "file " + path.removeprefix(os.path.realpath(os.getcwd()) + os.sep)
+        return _file_name(path)
     if sort in ("table", "row lock"):
         return f"{name}[{part}]" if isinstance(part, str) and part else str(name)
     if sort == "key":
@@ -106,6 +122,15 @@ def _outside_name(identity: Any, part: Any) -> str:
     if sort == "stream":
         return name if isinstance(name, str) else "a pipe"
     return f"the server ({name})" if sort == "server" else f"variable {name!r}" if sort == "variable" else str(name)
+
+
+def _file_name(path: str) -> str:
+    """A temporary folder has another name in each run, so it is left out."""
+    here, temporary = (os.path.realpath(folder) + os.sep for folder in (os.getcwd(), tempfile.gettempdir()))
+    if path.startswith(temporary) and not (path.startswith(here) and len(here) > len(temporary)):
+        is_in_a_folder = os.sep in path.removeprefix(temporary)
+        return f"file {os.path.basename(path)}" if is_in_a_folder else "a temporary file"
+    return "file " + path.removeprefix(here)
 
 
 def made_at(access: SeenAccess) -> Site | None:

@@ -17,7 +17,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import Any
 
 from ..agent.places import is_library
@@ -90,6 +90,10 @@ def _decoded(entry: Entry) -> tuple[Hashable, Hashable, Action, Hashable, Hook]:
     return entry
 
 
+def hook_of(entry: Entry) -> Hook:
+    return _decoded(entry)[4]
+
+
 def shared_accesses(recording: Recording) -> Iterator[SeenAccess]:
     """The accesses that may conflict with another actor's, in no order."""
     objects = _by_object(recording)
@@ -102,6 +106,14 @@ def shared_accesses(recording: Recording) -> Iterator[SeenAccess]:
             elif recording.is_all_read:
                 uses.actions.add(READ_ITEMS)
             yield from _expanded(identity, uses)
+
+
+def writes_in(recording: Recording, segments: Collection[Segment]) -> Iterator[SeenAccess]:
+    """What these segments change, whether or not another actor touches it."""
+    for identity, uses in _by_object(recording).items():
+        for segment, _, part, action, _, hook in uses.uses:
+            if action in _WRITES and segment in segments and not hook.is_soft:
+                yield SeenAccess(segment, (identity, part), True, hook, uses.thing, part, action, None, None, False)
 
 
 def _by_object(recording: Recording) -> dict[Hashable, _Uses]:

@@ -35,6 +35,7 @@ from .log import (
     stacks,
     state,
     things,
+    user_stack,
 )
 from .segments import CALLBACK, Missed, Recording, Segment, Window
 from .watcher import Watcher
@@ -49,11 +50,10 @@ class StepRecorder(Watcher):
     def __init__(self, scope: Scope, *entry_points: Any, is_detailed: bool = False) -> None:
         super().__init__(scope, True, *entry_points)
         scope.task_class = scope.task_class or ControlledTask
-        self.recording = Recording()
+        self.recording = Recording(is_detailed=is_detailed)
         self.serial = 0  # counts segments and windows
         self.on_step: Callable[[str], None] | None = None  # told each step's name as it begins
         self.last: Segment | None = None
-        self._is_detailed = is_detailed
         self._current: Segment | None = None
         self._window: Window | None = None
         self._firsts: dict[Entry, Window | None] = {}
@@ -73,7 +73,7 @@ class StepRecorder(Watcher):
     def scope_opens(self, stack: contextlib.ExitStack) -> None:
         super().scope_opens(stack)
         if self.is_watching:
-            state.is_detailed = self._is_detailed
+            state.is_detailed = self.recording.is_detailed
             state.set_on(True)
             self._story = self._scope.find(Story)
             self.current()
@@ -230,7 +230,6 @@ class StepRecorder(Watcher):
             self.current()
             segment = self.step_of(timer)
             segment.when, segment.edges = timer.when, [self.current()]
-            segment.is_delayable = timer.may_be_delayed
             self.recording.timers.append(segment)
 
     def offered(self, wait: Wait) -> None:
@@ -260,8 +259,8 @@ class StepRecorder(Watcher):
         segment, offers = self.step_of(wait), self._scheduler.offers
         del self._arranged[wait]
         segment.time = max(self._scheduler.clock.now, segment.when)
-        if wait.kind == "Timer":
-            segment.limit = segment.when + JITTER
+        if isinstance(wait, Timer):
+            segment.limit, segment.is_delayable = segment.when + JITTER, wait.may_be_delayed
         elif wait.kind == "Turn":
             due = offers.timers.due
             segment.limit = min(offers.loops_idle_at, next(iter(due)).when if due else math.inf) + JITTER
@@ -269,6 +268,8 @@ class StepRecorder(Watcher):
             is_in_a_loop = wait.kind == "Task" or (wait.kind == "Thread" and wait.actor.kind != "thread")
             segment.limit = offers.loops_idle_at + JITTER if is_in_a_loop else self._thread_limit()
             segment.is_delayable = not is_in_a_loop and wait.kind not in ("Tick", "Fault") and self._scope.are_faults_on
+        if wait.kind == "Fault":
+            self.recording.struck.append((wait.actor, len(self.recording.segments)))
         if wait.kind == "Task":
             self._batches[wait.actor] = getattr(wait, "batch", None), segment
         for fault in self._faults:
@@ -330,6 +331,8 @@ class StepRecorder(Watcher):
         super().actor_made(actor, thing)
         if self.is_watching and state.listener is self and actor.kind == "thread":
             self._starts.setdefault(actor, []).append(self.current())
+            if state.is_detailed and isinstance(thing, tuple):  # a pool's job
+                self.current().handed_from = user_stack()
             self.publish_fresh()
             self.split()
 
@@ -359,9 +362,9 @@ class StepRecorder(Watcher):
         if task is self._scheduler.owners[self._scope][1]:
             return
         for frame in awaited_frames(task)[:1]:
-            code = frame.f_code
-            if id(code) not in code_kinds and is_watched(str(frame.f_globals.get("__name__")), code.co_qualname, False):
-                self.unseen.add(code)
+            code, module = frame.f_code, str(frame.f_globals.get("__name__"))
+            if id(code) not in code_kinds and is_watched(module, code.co_qualname, False):
+                self.unseen[code] = module
                 self.blind_tasks.add(self._scope.actors.of(task, "task"))
 
     def callback_ends(self, actor: Actor | None, task: Any) -> None:

@@ -33,7 +33,7 @@ class Segment(Step):
 
     __slots__ = (
         "actor", "batch", "born_after", "born_before", "callback", "edges", "entries",
-        "first_window", "firsts", "head", "index", "is_delayable",
+        "first_window", "firsts", "handed_from", "head", "index", "is_delayable",
         "is_repeat", "key", "kind", "lasts", "limit", "locks", "loop", "moment", "name", "offered", "parent",
         "pause_limit", "released_by", "serial", "stacks", "tail", "things", "time", "turn", "when", "zero_sleep",
     )  # fmt: skip
@@ -69,6 +69,7 @@ class Segment(Step):
         self.things: dict[Hashable, Thing] | None = None
         self.locks: Sequence[LockUse] = ()
         self.stacks: dict[Hook, tuple[Site, ...]] | None = None
+        self.handed_from: tuple[Site, ...] = ()  # if it ends by handing work to a thread, the user's lines that did
         self.is_repeat = False  # a round of a polling loop that was just like the one before
 
 
@@ -98,5 +99,7 @@ class Recording:
     fault_offers: dict[str, list[Segment]] = dataclasses.field(default_factory=dict)  # the picks that had each on offer
     counting_locks: set[Hashable] = dataclasses.field(default_factory=set)
     stopped_at: int | None = None  # how many segments there were when the scheduler stopped the program
+    struck: list[tuple[Actor, int]] = dataclasses.field(default_factory=list)  # who a fault hit, at which segment
+    is_detailed: bool = False
     is_cut_short: bool = False
     is_all_read: bool = False  # code that is not watched may look at anything afterwards

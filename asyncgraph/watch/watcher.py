@@ -107,6 +107,15 @@ def function_may_start_threads(function: Any) -> bool:
     return code is not None and may_start_threads(code, getattr(function, "__globals__", {}))
 
 
+def function_named(name: str) -> Any:
+    """What `module:name` stands for, or None if it is not loaded or is local to a function."""
+    module, _, path = name.partition(":")
+    found: Any = sys.modules.get(module)
+    for part in path.split("."):
+        found = inspect.getattr_static(found, part, None)
+    return found
+
+
 class Watcher(Observer):
     """Unless `from_the_start`, it begins with the scope's second thread, so that a run with none pays nothing.
 
@@ -115,7 +124,7 @@ class Watcher(Observer):
 
     def __init__(self, scope: Scope, from_the_start: bool, *entry_points: Any) -> None:
         self.is_watching = False
-        self.unseen: set[types.CodeType] = set()  # code that ran with no hooks, although it should have had them
+        self.unseen: dict[types.CodeType, str] = {}  # code that should have had hooks and had none, with its module
         self.checks_for_unseen_code = False
         self.outcome: list[Any] = []  # what will be compared after the run, and so counts as read
         self.outcome_is_everything = False
@@ -308,12 +317,12 @@ class Watcher(Observer):
         caller = frame.f_back
         # What unwatched Python calls is its own business, as what an import runs is.
         if caller is not None and code_kinds.get(id(caller.f_code), UNWATCHED) != UNWATCHED:
-            self.unseen.add(code)
+            self.unseen[code] = module
 
-    def watch_what_was_unseen(self) -> bool:
-        """Whether there was any."""
+    def watch_what_was_unseen(self) -> list[str]:
+        """Returns their names, in the form that `function_named` takes."""
         for function in gc.get_referrers(*self.unseen) if self.unseen else ():
             if type(function) is types.FunctionType:
                 _reached_unseen.add(function)
                 watch_function(function)
-        return bool(self.unseen)
+        return [f"{module}:{code.co_qualname}" for code, module in self.unseen.items()]

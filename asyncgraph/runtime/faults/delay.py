@@ -68,7 +68,7 @@ def _sleep_zero() -> Generator[Any, None, None]:
             future = control.loop.create_future()
             handle = control.loop.call_later(0, lambda: future.done() or future.set_result(None))
             timer = control.timers[id(handle)]
-            timer.is_sleep = timer.is_delayed = True
+            timer.is_sleep = timer.is_delayed = timer.may_be_delayed = True
             try:
                 yield from future
             finally:

@@ -17,7 +17,8 @@ _LONGEST_TEXT = 500
 def _start_of_task() -> tuple[Site, ...]:
     """A task that a library starts has none of the user's lines but the one that led to its start."""
     place = program_place()
-    origin = place[0].current_actor(place[1]).origin if place else None
+    actor = place[0].current_actor(place[1]) if place else None
+    origin = actor.origin if actor is not None and actor.kind == "task" else None
     return (origin.site,) if origin is not None and origin.site is not None else ()
 
 

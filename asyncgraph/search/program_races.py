@@ -1,0 +1,150 @@
+"""A program's race as a report has it, and how each sort is put together from touches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..core.events import Event
+from ..core.race import Fix, Race, RaceAccess
+from ..core.sites import Site
+from .orders import MACHINERY, Held, Margin, Touch, Trial
+from .suspects import identity
+
+_MOST_ACCESSES = 6
+_INTERRUPTIONS = ("fault 'timeout'", "fault 'cancel'")
+
+
+class ProgramRace(Race):
+    """A race between tasks or threads. It holds plain values, so that it can cross to another process."""
+
+    def __init__(self, code: str, resources: Sequence[str], accesses: Sequence[RaceAccess], decides: str) -> None:
+        self.code, self.resources, self.accesses = code, tuple(resources), tuple(accesses)
+        self.severity = "note" if code in ("overwritten", "timing") else "state"
+        self.kind = "lock" if code == "deadlock" else "state"
+        self._decides = decides  # what follows the state's name in the headline
+        self._fix = Fix((), (), (), False)
+        self._remarks: list[str] = []
+        self._replays = 0, 0
+        self._witness: Trial | None = None  # traced in detail, as is the order that it differs from
+        self._usual: Trial | None = None
+        self._leans_on_timing = False
+
+    @property
+    def fix(self) -> Fix:
+        return self._fix
+
+    @property
+    def _lanes(self) -> set[str]:
+        return {access.actor for access in self.accesses}
+
+    def __str__(self) -> str:
+        from .diagnostics import race_text
+
+        return race_text(self)
+
+    def __repr__(self) -> str:
+        return f"<Race ({self.code}) on {self.resources[0]!r}>"
+
+
+def shown_accesses(sides: list[list[Touch]], trial: Trial) -> list[RaceAccess]:
+    places = {touch: place for place, touch in enumerate(trial.analysis.touches)}
+    distinct = {identity(touch): touch for touch in reversed([*sides[0], *sides[1]])}.values()
+    writing = {(touch.actor, touch.site, touch.statement or touch.moment) for touch in distinct if touch.writes}
+    shown = [
+        touch
+        for touch in distinct
+        if touch.writes or (touch.actor, touch.site, touch.statement or touch.moment) not in writing
+    ]
+    shown = sorted(shown, key=lambda touch: places.get(touch, len(places)))
+    if len(shown) > _MOST_ACCESSES:  # keep those around the first change of actor
+        turn = next((place for place, touch in enumerate(shown) if touch.actor != shown[0].actor), 0)
+        shown = shown[max(turn - 2, 0) :][:_MOST_ACCESSES]
+    accesses = []
+    for place, touch in enumerate(shown):
+        action = "writes it" if touch.writes else "reads it"
+        actors_before = {each.actor for each in shown[:place]} - {touch.actor}
+        if touch not in places:
+            action = f"would {action.replace('s it', ' it')} later"
+        elif (
+            any(each.actor in actors_before for each in shown[place:] if each in places)
+            and shown[place - 1].actor != touch.actor
+        ):
+            action += " meanwhile"
+        accesses.append(_as_access(touch, action))
+    return accesses
+
+
+def _as_access(touch: Touch | Held, action: str) -> RaceAccess:
+    called_from = touch.stack[-1] if touch.stack and touch.stack[-1] != touch.site else None
+    resource, statement = (touch.state, touch.statement) if isinstance(touch, Touch) else (touch.name, "")
+    return RaceAccess(None, action, resource, (), False, touch.who, *touch.site, called_from, statement)
+
+
+def deadlock(cycle: list[tuple[Held, Held]]) -> ProgramRace:
+    names = {held.lock: held.name for held, _ in cycle}
+    accesses = []
+    for held, wanted in cycle:
+        accesses += [_as_access(held, f"holds {held.name}"), _as_access(wanted, f"waits for {names[wanted.lock]}")]
+    return ProgramRace("deadlock", list(names.values()), accesses, "each is held by one who waits for another")
+
+
+def unnamed_race(bad: Trial, decides: str) -> ProgramRace:
+    """No state that was watched tells the two apart, so the report points at the reorderings themselves."""
+    marks = [event for event in bad.events if event.is_reordering][:2]
+    accesses = [
+        RaceAccess(None, event.text, "", actor="", file=event.file, line=event.line) for event in marks if event.file
+    ]
+    is_a_fault = any(event.text.startswith("fault") for event in marks)
+    race = ProgramRace(
+        "result", ["the moment of the fault" if is_a_fault else "state that was not seen"], accesses, decides
+    )
+    for held in (each for each in bad.analysis.locks if each.until is None and "deadlock" in bad.ending):
+        race.accesses += (_as_access(held, f"{'waits for' if held.is_waiting else 'holds'} {held.name}"),)
+    return race
+
+
+def strike_in(trial: Trial) -> Event | None:
+    """The wait that a `timeout` or a `cancel` has cut short. It may be that of an inner task, as under `wait_for`."""
+    faults = (place for place, each in enumerate(trial.events) if each.text.startswith(_INTERRUPTIONS))
+    if (place := next(faults, None)) is None:
+        return None
+    fault = trial.events[place]
+    cancelled = (each for each in trial.events[place + 1 : place + 4] if each.text.endswith("is cancelled"))
+    wait = next((each for each in cancelled if each.file and not each.is_reordering), fault)
+    return fault._replace(file=wait.file, line=wait.line) if wait.file else None
+
+
+def with_strike(accesses: Sequence[RaceAccess], strike: Event) -> tuple[RaceAccess, ...]:
+    action = f"this wait is cut short ({strike.text})"
+    return *accesses, RaceAccess(
+        None, action, accesses[0].resource if accesses else "", file=strike.file, line=strike.line
+    )
+
+
+def interrupted_race(bad: Trial, strike: Event, decides: str) -> ProgramRace:
+    """The other side is a fault, and the state is what the task had changed, or still holds."""
+    held = [each for each in bad.analysis.locks if each.until is None and not each.is_waiting]
+    accesses = [_as_access(each, f"takes {each.name}, and never releases it") for each in held[:2]]
+    accesses = accesses or [
+        _as_access(touch, f"has {'written to' if touch.kind == MACHINERY else 'changed'} {touch.state}")
+        for touch in bad.analysis.interrupted[-2:]
+    ]
+    states = [access.resource for access in accesses] or ["the moment of the fault"]
+    return ProgramRace("result", states, with_strike(accesses, strike), decides)
+
+
+def _plain_access(site: Site, state: str, action: str) -> RaceAccess:
+    return RaceAccess(None, action, state, file=site.file, line=site.line)
+
+
+def overwritten_note(state: str, read: Site, between: Site, write: Site) -> ProgramRace:
+    actions = (read, "one reads it"), (between, "another writes it meanwhile"), (write, "the first overwrites that")
+    accesses = [_plain_access(site, state, action) for site, action in actions]
+    return ProgramRace("overwritten", [state], accesses, "a change can be overwritten, although the outcome hides it")
+
+
+def timing_note(margin: Margin) -> ProgramRace:
+    assert margin.first is not None and margin.second is not None
+    actions = (margin.first, "comes first"), (margin.second, f"comes {margin.seconds * 1000:.3g} ms later")
+    accesses = [_plain_access(site, margin.state, action) for site, action in actions]
+    return ProgramRace("timing", [margin.state], accesses, "only the clock orders these two accesses")

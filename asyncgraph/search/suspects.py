@@ -1,0 +1,121 @@
+"""Compares two traced orders, to find the state whose conflicting accesses have changed places."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..agent.places import is_library
+from ..core.sites import Site
+from .orders import MACHINERY, Held, Lead, Touch, Trial
+
+_SUSPECTS = 4
+
+
+class Suspect(NamedTuple):
+    state: str
+    early: Touch  # in the witness; the other order has the two the other way round, or lacks one
+    late: Touch
+    is_flipped: bool
+
+
+def identity(touch: Touch) -> tuple[object, ...]:
+    return touch.actor, touch.site, touch.writes, touch.statement
+
+
+def suspects_in(good: Trial, bad: Trial, cause: Lead | None) -> list[Suspect]:
+    """The best comes first: the user's own state, and that whose reversal led the search here."""
+    found: dict[str, Suspect] = {}
+    for one, other, is_reversed in ((bad, good, False), (good, bad, True)):
+        places: dict[object, list[int]] = collections.defaultdict(list)
+        for place, touch in enumerate(other.analysis.touches):
+            places[identity(touch)].append(place)
+        by_resource: dict[int, list[Touch]] = collections.defaultdict(list)
+        for touch in one.analysis.touches:
+            for earlier in reversed(by_resource[touch.resource][-20:]):
+                if (earlier.actor == touch.actor and touch.actor) or not (earlier.writes or touch.writes):
+                    continue
+                if earlier.actor not in touch.rivals:
+                    continue
+                theirs, ours = places.get(identity(earlier)), places.get(identity(touch))
+                is_flipped = bool(
+                    theirs and ours and ours[0] < theirs[-1] and not _is_alike(one, other, earlier, touch)
+                )
+                known = found.get(touch.state)
+                if (is_flipped or not (theirs and ours)) and (known is None or (is_flipped and not known.is_flipped)):
+                    found[touch.state] = Suspect(
+                        touch.state, *((touch, earlier) if is_reversed else (earlier, touch)), is_flipped
+                    )
+            by_resource[touch.resource].append(touch)
+
+    def rank(suspect: Suspect) -> tuple[bool, ...]:
+        is_cause = cause is not None and suspect.state == cause.state
+        is_own = suspect.early.is_own or suspect.late.is_own
+        return (
+            suspect.early.kind == MACHINERY,
+            not is_own,
+            suspect.early.kind == "row lock",
+            not suspect.is_flipped and not is_cause,
+            not is_cause,
+        )
+
+    ranked = sorted(found.values(), key=rank)
+    ranked = [each for each in ranked if rank(each)[0] == rank(ranked[0])[0]]
+    return [each for each in ranked if rank(each)[:3] == rank(ranked[0])[:3] or rank(each)[4] is False][:_SUSPECTS]
+
+
+def _is_alike(one: Trial, other: Trial, first: Touch, second: Touch) -> bool:
+    """Whether the two lines take turns in the same way in both runs, as lines in a loop may."""
+    wanted = identity(first), identity(second)
+    sequences = [
+        [identity(touch) for touch in trial.analysis.touches if identity(touch) in wanted] for trial in (one, other)
+    ]
+    return sequences[0] == sequences[1]
+
+
+def sides_of(trial: Trial, suspect: Suspect, states: Sequence[str] = ()) -> list[list[Touch]]:
+    """Each actor's accesses to the state."""
+    wanted = {suspect.state, *states}
+    table = suspect.state.partition("[")[0] if suspect.early.kind == "table" else None
+    touches = [
+        touch
+        for touch in trial.analysis.touches
+        if touch.state in wanted or (touch.kind == "table" and touch.state.partition("[")[0] == table)
+    ]
+    sides = []
+    for own in (suspect.early, suspect.late):
+        side = [touch for touch in touches if touch.actor == own.actor and (own.actor or touch.site == own.site)]
+        sides.append(side if any(identity(touch) == identity(own) for touch in side) else [*side, own])
+    return sides
+
+
+def is_about_timing(good: Trial, suspects: Sequence[Suspect]) -> bool:
+    """Whether one side is a line that comes straight after a sleep and only reads, as a test's check does."""
+    for touch in (suspects[0].early, suspects[0].late) if suspects else ():
+        own = [event for event in good.events if event.lane == touch.who and event.file]
+        outermost = touch.stack[0] if touch.stack else touch.site
+        waits = [
+            Site(event.file, event.line)
+            for event in own
+            if event.file == outermost.file and event.line < outermost.line
+        ]
+        is_the_test = touch.who.split()[-1].startswith("test") or touch.who == "the main thread"
+        if is_the_test and waits and "sleep(" in waits[-1].source and not is_library(outermost.file):
+            return True
+    return False
+
+
+def lock_cycle(locks: Sequence[Held]) -> list[tuple[Held, Held]]:
+    """Each lock that is held, with the one that its holder waits for."""
+    waits = {each.who: each for each in locks if each.until is None and each.is_waiting}
+    holders = {each.lock: each for each in locks if each.until is None and not each.is_waiting}
+    for start in waits.values():
+        chain, wanted = dict[int, tuple[Held, Held]](), start
+        while (held := holders.get(wanted.lock)) is not None and held.who in waits and held.lock not in chain:
+            wanted = waits[held.who]
+            chain[held.lock] = held, wanted
+        if wanted.lock in chain:
+            cycle = list(chain.values())[list(chain).index(wanted.lock) :]
+            return [(held, wanted._replace(name=holders[wanted.lock].name)) for held, wanted in cycle]
+    return []
