@@ -12,7 +12,7 @@ import os
 import threading
 from typing import Any
 
-from . import sockets, time_functions
+from . import processes, sockets, time_functions
 from .current import local
 from .loops import asyncio_loop
 from .replacing import SharedPatches, when_imported
@@ -29,7 +29,7 @@ virtual_clocks = SharedPatches(_install_clocks)
 
 def _install(stack: contextlib.ExitStack) -> None:
     stack.enter_context(virtual_clocks)
-    for module in (locks, lifecycle, sockets, asyncio_loop):
+    for module in (locks, lifecycle, sockets, processes, asyncio_loop):
         for patch in module.patches():
             stack.enter_context(patch)
     stack.enter_context(

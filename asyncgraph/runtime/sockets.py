@@ -12,7 +12,6 @@ import os
 import select
 import selectors
 import socket
-import subprocess
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -20,7 +19,7 @@ from .connections import CONNECTING, Connection, Send, is_ready, real_select
 from .current import program_place
 from .faults.network import bytes_to_read, maybe_reset
 from .observer import Sync
-from .replacing import Patch, Redirect, copy_of_builtin, replaced
+from .replacing import Patch, Redirect, replaced
 from .scheduler import Scheduler
 from .threads.caller import Caller
 from .threads.locks import wait_until
@@ -323,27 +322,6 @@ def _selecting(kind: Any) -> Patch:
     return replaced(kind, "select", select)
 
 
-_real_popen, _real_fork = subprocess.Popen.__init__, copy_of_builtin(os.fork) if hasattr(os, "fork") else None
-
-
-def _note_child(pid: int) -> None:
-    if pid and (place := program_place()) is not None:
-        place[0].world.children.append(pid)
-        place[0].scope.evidence.assume("a child process does the same whenever it runs")
-
-
-@functools.wraps(_real_popen)
-def _popen(process: Any, *arguments: Any, **options: Any) -> None:
-    _real_popen(process, *arguments, **options)
-    _note_child(process.pid)
-
-
-def _fork() -> int:
-    assert _real_fork is not None
-    _note_child(pid := _real_fork())
-    return int(pid)
-
-
 _METHODS = {name: _sending(name) for name in ("send", "sendall", "sendmsg") if hasattr(_SOCKET, name)}
 _METHODS |= {name: _receiving(name) for name in ("recv", "recv_into", "recvfrom", "recvfrom_into")}
 _METHODS |= {name: _connecting(name) for name in ("connect", "connect_ex")}
@@ -354,9 +332,7 @@ _PATCHES: list[Patch] = [
     *(replaced(_SOCKET, name, method) for name, method in _METHODS.items()),
     *(_selecting(kind) for kind in _SELECTORS if kind is not None),
     replaced(socket, "socketpair", _socketpair),
-    replaced(subprocess.Popen, "__init__", _popen),
     Redirect(select.select, _select),
-    *([Redirect(os.fork, _fork)] if _real_fork else []),
 ]
 
 

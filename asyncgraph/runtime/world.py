@@ -35,7 +35,7 @@ class World:
         self.connections = Connections()
         self.preexisting = Preexisting()
         self.settler = Settler()
-        self.children: list[int] = []
+        self.children: set[int] = set()  # one that has ended stays until the next settling, so that its end is seen
         self._offers = offers
         self._clock = offers.clock
         self._callers = callers
@@ -108,7 +108,7 @@ class World:
 
     def _outside_work(self) -> list[str]:
         away = [caller.thread for caller in self._callers if caller.state == AWAY and not caller.is_adopted]
-        self.children[:] = filter(is_alive, self.children)
+        self.children = set(filter(is_alive, self.children))
         return process_paths(self.children if CAN_LOOK else ()) + list(map(thread_path, away + self._free_threads()))
 
     def note_limits(self) -> None:
@@ -132,7 +132,6 @@ class World:
 
     def _has_work_going(self) -> bool:
         """Whether a process or a thread is doing something that the program may be waiting for."""
-        self.children[:] = filter(is_alive, self.children)
         if self.children or set(_multiprocessing_children()) - self._earlier_processes:
             return True
         if any(caller.state == AWAY and not caller.is_adopted for caller in self._callers):

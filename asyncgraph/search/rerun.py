@@ -36,7 +36,6 @@ _RUNS_FOR_A_DEADLOCK = 80
 _BEFORE_BARRIERS = 15
 _SEEDS_FOR_UNDECLARED = 8
 _SHRUNK_OUTCOMES = 4
-_ROUNDS_OF_UNSEEN_CODE = 3
 _SPOT_CHECKS = (("lifo", 0), ("random", 1))
 
 
@@ -222,14 +221,11 @@ class Reruns:
             yield from self._try([aims.order_for(seed, count, self.base) or self.base._replace(seed=seed)])
 
     def _every_order(self) -> Trying[bool]:
-        """False if the search must start again: an op has failed for the first time, or undeclared ops race."""
+        """False if the search must start again: an op has failed, undeclared ops race, or code ran unwatched."""
         first = self.first
-        if first is None or self.base.failing or self.base.undeclared_ops_race:
+        if first is None or self.base.failing or self.base.undeclared_ops_race or self.base.unseen_code:
             (first,) = yield from self._try([self.base._replace(is_checked=True)], is_free=bool(self.known))
-        for _ in range(_ROUNDS_OF_UNSEEN_CODE):  # it is watched from now on, and what it calls may come to light
-            if not (unseen := set(first.analysis.unseen_code) - set(self.base.unseen_code)):
-                break
-            self.base = self.base._replace(unseen_code=(*self.base.unseen_code, *sorted(unseen)))
+        while self._will_watch([first]):  # what that code calls may come to light in its turn
             (first,) = yield [self.base._replace(is_checked=True)]
         if len(first.undeclared) > 1:
             yield from self._both_ways(first)
@@ -267,9 +263,9 @@ class Reruns:
                 )
         if frontier:
             raise Spent("each lead was tried once, and `asyncgraph explore` goes further")
-        if first.choices or first.has_threads:
-            yield from self._spot_check()
-        return True
+        if not (first.choices or first.has_threads):
+            return True
+        return (yield from self._spot_check())
 
     def _look_for_a_late_deadlock(self) -> Trying[None]:
         """Locks that nest both ways can deadlock when a timer's thread meets another: the clock excuses nothing."""
@@ -304,7 +300,8 @@ class Reruns:
         if frontier:
             self._stop_if_enough()
 
-    def _spot_check(self) -> Trying[None]:
+    def _spot_check(self) -> Trying[bool]:
+        """False if it has met more code to watch, so that the search must start again."""
         known = set(self.found)
         orders = [
             self.base._replace(policy=policy, seed=seed, faults=(), is_checked=not seed)
@@ -314,9 +311,18 @@ class Reruns:
         if set(self.found) != known:
             self.has_branched_on_waits = True
             self.evidence.doubt(MISSED_BY_WATCHING)
+        elif self._will_watch(trials):
+            return False
         elif unseen := sorted({name for trial in trials for name in trial.analysis.unseen_code}):
             names = listing([name.replace(":", ".") for name in unseen])
             self.evidence.doubt(f"{names} ran unwatched, since only code that cannot be seen into calls it")
+        return True
+
+    def _will_watch(self, trials: Sequence[Trial]) -> bool:
+        """Whether they ran unwatched code that was not known. Later orders name it, so that it gets its hooks."""
+        unseen = {name for trial in trials for name in trial.analysis.unseen_code} - set(self.base.unseen_code)
+        self.base = self.base._replace(unseen_code=(*self.base.unseen_code, *sorted(unseen)))
+        return bool(unseen)
 
     def _both_ways(self, first: Trial) -> Trying[None]:
         """Run each unordered pair of undeclared ops in both orders."""

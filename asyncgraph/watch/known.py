@@ -16,7 +16,7 @@ from typing import NamedTuple
 _UNWATCHED_MODULES = re.compile(
     r"(asyncgraph|importlib|_frozen_importlib\w*|zipimport|abc|enum|typing|typing_extensions|annotationlib|inspect|re"
     r"|sre_\w+|linecache|tokenize|traceback|dis|ast|warnings|_py_warnings|selectors|signal|codecs|encodings"
-    r"|stat|anyio\._lazyimport|sniffio|outcome|pluggy|_pytest\.(?!capture|logging|recwarn|monkeypatch)\w+|hypothesis|coverage"
+    r"|stat|reprlib|anyio\._lazyimport|sniffio|outcome|pluggy|_pytest\.(?!capture|logging|recwarn|monkeypatch)\w+|hypothesis|coverage"
     r"|pytest_cov|pytest_asyncio|pdb|bdb|dataclasses(?=$)|asyncio\.(base_events|events|runners|coroutines|format_helpers"
     r"|base_futures|base_tasks|mixins|log)|trio\._core\.(_ki|_io_\w+|_generated\w+|_thread_cache|_entry_queue"
     r"|_wakeup_socketpair|_instrumentation|_asyncgens|_local|_traps|_run_context))(\.|$)"

@@ -262,6 +262,9 @@ class StepRecorder(Watcher):
         if isinstance(wait, Timer):
             segment.limit, segment.is_delayable = segment.when + JITTER, wait.may_be_delayed
         elif wait.kind == "Turn":
+            segment.key = (
+                segment.key if segment.offered >= 0 else None
+            )  # the policy was not asked, so it cannot hold it
             due = offers.timers.due
             segment.limit = min(offers.loops_idle_at, next(iter(due)).when if due else math.inf) + JITTER
         else:
