@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from ..dataflow.executor.request import Request
     from ..dataflow.session import Session
 
+_FEW_MODULES = 10  # importing no more than these in each run costs too little to matter
+
 
 @dataclasses.dataclass
 class Searched:
@@ -62,7 +64,9 @@ class Explorer(CallWatcher):
         self._limits = max_seconds, max_states
         self._has_raced = self._has_python_order = False
         self._job = make_job(script, copies)
-        self._servers = Servers(jobs or cores()) if hasattr(os, "fork") and not script.tensorflow else None
+        can_fork = hasattr(os, "fork") and not script.tensorflow
+        self._servers = Servers(jobs or cores()) if can_fork else None
+        self._spare = Servers(jobs or cores(), self._servers) if can_fork else None
 
     def threads_begin(self) -> None:
         """A module that is imported among threads may be part of a race, so it is not loaded ahead."""
@@ -152,6 +156,11 @@ class Explorer(CallWatcher):
                         self.script, self._servers, job, Budget(*self._limits, advance), ending.status
                     )
                     self.program.reruns.leads_only = self.leads_only
+                    late = [
+                        name for name in _libraries(dict(sys.modules)) if name not in (self._modules or sys.modules)
+                    ]
+                    if self._spare is not None and len(late) > _FEW_MODULES:
+                        self.program.may_load_ahead(late, self._spare)
                     self.program.search()
                 evidence.add(self.program.evidence())
             elif self._has_order_of_its_own():
@@ -163,8 +172,8 @@ class Explorer(CallWatcher):
             elif not self.calls:
                 evidence.doubt("the script never called Session.run, and has no waits or threads")
         finally:
-            if self._servers is not None:
-                self._servers.close()
+            for servers in filter(None, [self._servers, self._spare]):
+                servers.close()
         for place in self.sites.values():
             evidence.add(self.site_evidence(place))
         return evidence

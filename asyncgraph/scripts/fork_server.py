@@ -10,7 +10,6 @@ import dataclasses
 import gc
 import hashlib
 import importlib
-import itertools
 import os
 import shutil
 import signal
@@ -165,11 +164,15 @@ def _digest(content: bytes) -> str:
 
 
 def _written_files(directory: Path, job: Job) -> dict[str, str]:
+    """Past a limit, the rest share one name, so that the answer stays small and none goes unseen."""
     found = {}
-    for path in itertools.islice(filter(Path.is_file, directory.rglob("*")), _MOST_FILES):
+    for path in sorted(filter(Path.is_file, directory.rglob("*"))):
         if "__pycache__" not in path.parts and path.name != job.script.path.name:
             with contextlib.suppress(OSError), path.open("rb") as file:
                 found[path.relative_to(directory).as_posix()] = hashlib.file_digest(file, "blake2b").hexdigest()
+    listed = list(found.items())
+    if rest := listed[_MOST_FILES:]:
+        return dict(listed[:_MOST_FILES]) | {"further files": _digest(repr(rest).encode())}
     return found
 
 
@@ -208,7 +211,7 @@ def _run(job: Job, attempt: Attempt, agent: Any, line: Connection) -> Result:
         if attempt.order is not None:
             result.outputs = _written_files(Path(directory), job) if not attempt.directory else {}
             stderr.seek(0)
-            result.outputs["stderr"] = _digest(stderr.read(_HEAD_BYTES).replace(directory.encode(), b"."))
+            result.outputs["stderr"] = _digest(stderr.read().replace(directory.encode(), b"."))
         stdout.seek(0)
         digest = hashlib.blake2b((head := stdout.read(_HEAD_BYTES)).replace(directory.encode(), b"."), digest_size=16)
         while block := stdout.read(_HEAD_BYTES):

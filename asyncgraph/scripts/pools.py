@@ -71,7 +71,7 @@ def _checked(result: Result) -> Result:
 class Servers:
     """They are forked from this process, which must not have run the script yet."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, earlier: Servers | None = None) -> None:
         if not hasattr(os, "fork"):
             raise BadInput("This forks a process for each run of the script, which this system cannot do.")
         self.lines: list[Connection] = []
@@ -81,7 +81,7 @@ class Servers:
             line, theirs = Pipe()
             self.lines.append(line)
             if not (pid := os.fork()):
-                for each in self.lines:
+                for each in [*self.lines, *(earlier.lines if earlier else ())]:  # a server ends when its line closes
                     each.close()
                 fork_server.serve(theirs)
             self._pids.append(pid)

@@ -40,14 +40,29 @@ class ProgramSearch:
         self._compares_output = True
         self._witnessed_at: int | None = None
         self._first_status = first_status
-        self.reruns = Reruns(
-            Order(watches_failures=True, faults=tuple(script.faults)), budget, self._has_enough, len(servers.lines)
-        )
-        self.reruns.starts_warm = True
+        self._spare: tuple[Servers, Job] | None = None
+        self._quicker: Servers | None = None  # the spare ones, while they are in use
+        self.reruns = self._new_reruns(len(servers.lines))
         self.races: list[ProgramRace] = []
+        self._job = job
         servers.start(job)
 
+    def _new_reruns(self, width: int) -> Reruns:
+        base = Order(watches_failures=True, faults=tuple(self._script.faults))
+        reruns = Reruns(base, self._budget, self._has_enough, width)
+        reruns.starts_warm = True
+        return reruns
+
+    def may_load_ahead(self, libraries: Sequence[str], spare: Servers) -> None:
+        """The script imports these among threads. Unless that is part of a race, the spare servers do it only once.
+
+        An import takes steps of its own, so a schedule is always replayed without this.
+        """
+        self._spare = spare, dataclasses.replace(self._job, preloads=[*self._job.preloads, *libraries])
+
     def _has_enough(self, reruns: Reruns) -> bool:
+        if self._quicker is not None and reruns.unconfirmed:
+            return True
         has_failure = any(trial.has_failed for trial in reruns.found.values())
         if len(reruns.found) > 1 and (has_failure or len(reruns.found) > _SHOWN):
             self._witnessed_at = self._witnessed_at or self._budget.states
@@ -58,7 +73,10 @@ class ProgramSearch:
             Attempt(self._script.seed, self._timeout, order, (), order.schedule is not None, self._directory)
             for order in orders
         ]
-        return [result for _, result in sorted(self._servers.results(attempts), key=operator.itemgetter(0))]
+        servers = self._quicker or self._servers
+        if any(order.schedule is not None for order in orders):
+            servers = self._servers
+        return [result for _, result in sorted(servers.results(attempts), key=operator.itemgetter(0))]
 
     def _trial(self, result: Result) -> Trial:
         if result.trial is None:  # it crashed, or took too long
@@ -100,14 +118,34 @@ class ProgramSearch:
                 # It needs the files of the directory in which it has just worked.
                 self._directory, self.reruns.width = os.getcwd(), 1
                 (first,) = self._run([Order()])
-            (second,) = self._run([Order()])
+            second = self._second_run(first)
             if first.stdout_digest != second.stdout_digest and first.status == second.status:
                 self._compares_output = False
                 (self.reruns.evidence.assume if first.calls else self.reruns.evidence.doubt)(OUTPUT_VARIES)
-            play(self.reruns.search(), self._try_all)
+            self._search_orders()
             self.races = play(explain(self.reruns), self._try_all)
             return
         self.reruns.evidence.doubt("it was interrupted")
+
+    def _second_run(self, first: Result) -> Result:
+        if self._spare is not None and first.trial is not None and not first.trial.analysis.shares_an_import:
+            self._quicker, job = self._spare
+            self._quicker.start(job)
+            (second,) = self._run([Order()])
+            if (second.status, second.stdout_digest) == (first.status, first.stdout_digest):
+                return second
+            self._quicker = None
+        return self._run([Order()])[0]
+
+    def _search_orders(self) -> None:
+        play(self.reruns.search(), self._try_all)
+        if self._quicker is not None and self.reruns.unconfirmed:  # the imports' own steps may be why
+            self._quicker, leads_only = None, self.reruns.leads_only
+            self.reruns = self._new_reruns(self.reruns.width)
+            self.reruns.leads_only = leads_only
+            play(self.reruns.search(), self._try_all)
+        elif self._quicker is not None:
+            self.reruns.evidence.assume("the libraries that one thread imports on first use load alike in every order")
 
     @property
     def outcomes(self) -> list[Trial]:

@@ -13,7 +13,15 @@ from ..watch.names import is_outside, is_own, state_name
 from ..watch.parts import OUTPUTS, SeenAccess
 from ..watch.segments import Missed, Recording, Segment
 from .conflicts import Conflicts, Moment, Pair
-from .details import breaks_precedence, interrupted_writes, lock_table, lost_updates, touches, would_wait_for_ever
+from .details import (
+    breaks_precedence,
+    interrupted_writes,
+    lock_table,
+    lost_updates,
+    shares_an_import,
+    touches,
+    would_wait_for_ever,
+)
 from .guide import Guide
 from .orders import Analysis, Deviation, Lead, Margin, Order, Reversal
 from .reversal import Hold, Refusal, Reverser
@@ -63,6 +71,7 @@ class Analyser:
             sorted(self._margins.values(), key=lambda margin: (not margin.is_own, margin.seconds))[:_KEPT_MARGINS],
             lost_updates(conflicts) if conflicts.races else (),
             conflicts.signature,
+            shares_an_import=shares_an_import(conflicts),
             has_lock_cycle=any(
                 each.first.segment.loop is None for each in (*conflicts.cycles, *conflicts.distant_cycles)
             ),

@@ -231,3 +231,14 @@ def breaks_precedence(conflicts: Conflicts, precedence: Precedence) -> bool:
             if place in precedence:
                 return place == precedence.then
     return False
+
+
+def shares_an_import(conflicts: Conflicts) -> bool:
+    imported, threads = set(), collections.defaultdict(set)
+    for moment in conflicts.moments:
+        for access in moment.accesses:
+            function = access.hook.function
+            threads[access.resource].add(moment.segment.loop or moment.segment.actor)
+            if access.hook.kind == "import" or (function.qualname == "<module>" and is_library(function.file)):
+                imported.add(access.resource)
+    return any(len(threads[resource]) > 1 for resource in imported)

@@ -144,6 +144,7 @@ class Analysis(NamedTuple):
     unseen_code: Sequence[str] = ()  # functions that ran with no hooks, as `module:name`
     has_lock_cycle: bool = False  # some locks are nested in both orders
     waits_for_ever: bool = False  # the order's precedence could not have been kept, since its first line never ran
+    shares_an_import: bool = False  # one thread touches what another's import of a library has made
     interrupted: Sequence[Touch] = ()  # the last changes that a task had made when a fault struck it
 
 

@@ -354,9 +354,8 @@ def _clock_assumption(margins: list[Margin]) -> str:
     if nearest.state:
         what = f"{nearest.first} comes before {nearest.second} on {nearest.state}, by {by}"
     else:
-        what = (
-            f"the timer {f'set at {nearest.second} ' if nearest.second else ''}does not end in time to matter, by {by}"
-        )
+        timer = f"the timer set at {nearest.second}" if nearest.second else "a timer"
+        what = f"{timer} never ends, and has {by} to go when it is last needed"
     more = f", and {len(margins) - 1} more" if len(margins) > 1 else ""
     return f"an order that only the clock gives holds: {what}{more} (the faults delay and timeout try otherwise)"
 

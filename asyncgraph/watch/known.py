@@ -96,7 +96,7 @@ _KNOWN: dict[str, dict[str, Known]] = {
     "asyncio.streams": {
         r"StreamReader\.(feed_data|feed_eof|_wait_for_data|_wakeup_waiter|readline|readuntil|readexactly)$": _soft()
     },
-    "logging": {r"Logger\.isEnabledFor": _soft()},  # it fills a cache
+    "logging": {r"Logger\.isEnabledFor": _soft(), r"_(acquire|release)Lock": _as_its_caller()},  # it fills a cache
     "asyncpg.connection": {r"Connection\._get_unique_id": _soft()},
     **{module: {r".": _soft()} for module in POOLS},
     "redis.asyncio.connection": {r"\w*ConnectionPool\.": _soft()},
