@@ -43,3 +43,38 @@ def test_an_ordinary_program_raises_no_alarm(case):
     result = cli("sweep", case["script"], "--seeds", 6, "--json")
     groups = json.loads(result.stdout)["groups"]
     assert (result.returncode, [group["status"] for group in groups]) == (0, ["exit 0"]), result.stdout
+
+
+# The state that each report must name, and how its last advice starts.
+REPORTS = {
+    "pool_created_twice": ("Database.pool", "hold one asyncio.Lock from line"),
+    "cache_filled_stale": ("Prices.cached", "hold one asyncio.Lock from line"),
+    "sqlite_check_then_insert": ("tags[name = urgent]", "hold one asyncio.Lock from line"),
+    "saves_out_of_order": ("file state", "hold one asyncio.Lock at line"),
+    "dict_changed_in_broadcast": ("clients", "hold one asyncio.Lock from line"),
+    "publish_before_subscribe": ("Topic.inboxes", "make task main at"),
+    "timeout_drops_message": ("frames", "the wait at"),
+    "timeout_leaks_lock": ("Pool.lock", "the wait at"),
+    "cancel_leaks_pool_slot": ("Pool.line", "the wait at"),
+}
+PROVED = [*REPORTS.keys() - {"timeout_drops_message"}, "exit_before_output", "ok_subprocess", "ok_threadsafe"]
+
+
+def explore(name, *options):
+    (case,) = [case for case in CASES if case["case"] == name]
+    fault = [] if case["needs"] in ("order", "none") else ["--fault", case["needs"]]
+    return json.loads(cli("explore", case["script"], "--json", "--max-seconds", 90, *fault, *options).stdout)
+
+
+@pytest.mark.parametrize("name", REPORTS)
+def test_a_search_names_the_state_in_the_users_own_lines(name):
+    (state, advice), race = REPORTS[name], explore(name)["races"][0]
+    assert race["resources"][0] == state
+    assert all(access["file"].endswith(f"{name}.py") for access in race["accesses"])
+    assert race["fix"]["advice"][-1].startswith(advice)
+
+
+@pytest.mark.parametrize("name", sorted(PROVED))
+def test_a_correct_program_is_proved_stable(name):
+    report = explore(name, "--", "--fixed")
+    assert (report["verdict"], report["doubts"]) == ("stable", [])

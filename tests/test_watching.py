@@ -3,10 +3,13 @@
 import asyncio
 import gc
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import threading
 import traceback
+import typing
 import weakref
 
 import pytest
@@ -201,3 +204,72 @@ def test_the_frozen_schedules_with_switch_points_replay():
     frozen = PROGRAMS.parent / "formats"
     for schedule, expected in json.loads((frozen / "schedules_v3.json").read_text()).items():
         assert cli("run", frozen / "frozen_points.py", "--schedule", schedule).stdout == expected
+
+
+class Proxy:
+    """As a lazy object, it must be asked nothing that the program does not ask."""
+
+    asked: typing.ClassVar = []
+
+    def __getattribute__(self, name):
+        Proxy.asked.append(name)
+        return object.__getattribute__(self, name)
+
+    def __await__(self):
+        yield
+
+
+class TupleProxy(tuple):
+    def __getattribute__(self, name):
+        Proxy.asked.append(name)
+        return tuple.__getattribute__(self, name)
+
+
+def test_watching_asks_a_proxy_nothing():
+    async def main():
+        Proxy.asked.clear()
+        proxy, pair, table = Proxy(), TupleProxy((1, 2)), {}
+        await proxy
+        table[proxy] = proxy.size = [proxy, pair.count(1), pair == (1, 2), repr([proxy]) and getattr(proxy, "size", 0)]
+        list(map(id, table.values())), vars(proxy), f"{pair}", pair in table
+        return list(Proxy.asked)
+
+    assert ag.explore(main).values_of() == [asyncio.run(main())]
+
+
+def after_a_sleep(*acts):
+    async def later(act):
+        await asyncio.sleep(0.01)
+        return act()
+
+    return asyncio.gather(*map(later, acts))
+
+
+def test_a_class_attribute_that_getattr_reads_through_a_new_object_is_seen():
+    async def main():
+        kind, name = type("Kind", (Account,), {"level": 0}), "level"
+        return (await after_a_sleep(lambda: setattr(kind, name, 1), lambda: getattr(kind(), name)))[1]
+
+    class Account:
+        def __init__(self):
+            pass
+
+    result = ag.explore(main)
+    assert (sorted(result.values_of()), result.complete) == ([0, 1], True)
+
+
+def test_a_file_is_known_through_any_path_object_and_named_alike_in_every_run(tmp_path):
+    class Place:
+        def __init__(self, path):
+            self.path = path
+
+        def __fspath__(self):
+            return self.path
+
+    async def main():
+        with tempfile.TemporaryDirectory() as folder:
+            place = Place(f"{folder}/done")
+            return (await after_a_sleep(lambda: os.mkdir(place), lambda: os.access(place, os.F_OK)))[1]
+
+    result = ag.explore(main)
+    assert (result.complete, result.races[0].resources) == (True, ("file done",))

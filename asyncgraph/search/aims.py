@@ -20,7 +20,7 @@ class Barriers:
                 if key.count("/") == 2 and ":" not in key and reversal.lead is not None:
                     thread, label, arrival = key.split("/")
                     self._threads.add(thread)
-                    if int(arrival) <= 2:
+                    if arrival in ("1", "2"):  # what a point's step queues has a name that goes on after the number
                         self._points.setdefault((label, int(arrival)), False)
 
     def next_orders(self, base: Order, most: int) -> list[Order]:

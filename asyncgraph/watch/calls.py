@@ -33,6 +33,7 @@ from .log import (
     Hook,
     awaited,
     hook_for,
+    is_a,
     is_skipped,
     note_read,
     note_write,
@@ -121,7 +122,7 @@ def call(hook: Hook, function: Any, arguments: Sequence[Any], keywords: Mapping[
     kind = type(function)
     if kind is _BUILTIN or kind is types.MethodWrapperType:
         owner = function.__self__
-        if owner is None or isinstance(owner, types.ModuleType):
+        if owner is None or is_a(owner, types.ModuleType):
             _call_function(hook, function, arguments, keywords)
         else:
             _call_method(hook, owner, function.__name__, arguments, keywords)
@@ -156,9 +157,9 @@ def _call_function(hook: Hook, function: Any, arguments: Sequence[Any], keywords
 
 
 def _call_method(hook: Hook, owner: Any, name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-    key = owner if isinstance(owner, type) else type(owner), name, isinstance(owner, type)
+    key = owner if is_a(owner, type) else type(owner), name, is_a(owner, type)
     if key not in _effects:
-        of_a_driver = next((make(name) for kind, make in DRIVER_EFFECTS.items() if isinstance(owner, kind)), None)
+        of_a_driver = next((make(name) for kind, make in DRIVER_EFFECTS.items() if is_a(owner, kind)), None)
         _effects[key] = of_a_driver or futures.effect_of(type(owner), name) or effect_of_method(owner, name)
     effect = _effects[key]
     if name == "run" and type(owner).__name__ == "Context" and arguments:

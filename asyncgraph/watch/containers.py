@@ -32,6 +32,7 @@ from .log import (
     Hook,
     aliases,
     fresh,
+    is_a,
     note_named,
     note_read,
     note_write,
@@ -84,7 +85,7 @@ def forget_types() -> None:
 def _work_out_sort(kind: type) -> int:
     # A Python class is what its nearest base that is written in C makes it.
     base = next(each for each in type.__getattribute__(kind, "__mro__") if _is_written_in_c(each))
-    module = base.__module__
+    module = str(base.__module__)
     if base in _PYTHON_BASES or issubclass(base, BaseException) or base.__name__ == "Generic":
         return PYTHON
     if issubclass(base, _CONSTANT_TYPES) or module in _CONSTANT_MODULES or module.startswith("ctypes"):
@@ -150,7 +151,7 @@ def read_item(container: Any, key: Any, hook: Hook, may_insert: bool = True) -> 
         if _is_fresh(container):
             return
         note_read(container, token := token_of(key), READ, hook)
-        if may_insert and isinstance(container, collections.defaultdict) and not has_key(container, key):
+        if may_insert and is_a(container, collections.defaultdict) and not has_key(container, key):
             discover(container.default_factory)
             # Inserting a zero commutes with adding to it.
             note_write(container, token, INSERT, hook, ADDS if container.default_factory is int else None)
@@ -283,7 +284,7 @@ def stream_name(stream: Any) -> tuple[str, Hashable] | None:
 
 def use_stream(stream: Any, action: Action, hook: Hook) -> None:
     for wrapper, inner in ((io.TextIOWrapper, "buffer"), (io.BufferedIOBase, "raw")):
-        if isinstance(stream, wrapper) and type(stream) is not io.BytesIO:
+        if is_a(stream, wrapper) and type(stream) is not io.BytesIO:
             try:
                 stream = getattr(wrapper if inner == "buffer" else type(stream), inner).__get__(stream)
             except (AttributeError, ValueError):
@@ -316,12 +317,12 @@ def touch_deeply(
             if callable(thing):
                 discover(thing)
             continue
-        if kind.__module__.startswith(_NEVER_ENTERED):
+        if str(kind.__module__).startswith(_NEVER_ENTERED):
             continue
         if kind is types.MethodType:  # its code is watched when it runs
             discover(thing)
             continue
-        if trusts_methods and sort in (PYTHON, ITERATOR, STREAM) and not isinstance(thing, _SHOWN_BY_C):
+        if trusts_methods and sort in (PYTHON, ITERATOR, STREAM) and not is_a(thing, _SHOWN_BY_C):
             continue
         if sort in (ITERATOR, STREAM):
             advance(thing, hook)
@@ -330,7 +331,7 @@ def touch_deeply(
         elif sort == PYTHON:
             note_read(thing, None, READ_ITEMS, hook)
         else:
-            is_unordered = not orders_dicts and sort in (DICT, SET) and not isinstance(thing, collections.OrderedDict)
+            is_unordered = not orders_dicts and sort in (DICT, SET) and not is_a(thing, collections.OrderedDict)
             look_at(thing, hook, READ_ITEMS if is_unordered else READ_ALL)
         if sort == STREAM or kind is types.GeneratorType:
             continue

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -44,6 +45,7 @@ from .log import (
     Hook,
     awaited,
     fresh,
+    is_a,
     mark_of,
     note_read,
     note_write,
@@ -346,8 +348,11 @@ def _update_set(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords
         _add_to_set(owner, item, hook)
 
 
+_MAXLEN = vars(collections.deque)["maxlen"]
+
+
 def _append(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
-    is_bounded = type(owner) is not list and getattr(owner, "maxlen", None) is not None
+    is_bounded = is_a(owner, collections.deque) and _MAXLEN.__get__(owner) is not None
     note_write(owner, None, WRITE_ALL if is_bounded else APPEND, hook)
 
 
@@ -438,7 +443,7 @@ def effect_of_method(owner: Any, name: str) -> Effect | None:
     sort = sort_of(kind)
     if name in _OF_EVERY_OBJECT:
         return _OF_EVERY_OBJECT[name]
-    if isinstance(owner, type):  # a class method, such as `dict.fromkeys`
+    if is_a(owner, type):  # a class method, such as `dict.fromkeys`
         return _by_module(owner.__module__) if owner.__module__ != "builtins" else makes(look)
     base = next((each for each in kind.__mro__ if type(vars(each).get(name)) in _C_METHODS), kind)
     if sort in (DICT, LIST, SET):

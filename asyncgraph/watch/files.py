@@ -8,7 +8,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .effects import Effect
-from .log import DELETE, INSERT, READ_ALL, READ_ITEMS, WRITE, WRITE_ALL, Hook, awaited, hooks_off, note_named, state
+from .log import (
+    DELETE,
+    INSERT,
+    READ_ALL,
+    READ_ITEMS,
+    WRITE,
+    WRITE_ALL,
+    Hook,
+    awaited,
+    hooks_off,
+    is_a,
+    note_named,
+    state,
+)
 
 _CHANGE = "unlink remove rmdir mkdir truncate chmod chown utime mkfifo".split()
 _MOVE = "rename replace link symlink".split()
@@ -16,7 +29,7 @@ _ASK = "stat lstat access readlink listdir scandir".split()
 
 
 def _path(given: Any, keywords: Mapping[str, Any]) -> str | None:
-    if not isinstance(given, str | bytes | os.PathLike):
+    if not is_a(given, str | bytes | os.PathLike):
         return None
     state.note_outside_change()
     folder = keywords.get("dir_fd")

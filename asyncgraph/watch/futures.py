@@ -9,7 +9,7 @@ from typing import Any
 
 from .effects import Effect
 from .instrument import discover, meet_type
-from .log import READ, WRITE, Hook, hook_for, is_skipped, state
+from .log import READ, WRITE, Hook, hook_for, is_a, is_skipped, state
 
 STATE = "state"
 
@@ -66,7 +66,7 @@ class Await(Hook):
     def __getitem__(self, operand: Any) -> None:
         if type(operand) is types.CoroutineType or (state.is_special and is_skipped(self)):
             return
-        if isinstance(operand, asyncio.Future):
+        if is_a(operand, asyncio.Future):
             state.listener.future_awaited(operand, self)
         else:
             meet_type(type(operand))

@@ -31,6 +31,7 @@ from .log import (
     awaited,
     fresh,
     hook_for,
+    is_a,
     is_skipped,
     log,
     mark_of,
@@ -97,11 +98,11 @@ def _prepare(owner: Any, name: str, treatment: int) -> None:
 
 
 def _namespace(owner: Any) -> Any:
-    return _thread._local.__getattribute__(owner, "__dict__") if isinstance(owner, _thread._local) else vars(owner)
+    return _thread._local.__getattribute__(owner, "__dict__") if is_a(owner, _thread._local) else vars(owner)
 
 
 def alias_dict(owner: Any) -> None:
-    if not isinstance(owner, type | types.ModuleType):
+    if not is_a(owner, type | types.ModuleType):
         try:
             aliases[id(object.__getattribute__(owner, "__dict__"))] = id(owner)
         except AttributeError:
@@ -154,7 +155,7 @@ class ReadInherited(Hook):
 
 
 def _class_of(owner: Any) -> type:
-    return owner if isinstance(owner, type) else type(owner)
+    return owner if is_a(owner, type) else type(owner)
 
 
 def discover_inherited(kind: type, name: str) -> None:

@@ -178,6 +178,11 @@ awaited = _AwaitedCalls()  # calls whose results a hook wants, each with what to
 stacks: dict[Hook, tuple[Site, ...]] = {}
 
 
+def is_a(thing: Any, kinds: Any) -> bool:
+    """`isinstance` asks a proxy for its `__class__`, which runs the program's code. A hook must never do that."""
+    return issubclass(type(thing), kinds)
+
+
 def is_skipped(hook: Hook) -> bool:
     """The slower start of a hook. This is where a thread may lose its turn."""
     place = local.place

@@ -29,6 +29,7 @@ from .log import (
     awaited,
     fresh,
     hook_outside_code,
+    is_a,
     log,
     made_by,
     note_named,
@@ -391,7 +392,7 @@ class StepRecorder(Watcher):
         self._close_step()
         touch_deeply(self.outcome, hook, writes=False)
         for each in self.outcome:
-            if isinstance(each, io.IOBase):
+            if is_a(each, io.IOBase):
                 use_stream(each, READ_ALL, hook)
         self.outcome.clear()
 
