@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import weakref
 
 from ..core.sites import Site, user_site
 from ..errors import LimitError
@@ -28,7 +27,7 @@ _raise_in_thread = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py_obj
     ("PyThreadState_SetAsyncExc", ctypes.pythonapi)
 )
 
-_watchdogs: weakref.WeakKeyDictionary[Scheduler, Watchdog] = weakref.WeakKeyDictionary()
+_watchdogs: dict[Scheduler, Watchdog] = {}
 
 
 def watch_over(scheduler: Scheduler) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import math
 import re
 from collections.abc import Hashable, Iterable, Mapping
 
@@ -158,7 +159,7 @@ class Analyser:
             self._add(result, lead)
         elif (hold := reverser.by_delay(by, step, None)) is not None:
             self._add(hold, lead)
-        elif result is Refusal.CLOCK:
+        elif result is Refusal.CLOCK and step.when < math.inf:
             for hold in reverser.by_drift(by, step.when - by.time - JITTER):
                 self._add(hold, None)
             self._note_margin(missed.site, Margin(step.when - by.time, None, missed.site, "", False))

@@ -113,6 +113,8 @@ def _call_python(hook: Hook, function: types.FunctionType, arguments: Sequence[A
     if kind == GENERATOR:
         awaited.append((hook, None))
     elif kind == UNWATCHED:  # it may call what it is given
+        if function.__code__.co_flags & inspect.CO_GENERATOR:
+            awaited.append((hook, None))
         for each in arguments:
             if callable(each):
                 discover(each)

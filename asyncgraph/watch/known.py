@@ -133,6 +133,7 @@ _KNOWN: dict[str, dict[str, Known]] = {
     "concurrent.futures._base": {
         r"Future\.(set_result|set_exception)": _soft("finish", "self"),
         r"Future\.(result|exception)": _soft("wait", "self", "timeout"),
+        r"Future\.__get_result": _soft("finished", "self"),  # `result` may raise, and forgets `self` before it returns
         r"Future\.add_done_callback": _soft("when done", "self"),
         r"Future\._invoke_callbacks": _as_its_caller("invoke", "self"),
         r"Future\.set_running_or_notify_cancel": _soft(),

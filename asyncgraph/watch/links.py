@@ -103,6 +103,11 @@ class Recorder(StepRecorder):
             self._signals.pop(key, None)
         self._signals.setdefault(key, []).append(self._mark())
 
+    def signal_again(self, thing: Any) -> None:
+        signals = self._signals.get((self.token_of(thing), ""))
+        if signals and state.is_threaded and signals[-1].head is self.current().head:
+            signals[-1] = self._mark()
+
     def follow(self, thing: Any, part: str = "", empties: bool = False) -> None:
         key = self.token_of(thing), part
         if sources := self._signals.pop(key, None) if empties else self._signals.get(key):

@@ -87,13 +87,22 @@ def _finish(hook: Hook, future: Any) -> None:
     state.listener.signal(future, replaces=True)
 
 
+def _finished(hook: Hook, future: Any) -> None:
+    state.listener.follow(future)
+
+
 def _when_done(hook: Hook, future: Any) -> None:
     """Either this thread or the one that finishes the future runs the callback, which comes after both."""
     if future._state in ("PENDING", "RUNNING"):
         state.listener.signal(future, part="callbacks")
 
 
+def _has_set(hook: Hook, result: Any, event: Any) -> None:
+    state.listener.signal_again(event)
+
+
 def _invoke(hook: Hook, future: Any) -> None:
+    state.listener.signal_again(future)
     state.listener.follow(future, part="callbacks")
 
 
@@ -193,9 +202,10 @@ _RULES: dict[str, Rule] = {
     "acquire": (_attempt, _acquired),
     "try": (None, _tried),
     "release": (_release, None),
-    "set": (_set, None),
+    "set": (_set, _has_set),
     "wait": (_waiting, _woken),
     "finish": (_finish, None),
+    "finished": (_finished, None),
     "when done": (_when_done, None),
     "invoke": (_invoke, None),
     "timed": (_may_give_up, None),

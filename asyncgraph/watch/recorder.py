@@ -66,6 +66,7 @@ class StepRecorder(Watcher):
         self._starts: dict[Actor, list[Segment]] = {}  # edges for an actor's next step
         self._last_of: dict[Actor, Segment] = {}
         self._inside: dict[Caller, Segment] = {}  # the callback that each thread is in the middle of
+        self._last_of_job_thread: dict[Caller, Segment] = {}
         self._turns: dict[Caller, tuple[Any, Segment | None]] = {}  # each thread's loop, and the pick of its turn
         self._batches: dict[Actor | None, tuple[object, Segment]] = {}
         self._faults: dict[Wait, None] = {}
@@ -293,6 +294,8 @@ class StepRecorder(Watcher):
                 inside.turn,
             )
             segment.edges = [*segment.edges, inside]
+        if caller in self._last_of_job_thread:  # its job is an actor of its own, and comes after all that led to it
+            segment.edges = [*segment.edges, self._last_of_job_thread.pop(caller)]
         if caller.pause or not caller.why or caller.why in (SLEEPING, HANDING_OVER):
             # Nothing woke it, so its cause is its own last step, or for a first step, what started it.
             starts = self._starts.get(segment.actor or Actor("", ""))
@@ -304,6 +307,8 @@ class StepRecorder(Watcher):
         self._close_step()
         if segment is not None and caller in self._inside:
             self._inside[caller] = segment
+        if segment is not None and hasattr(caller.thread, "has_one_job") and caller.state != DONE:
+            self._last_of_job_thread[caller] = segment
         state.set_on(False)
         if caller.state == DONE and self.last is not None:
             self.signal_at(self._last_of.get(self._scheduler.actor_of(caller), self.last), caller.thread)

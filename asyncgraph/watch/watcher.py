@@ -272,6 +272,9 @@ class Watcher(Observer):
     def signal(self, thing: Any, part: str = "", replaces: bool = False) -> None:
         """What this step has done so far comes before whatever `follow`s the thing."""
 
+    def signal_again(self, thing: Any) -> None:
+        """If this step has signalled, so does what it has done since: the primitive's own change of its state."""
+
     def follow(self, thing: Any, part: str = "", empties: bool = False) -> None:
         pass
 

@@ -77,8 +77,13 @@ class LoopControl:
 def running_loop_hidden() -> Iterator[None]:
     """A block in which this thread may block, or run another loop, although it is inside one."""
     loop = asyncio._get_running_loop()
+    task = asyncio.current_task(loop) if loop is not None else None
+    if task is not None:  # from Python 3.14 on, a thread has one running task, whatever its loop
+        asyncio._leave_task(task.get_loop(), task)
     asyncio._set_running_loop(None)
     try:
         yield
     finally:
         asyncio._set_running_loop(loop)
+        if task is not None:
+            asyncio._enter_task(task.get_loop(), task)

@@ -381,7 +381,9 @@ async def _nested_child_finished(nursery: Any, error: Any) -> Any:
 
 def _start_thread_soon(cache: Any, function: Any, deliver: Any, name: str | None = None) -> None:
     """Each job gets a new thread, since a worker that outlived its job would carry one run's timing into the next."""
-    threading.Thread(target=lambda: deliver(_run.capture(function)), name=name, daemon=True).start()
+    thread = threading.Thread(target=lambda: deliver(_run.capture(function)), name=name, daemon=True)
+    vars(thread)["has_one_job"] = True
+    thread.start()
 
 
 class _KeepsTheOrder(random.Random):
