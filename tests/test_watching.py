@@ -12,6 +12,7 @@ import traceback
 import typing
 import weakref
 
+import numpy as np
 import pytest
 from helpers import PROGRAMS, cli
 
@@ -273,3 +274,49 @@ def test_a_file_is_known_through_any_path_object_and_named_alike_in_every_run(tm
 
     result = ag.explore(main)
     assert (result.complete, result.races[0].resources) == (True, ("file done",))
+
+
+def test_code_that_only_c_calls_is_found_in_a_run_that_is_not_traced_throughout(pytester):
+    pytester.makepyfile(
+        """
+        import asyncio
+        import numpy
+
+        seen = []
+        note = numpy.frompyfunc(lambda value: seen.append(value), 1, 1)
+
+        async def later(value):
+            await asyncio.sleep(0.01)
+            note(value)
+
+        async def both(first, second):
+            await asyncio.gather(first, second)
+
+        def test_one_that_is_traced():
+            asyncio.run(both(asyncio.sleep(0.01), asyncio.sleep(0.01)))
+
+        def test_racy():
+            seen.clear()
+            asyncio.run(both(later(1), later(2)))
+            assert seen == [1, 2]
+        """
+    )
+    pytester.runpytest_subprocess("--asyncgraph").stdout.fnmatch_lines(["asyncgraph: * 1 unstable*"])
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda array: np.add(array, 1, out=array),
+        lambda array: np.cos(array, array),
+        lambda array: np.add.at(array, 0, 1),
+        lambda array: np.copyto(array, 1),
+    ],
+)
+def test_what_numpys_functions_write_and_read_is_seen(write):
+    async def main():
+        array = np.zeros(1)
+        return float((await after_a_sleep(lambda: write(array), lambda: np.sum(array)))[1])
+
+    result = ag.explore(main)
+    assert (sorted(result.values_of()), result.complete) == ([0, 1], True)

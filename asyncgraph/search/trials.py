@@ -16,7 +16,8 @@ from ..runtime.loops.asyncio_loop import ControlledTask
 from ..runtime.scope import OTHER_HASHES, Scope
 from ..runtime.story import Story
 from ..watch.links import Recorder
-from ..watch.watcher import Watcher, function_named
+from ..watch.unseen import function_named
+from ..watch.watcher import Watcher
 from .analysis import ASSUMES_THE_GIL, Analyser
 from .exclusion import Exclusion
 from .guide import Guide, Seeded
@@ -114,12 +115,14 @@ def misfit_of(scope: Scope) -> list[str]:
 
 def _analysis_of(scope: Scope, order: Order, guide: Guide | None, story: Story) -> Analysis:
     watcher = scope.find(Watcher)
-    unseen_code = watcher.watch_what_was_unseen() if watcher is not None else []
+    unseen_code = watcher.unseen.watch_from_now_on() if watcher is not None else []
     if not isinstance(watcher, Recorder) or not watcher.is_watching:
         kept = order.deviations if guide is not None else ()
         return Analysis(kept, guide.choices if guide else (), unseen_code=unseen_code)
     analyser = Analyser(watcher.recording, order, guide, scope.faults.get("delay"))
     analysis = analyser.analysis(story.names() if order.is_detailed else {})._replace(unseen_code=unseen_code)
+    if watcher.unseen.could_not_trace:
+        scope.evidence.assume("C code calls no Python that it was not handed (a tracer and a profiler were both on)")
     if analyser.conflicts.is_cut_short:
         scope.evidence.doubt("a run was too long for all of its conflicts to be followed")
     if analyser.conflicts.relies_on_the_gil and not watcher.preempts:

@@ -49,6 +49,7 @@ class Suite:
         self._seconds_left = _BUDGET if option(config, "budget") is None else float(option(config, "budget"))
         self._tests_left = 1
         self._tried_leads: set[str] = set()
+        self._checked_files: set[Path] = set()
         self._first_with_cause: dict[str, str] = {}
         self._baseline = None
         if path := option(config, "baseline"):
@@ -83,11 +84,12 @@ class Suite:
         if hasattr(test.item.obj, "hypothesis"):
             run = test.run(Order(seed=0, policy="fifo"), is_watched=False)
             return run.reports, _facts(Evidence(doubts=[_UNDER_HYPOTHESIS]) if run.has_order else None)
-        started, order = (
-            real_time(),
-            base._replace(is_checked=True, faults=() if "cancel" in base.faults else base.faults),
-        )
-        run = test.run(order)
+        # A file's tests reach their libraries in much the same ways, so one of them is traced throughout.
+        is_checked = test.item.path not in self._checked_files
+        order = base._replace(is_checked=is_checked, faults=() if "cancel" in base.faults else base.faults)
+        started, run = real_time(), test.run(order)
+        if run.has_order:
+            self._checked_files.add(test.item.path)
         if run.scope is None or any(report.skipped and not hasattr(report, "context") for report in run.reports):
             return run.reports, _facts(None)
         first, test.seconds = run.trial(order), real_time() - started

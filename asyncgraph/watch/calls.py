@@ -9,13 +9,15 @@ import builtins
 import functools
 import inspect
 import operator
+import sys
 import types
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from . import containers, files, futures
 from .containers import CONSTANT, PYTHON, look_at, sort_of, touch_deeply
-from .effects import Effect, effect_of_function, effect_of_method, look, makes
+from .effects import Effect, class_in_c, effect_of_function, effect_of_method, look, makes
 from .hooks import read_attribute
 from .instrument import (
     GENERATOR,
@@ -44,7 +46,7 @@ _FUNCTION, _METHOD, _BUILTIN = types.FunctionType, types.MethodType, types.Built
 _UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
 _CACHE = type(functools.lru_cache(len))
 _NO_KEYWORDS: Mapping[str, Any] = types.MappingProxyType({})
-_effects: dict[Any, Effect | None] = {}
+_effects: dict[Any, Effect] = {}
 
 
 @hook_for("call")
@@ -146,7 +148,10 @@ def call(hook: Hook, function: Any, arguments: Sequence[Any], keywords: Mapping[
     elif type(method := class_attribute(kind, "__call__")) is _FUNCTION:
         meet_type(kind)
         _call_python(hook, method, [*arguments, *keywords.values()])
-    elif sort_of(kind) != CONSTANT:  # a function that Cython or NumPy has made, for one
+    elif kind.__name__ == "ufunc":  # NumPy's: what follows its inputs is written
+        outputs = {"out": arguments[function.nin :]} if len(arguments) > function.nin else {}
+        _call_function(hook, function, arguments[: function.nin], {**keywords, **outputs})
+    elif kind is not weakref.ref:  # a function that Cython or NumPy has made, for one
         _call_function(hook, function, arguments, keywords)
 
 
@@ -154,30 +159,38 @@ def _call_function(hook: Hook, function: Any, arguments: Sequence[Any], keywords
     module = getattr(function, "__module__", None) or type(function).__module__
     key = module, getattr(function, "__qualname__", None) or getattr(function, "__name__", "")
     if key not in _effects:
-        _effects[key] = _SPECIAL.get(key) or files.effect_of(*key) or effect_of_function(*key)
-    _apply(_effects[key], hook, None, arguments, keywords)
+        _effects[key] = _complete(_SPECIAL.get(key) or files.effect_of(*key) or effect_of_function(*key), module)
+    _effects[key](hook, None, arguments, keywords)
 
 
 def _call_method(hook: Hook, owner: Any, name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-    key = owner if is_a(owner, type) else type(owner), name, is_a(owner, type)
+    kind = type(owner)
+    key = (owner, name, True) if issubclass(kind, type) else (kind, name, False)
     if key not in _effects:
-        of_a_driver = next((make(name) for kind, make in DRIVER_EFFECTS.items() if is_a(owner, kind)), None)
-        _effects[key] = of_a_driver or futures.effect_of(type(owner), name) or effect_of_method(owner, name)
-    effect = _effects[key]
-    if name == "run" and type(owner).__name__ == "Context" and arguments:
+        of_a_driver = next((make(name) for driver, make in DRIVER_EFFECTS.items() if issubclass(kind, driver)), None)
+        effect = of_a_driver or futures.effect_of(kind, name) or effect_of_method(owner, name)
+        _effects[key] = _complete(effect, class_in_c(key[0], name).__module__)
+    if name == "run" and kind.__name__ == "Context" and arguments:
         call(hook, arguments[0], arguments[1:], keywords)
     else:
-        _apply(effect, hook, owner, arguments, keywords)
+        _effects[key](hook, owner, arguments, keywords)
 
 
-def _apply(
-    effect: Effect | None, hook: Hook, owner: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]
-) -> None:
-    if effect is not None:
-        effect(hook, owner, arguments, keywords)
-        return
+def _touch_all(hook: Hook, owner: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
     state.note_outside_change()
     touch_deeply([owner, *arguments, *keywords.values()], hook, writes=True)
+
+
+def _complete(known: Effect | None, module: str) -> Effect:
+    """Python's own C code calls back only what it is handed, or a special method, and those have been discovered."""
+    if known is not None and module.partition(".")[0] in sys.stdlib_module_names:
+        return known
+
+    def effect(hook: Hook, owner: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+        (known or _touch_all)(hook, owner, arguments, keywords)
+        state.listener.may_call_back()
+
+    return effect
 
 
 def _construct(hook: Hook, kind: type, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:

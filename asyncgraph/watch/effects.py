@@ -438,6 +438,11 @@ _OF_EVERY_OBJECT = {
 _CHANGE_AN_ARRAY = "fill sort put resize itemset partition setfield byteswap setflags".split()
 
 
+def class_in_c(kind: type, name: str) -> type:
+    """The base that has this method written in C."""
+    return next((each for each in kind.__mro__ if type(vars(each).get(name)) in _C_METHODS), kind)
+
+
 def effect_of_method(owner: Any, name: str) -> Effect | None:
     kind = type(owner)
     sort = sort_of(kind)
@@ -445,11 +450,13 @@ def effect_of_method(owner: Any, name: str) -> Effect | None:
         return _OF_EVERY_OBJECT[name]
     if is_a(owner, type):  # a class method, such as `dict.fromkeys`
         return _by_module(owner.__module__) if owner.__module__ != "builtins" else makes(look)
-    base = next((each for each in kind.__mro__ if type(vars(each).get(name)) in _C_METHODS), kind)
+    base = class_in_c(kind, name)
     if sort in (DICT, LIST, SET):
         return _METHODS[sort].get(name) or _EVERY_CONTAINER.get(name) or _changes_its_owner
     if sort == STREAM:
         return _METHODS[STREAM].get(name) or _on_stream(WRITE_ALL)
+    if kind.__name__ == "ufunc" and name == "at":
+        return _changes_first
     if sort == ARRAY:
         return _changes_its_owner if name in _CHANGE_AN_ARRAY or name.startswith(("__i", "__set")) else _computes_arrays
     if issubclass(kind, str | bytes):
@@ -469,5 +476,10 @@ def effect_of_method(owner: Any, name: str) -> Effect | None:
     return effect
 
 
-_C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_C_METHODS = (
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+    types.ClassMethodDescriptorType,
+    types.BuiltinFunctionType,
+)
 _ONLY_READ = "digest hexdigest copy get getall getone items keys values getstate __contains__ __getitem__ union".split()

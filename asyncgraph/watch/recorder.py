@@ -213,6 +213,9 @@ class StepRecorder(Watcher):
         self._close_segment(self.current(), ends_step=True)
         self.split()
 
+    def may_call_back(self) -> None:
+        self.unseen.trace_call()
+
     def round_repeated(self) -> None:
         segment = self.current()
         if (segment.firsts is None and not self._lasts) or segment.head.kind == "Timer":
@@ -373,7 +376,7 @@ class StepRecorder(Watcher):
         for frame in awaited_frames(task)[:1]:
             code, module = frame.f_code, str(frame.f_globals.get("__name__"))
             if id(code) not in code_kinds and is_watched(module, code.co_qualname, False):
-                self.unseen[code] = module
+                self.unseen.modules[code] = module
                 self.blind_tasks.add(self._scope.actors.of(task, "task"))
 
     def callback_ends(self, actor: Actor | None, task: Any) -> None:

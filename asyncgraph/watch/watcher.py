@@ -5,11 +5,9 @@ from __future__ import annotations
 import contextlib
 import gc
 import importlib.machinery
-import inspect
 import sys
 import threading
 import types
-import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -22,8 +20,7 @@ from ..runtime.scope import Scope
 from ..runtime.threads.caller import AWAY, Caller, at_once
 from . import adapters, calls, containers, futures, polling, primitives  # noqa: F401 - these register their hooks
 from .bytecode import IS_SUPPORTED
-from .instrument import UNWATCHED, code_kinds, discover, restore_all, watch_function, watched_code
-from .known import is_watched
+from .instrument import discover, restore_all, watch_function, watched_code
 from .log import (
     INSERT,
     Action,
@@ -40,12 +37,12 @@ from .log import (
     state,
     things,
 )
+from .unseen import UnseenCode, found_earlier
 
 IS_FREE_THREADED = not getattr(sys, "_is_gil_enabled", lambda: True)()
 _SLOWDOWN = 12  # at worst: among threads, and while looking for unseen code
 _THREAD_WORDS = ("thread", "executor", "concurrent")
 _get_code = importlib.machinery.SourceFileLoader.get_code
-_reached_unseen: weakref.WeakSet[types.FunctionType] = weakref.WeakSet()  # functions that C code was found to call
 
 
 def _watched_module_code(loader: Any, name: str) -> Any:
@@ -85,7 +82,7 @@ def _install(stack: contextlib.ExitStack) -> None:
     stack.enter_context(replaced(importlib.machinery.SourceFileLoader, "get_code", _watched_module_code))
     stack.enter_context(when_imported("bdb", _hidden_from_debuggers))
     stack.enter_context(replaced(overhead, "slowdown", _SLOWDOWN))
-    for function in list(_reached_unseen):
+    for function in list(found_earlier):
         watch_function(function)
 
 
@@ -107,15 +104,6 @@ def function_may_start_threads(function: Any) -> bool:
     return code is not None and may_start_threads(code, getattr(function, "__globals__", {}))
 
 
-def function_named(name: str) -> Any:
-    """What `module:name` stands for, or None if it is not loaded or is local to a function."""
-    module, _, path = name.partition(":")
-    found: Any = sys.modules.get(module)
-    for part in path.split("."):
-        found = inspect.getattr_static(found, part, None)
-    return found
-
-
 class Watcher(Observer):
     """Unless `from_the_start`, it begins with the scope's second thread, so that a run with none pays nothing.
 
@@ -124,8 +112,8 @@ class Watcher(Observer):
 
     def __init__(self, scope: Scope, from_the_start: bool, *entry_points: Any) -> None:
         self.is_watching = False
-        self.unseen: dict[types.CodeType, str] = {}  # code that should have had hooks and had none, with its module
-        self.checks_for_unseen_code = False
+        self.unseen = UnseenCode()
+        self.checks_for_unseen_code = False  # throughout, and not only in calls of C code
         self.outcome: list[Any] = []  # what will be compared after the run, and so counts as read
         self.outcome_is_everything = False
         self.preempts = IS_FREE_THREADED or "preempt" in scope.faults
@@ -146,6 +134,7 @@ class Watcher(Observer):
     def threads_begin(self) -> None:
         if not self.is_watching and self._scope.is_open:
             self._begin()
+        self._look_for_unseen_code()
         self._set_threaded()
 
     def _begin(self) -> None:
@@ -166,10 +155,19 @@ class Watcher(Observer):
         scope.follow_steps(self)
         for each in self._entry_points:
             discover(each)
-        if self.checks_for_unseen_code:
+        self._stack.callback(self.unseen.stop_tracing_call)
+        if self._scheduler.loops or len(self._scheduler.callers) > 1:
             self._look_for_unseen_code()
         self._set_threaded()
         state.set_on(True)
+
+    def _look_for_unseen_code(self) -> None:
+        """What runs before there is a loop or a second thread can race with nothing."""
+        if self.checks_for_unseen_code and self.is_watching and self._scope.is_open and not self.unseen.is_tracing:
+            self.unseen.trace_throughout(self._stack)
+
+    def loop_starts(self, loop: Any) -> None:
+        self._look_for_unseen_code()
 
     def suspend(self) -> None:
         """An inner scope takes over the hooks."""
@@ -257,6 +255,9 @@ class Watcher(Observer):
     def publish_fresh(self) -> None:
         fresh.clear()
 
+    def may_call_back(self) -> None:
+        """The call that is about to be made is of C code that may hold Python functions."""
+
     def round_repeated(self) -> None:
         pass
 
@@ -295,37 +296,3 @@ class Watcher(Observer):
 
     def callback_added(self, future: Any, callback: Any) -> None:
         pass
-
-    # Checking that nothing ran unwatched.
-
-    def _look_for_unseen_code(self) -> None:
-        """Python code that only C calls, such as a validator of pydantic's, has no hook before it to discover it."""
-        setter = "settrace" if sys.gettrace() is None else "setprofile" if sys.getprofile() is None else None
-        if setter is not None and self.is_watching:
-            for module in (sys, threading):
-                self._stack.callback(getattr(module, setter), getattr(module, setter.replace("set", "get"))())
-                getattr(module, setter)(self._note_call)
-
-    def _note_call(self, frame: Any, event: str, argument: Any) -> None:
-        if id(frame.f_code) not in code_kinds and event == "call" and state.is_on:
-            self._note_unseen(frame)
-
-    def _note_unseen(self, frame: Any) -> None:
-        code, place, module = frame.f_code, local.place, str(frame.f_globals.get("__name__"))
-        if module.startswith("asyncgraph.") or not is_watched(module, code.co_qualname, False):
-            watched_code(code, frame.f_globals)  # which notes that it needs no hooks
-            return
-        if place is None or place[1].is_picking or place[1].is_collecting or not code.co_flags & inspect.CO_OPTIMIZED:
-            return
-        caller = frame.f_back
-        # What unwatched Python calls is its own business, as what an import runs is.
-        if caller is not None and code_kinds.get(id(caller.f_code), UNWATCHED) != UNWATCHED:
-            self.unseen[code] = module
-
-    def watch_what_was_unseen(self) -> list[str]:
-        """Returns their names, in the form that `function_named` takes."""
-        for function in gc.get_referrers(*self.unseen) if self.unseen else ():
-            if type(function) is types.FunctionType:
-                _reached_unseen.add(function)
-                watch_function(function)
-        return [f"{module}:{code.co_qualname}" for code, module in self.unseen.items()]
