@@ -1,6 +1,7 @@
 """The page from `draw`, in headless Chromium, at a desktop's width and a phone's."""
 
 import json
+import re
 import shlex
 import shutil
 
@@ -45,7 +46,7 @@ def browser():
         yield driver.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
 
 
-@pytest.fixture(params=[(1280, 800), (375, 700)], ids=["desktop", "phone"])
+@pytest.fixture(params=[(1280, 800), (390, 700)], ids=["desktop", "phone"])
 def browse(browser, request):
     size = dict(zip(("width", "height"), request.param, strict=True))
     with browser.new_context(viewport=size, permissions=["clipboard-read", "clipboard-write"]) as context:
@@ -142,19 +143,24 @@ def test_each_outcomes_command_can_be_copied_and_replays_it(tmp_path, browse):
     assert sorted(outputs) == ["13 13 13", "14 14 14"]
 
 
+def fix_arrow(page):
+    """The ops at its tail and at its tip."""
+    return page.locator("#picture .edge", has_text="fix").evaluate(
+        """(edge) => [edge.querySelector("path").getPointAtLength(0), edge.querySelector("polygon").points[1]].map(
+          ({ x, y }) => {
+            const gap = (at, start, size) => Math.max(start - at, at - start - size, 0);
+            const far = (box) => Math.hypot(gap(x, box.x, box.width), gap(y, box.y, box.height));
+            return [...picture.querySelectorAll(".node")]
+              .sort((a, b) => far(a.getBBox()) - far(b.getBBox()))[0].ariaLabel;
+          })"""
+    )
+
+
 def test_the_fix_arrow_is_the_advised_edge_and_lies_apart_from_the_race(tmp_path, browse):
     page = browse(drawn(EXAMPLES / "racing_assigns.py", tmp_path / "race.html"))
     (race,) = json.loads(cli("check", EXAMPLES / "racing_assigns.py", "--json").stdout)["races"]
     fix, conflict = (page.locator("#picture .edge", has_text=word) for word in ("fix", "race"))
-    ends = fix.locator("path").evaluate(
-        """(path) => [0, path.getTotalLength()].map((at) => {
-          const { x, y } = path.getPointAtLength(at);
-          const far = (box) => Math.hypot(box.x + box.width / 2 - x, box.y + box.height / 2 - y);
-          return [...picture.querySelectorAll(".node")]
-            .sort((a, b) => far(a.getBBox()) - far(b.getBBox()))[0].ariaLabel;
-        })"""
-    )
-    assert [ends] == race["fix"]["edges"]
+    assert [fix_arrow(page)] == race["fix"]["edges"]
     assert fix.locator("path").get_attribute("d") != conflict.locator("path").get_attribute("d")
 
 
@@ -266,3 +272,93 @@ def test_search_prefers_the_exact_name_copy_recovers_and_a_reload_keeps_the_call
     title = page.inner_text("#call")
     page.reload()
     assert page.inner_text("#call") == title
+
+
+def test_arrow_keys_in_a_timeline_move_no_slider(tmp_path, browse):
+    page = browse(drawn(PROGRAMS / "live" / "hogwild.py", tmp_path / "hogwild.html"))
+    left, right = (table.locator("th").all_inner_texts() for table in page.locator("#timelines table").all())
+    assert left == right and sum("work" in lane for lane in left) == 2
+    page.locator("#timelines .steps").first.focus()
+    page.keyboard.press("ArrowRight")
+    assert page.input_value("#slider") == "0"
+
+
+def is_in_the_frame(page, node):
+    frame, box = page.locator("#picture").bounding_box(), node.bounding_box()
+    middle = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    return 0 < middle[0] - frame["x"] < frame["width"] and 0 < middle[1] - frame["y"] < frame["height"]
+
+
+def test_a_dead_branch_is_grey_in_its_scope_too_and_a_noted_assign_opens_in_view(tmp_path, browse):
+    page = browse(drawn(EXAMPLES / "cond_always_assigns.py", tmp_path / "cond.html"))
+
+    def stroke(name):
+        return page.locator(f"#picture .node[aria-label='{name}'] :is(path, polygon)").first.get_attribute("stroke")
+
+    page.locator("#calls button", has_text=":26").first.click()
+    assert is_in_the_frame(page, page.locator("#picture .node[aria-label='Assign']"))
+    dead, live = stroke("outside/Identity"), stroke("outside/Identity_1")
+    page.click("#views button:text('All scopes')")
+    page.locator("#picture .node[aria-label='open the scope outside/']").press("Enter")
+    assert (stroke("outside/Identity"), stroke("outside/Identity_1")) == (dead, live) and dead != live
+    assert "no fetch needs it" in page.inner_text("main") and "branch that was not taken" in page.inner_text("main")
+
+
+def test_a_copied_replay_says_which_call_it_replays(tmp_path, browse):
+    page = browse(drawn(EXAMPLES / "racing_assigns.py", tmp_path / "race.html"))
+    result = cli(*shlex.split(page.inner_text("#right .command"))[1:])
+    assert len(set(result.stdout.splitlines())) == 1
+    assert "run call 2 follows the schedule" in result.stderr
+
+
+def test_the_arrow_and_the_text_name_one_edge_of_a_fix_that_has_many(tmp_path, browse):
+    model, fetches = PROGRAMS.parent / "graphs" / "made_gan.meta", ["--fetch", "train_critic", "--fetch", "train_maker"]
+    page = browse(drawn(model, tmp_path / "gan.html", *fetches))
+    first, then = fix_arrow(page)
+    assert (
+        re.search(r"fix: \d+ control edges, checked: (\S+ -> [^\s,]+)", page.inner_text("#findings"))[1]
+        == f"{first} -> {then}"
+    )
+
+
+def test_a_note_opens_to_all_of_its_ops(tmp_path, browse):
+    source = "x = tf.Variable(1)\n" + "".join(f"x.assign({n}, name='unused_{n}')\n" for n in range(6))
+    page = browse(
+        drawn(write_script(tmp_path, source + "s = tf.Session()\ns.run(x.initializer)\ns.run(x)"), tmp_path / "n.html")
+    )
+    page.locator("#summary summary").first.click()
+    assert all(f"unused_{n}" in page.inner_text("#summary") for n in range(6))
+
+
+def test_a_race_among_a_thousand_tasks_opens_on_its_two_lanes_and_marks_their_accesses(crowd, browse):
+    page = browse(crowd)
+    table = page.locator("#causes table").first
+    assert table.locator("th").all_text_contents() == ["step", "task connect #1", "task connect #2"]
+    assert table.locator("td.read").count() >= 2 and table.locator("td.write").count() >= 2
+    assert "1,001 other tasks or threads" in page.inner_text("#causes")
+
+
+@pytest.fixture(scope="module")
+def crowd(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("crowd")
+    (folder / "crowd.py").write_text(
+        "import asyncio\npools, built = {}, []\nasync def idle():\n    await asyncio.sleep(0.01)\n"
+        "async def connect(wait):\n    await asyncio.sleep(wait)\n    if 'main' not in pools:\n"
+        "        built.append(await asyncio.sleep(0.01))\n        pools['main'] = object()\n"
+        "async def main():\n    await asyncio.gather(connect(0.01), *(idle() for _ in range(1000)), connect(0.021))\n"
+        "asyncio.run(main())\nassert len(built) == 1"
+    )
+    return drawn(folder / "crowd.py", folder / "page.html")
+
+
+def test_a_suites_page_lists_its_causes_opens_their_timelines_and_follows_dark_mode(pytester, browse):
+    pytester.runpytest_subprocess("--asyncgraph", "--asyncgraph-report=races.html", EXAMPLES / "test_saves.py")
+    page = browse(pytester.path / "races.html")
+    assert "Document.text" in page.inner_text("#causes summary") and "(1 test)" in page.inner_text("#causes summary")
+    page.wait_for_selector("#causes td.write")
+    light = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    page.emulate_media(color_scheme="dark")
+    assert (light, page.evaluate("getComputedStyle(document.body).backgroundColor")) == (
+        "rgb(255, 255, 255)",
+        "rgb(23, 25, 28)",
+    )

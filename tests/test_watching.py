@@ -1,9 +1,11 @@
 """Races in plain Python: what is seen, how it is named, and that watching changes nothing."""
 
 import asyncio
+import ctypes
 import gc
 import json
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -320,3 +322,21 @@ def test_what_numpys_functions_write_and_read_is_seen(write):
 
     result = ag.explore(main)
     assert (sorted(result.values_of()), result.complete) == ([0, 1], True)
+
+
+def test_a_limit_that_the_run_meets_is_an_assumption_and_one_that_it_does_not_is_not():
+    async def main(act):
+        await after_a_sleep(act, int)
+
+    def assumed(act):
+        return " ".join(ag.explore(main, act).assumptions)
+
+    def read_a_socket():
+        left, right = socket.socketpair()
+        with left, right:
+            left.send(b"x"), right.recv(1)
+
+    assert assumed(lambda: list({1, 2})) == ""
+    assert "in which order the set at" in assumed(lambda: list({Pool(), Pool()}))
+    assert "the C code that ctypes runs" in assumed(ctypes.pythonapi.Py_IsInitialized)
+    assert "the fault split" in assumed(read_a_socket)

@@ -77,7 +77,9 @@ class Holds(WaitPolicy):
         return False
 
     def pick(self) -> Wait:
-        picked = self._due_take() or self._first_in_line() or self._when_all_are_held()
+        picked = self._due_take()
+        while picked is None:
+            picked = self._first_in_line() or self._when_all_are_held()
         self._passed = self._passed + 1 if self._asleep and len(self._ages) <= len(self._asleep) + 1 else 0
         self.discard(picked)
         self.happened(picked.key)
@@ -102,8 +104,8 @@ class Holds(WaitPolicy):
             self.took_hold(self._holds[wait.key][0])
         return None
 
-    def _when_all_are_held(self) -> Wait:
-        """Time moves on if it can, since that may bring what they wait for. Or else the oldest of them goes."""
+    def _when_all_are_held(self) -> Wait | None:
+        """Time moves on if it can, since that may bring what they wait for. Or else the oldest of them loses a hold."""
         later = min(self._optional.values(), key=lambda wait: wait.rank, default=None)
         if later is not None and not self._asleep:
             return later
@@ -116,8 +118,10 @@ class Holds(WaitPolicy):
         wait = min(self._asleep.values(), key=lambda wait: (wait.kind != "Turn", self._ages[wait]))
         self._passed = 0
         self.overruled(wait.key, self._holds[wait.key].popleft())
-        self._holds[wait.key].clear()
-        return wait
+        if not self._holds[wait.key]:
+            return wait
+        self.took_hold(self._holds[wait.key][0])
+        return None
 
     # A search follows what becomes of its holds through these.
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from ..core.events import Event
 from ..core.sites import Site
-from ..core.text import plural
 from ..search.diagnostics import headline, race_text
 from ..search.orders import Trial
 from ..search.program_races import ProgramRace
@@ -46,7 +45,9 @@ def timeline(trial: Trial, lanes: Collection[str] = (), states: Collection[str] 
     kept = [(event, mark) for _, _, event, mark in rows if event.lane in shown or _is_about(event, shown, everyone)]
     more = []
     if len(shown) < len(everyone):
-        more.append(f"{plural(len(everyone) - len(shown), 'other task')} or threads took no part, and are folded away.")
+        more.append(
+            f"Folded away: {len(everyone) - len(shown):,} other tasks or threads, which have no part in the race."
+        )
     if len(kept) > _STEPS:
         more.append(f"{len(kept) - _STEPS} later steps are left out.")
     events = [

@@ -131,7 +131,8 @@ def _end_threads(scheduler: Scheduler, me: Caller) -> None:
         or (caller.is_in_a_loop and scope.is_self_contained)
     ]
     for caller in left:
-        caller.error, caller.until = SystemExit(), at_once
+        is_between_jobs = caller.is_pooled and caller.site is None and scope.error is None
+        caller.error, caller.until = None if is_between_jobs else SystemExit(), at_once
     if left and not scheduler.is_closed:
         # They release their locks as they unwind, which must happen before the next trial takes those.
         scheduler.switch_to(ending := Scope("fifo", is_trial=True))

@@ -50,7 +50,7 @@ class Watchdog:
         self._bell, self.running = Gate(), Gate()
         self._bell.acquire()
         self.running.acquire()
-        self._handover, self._computed, self._slept = -1, 0.0, 0.0
+        self._handover, self._path, self._computed, self._slept = -1, "", 0.0, 0.0
         self._seconds, self._looked_at, self._progress = 0.0, 0.0, b""
         start_helper(self._watch)
 
@@ -87,8 +87,8 @@ class Watchdog:
         (is_asleep, seconds), moved = activity(path), progress(path)
         if not CAN_LOOK:
             is_asleep, seconds = True, now
-        if self._handover != scheduler.handovers:
-            self._handover, self._computed, self._slept = scheduler.handovers, 0.0, 0.0
+        if self._handover != scheduler.handovers or self._path != path:  # the turn can pass while we look
+            self._handover, self._path, self._computed, self._slept = scheduler.handovers, path, 0.0, 0.0
         elif not overhead.depth and not _is_importing(holder):
             # One that polls wakes now and then. One that waits on a lock and moves is only sharing the processor.
             is_waiting = is_asleep and (moved == self._progress or not waits_on_a_lock(path))

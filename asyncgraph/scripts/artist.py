@@ -77,7 +77,8 @@ class Artist(Explorer):
         )
 
     def examine(self, place: CallSite, session: Session, request: Request, setting: Setting) -> None:
-        count, flow = len(self.drawn), request.plan.flow
+        count, flow, needs_call_number = len(self.drawn), request.plan.flow, self._has_raced
+        self._has_raced |= bool(setting.conflicts.racing)
         key = self._key(place.site, flow, known_from(request), {})
         drawn, is_new, (tries, seconds) = self.drawn[key], len(self.drawn) > count, self._spent.get(key, (0, 0.0))
         if not is_new and not (
@@ -100,14 +101,15 @@ class Artist(Explorer):
                 seconds + real_time() - started,
             )
             if is_new or exploration.count > 1:
-                number = str(self.calls)
+                # The first call that can race needs no number, and its schedule then holds for each later one too.
+                options = ("--call", str(self.calls)) if needs_call_number else ()
                 outcomes = page.outcomes_data(
                     exploration,
                     session._environment,
-                    lambda each: self.script.command("--schedule", each.schedule, "--call", number),
+                    lambda each: self.script.command("--schedule", each.schedule, *options),
                 )
                 self.drawn[key] = self.drawn[key]._replace(
-                    fed=fed, outcomes=outcomes, remark=f"The outcomes are those of call {number}."
+                    fed=fed, outcomes=outcomes, remark=f"The outcomes are those of call {self.calls}."
                 )
                 self.found.varies |= exploration.stable is False
 

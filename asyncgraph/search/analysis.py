@@ -210,6 +210,11 @@ class Analyser:
                     else " ".join(each.hook.function.qualname for each in race.accesses)
                 )
                 self._probe(race.first, race.second, lead := Lead(places[0], places[1], what, is_outside(access)))
+                if not is_outside(access):
+                    package = access.hook.site.package
+                    self._recording.limits[f"the locks and streams of {package} are right in the orders not tried"] = (
+                        None
+                    )
                 # A primitive is most often wrong about one who comes between a release and the wake-up that follows.
                 nearest = reverser.reverse(ends[0], race.first.window, ends[1], race.second.window)
                 if isinstance(nearest, Hold) and not is_outside(access):

@@ -188,7 +188,7 @@ class Reruns:
         self._only_in_first_run = {
             lead.state
             for lead in gone
-            if lead.is_own and not is_library(lead.first.file) and not lead.state.startswith("file ")
+            if not (is_library(lead.first.file) or is_library(lead.second.file) or lead.state.startswith("file "))
         }
         if gone and not self._only_in_first_run and not self.starts_warm:
             packages = sorted({lead.first.package for lead in gone})

@@ -121,6 +121,8 @@ def _analysis_of(scope: Scope, order: Order, guide: Guide | None, story: Story) 
         return Analysis(kept, guide.choices if guide else (), unseen_code=unseen_code)
     analyser = Analyser(watcher.recording, order, guide, scope.faults.get("delay"))
     analysis = analyser.analysis(story.names() if order.is_detailed else {})._replace(unseen_code=unseen_code)
+    if scope.choices or scope.actors.has_threads:
+        scope.evidence.assume(*watcher.recording.limits)
     if watcher.unseen.could_not_trace:
         scope.evidence.assume("C code calls no Python that it was not handed (a tracer and a profiler were both on)")
     if analyser.conflicts.is_cut_short:

@@ -183,11 +183,16 @@ def _touch_all(hook: Hook, owner: Any, arguments: Sequence[Any], keywords: Mappi
 
 def _complete(known: Effect | None, module: str) -> Effect:
     """Python's own C code calls back only what it is handed, or a special method, and those have been discovered."""
-    if known is not None and module.partition(".")[0] in sys.stdlib_module_names:
+    package = module.partition(".")[0]
+    is_pythons = package in sys.stdlib_module_names and package.lstrip("_") != "ctypes"
+    if known is not None and is_pythons:
         return known
+    is_unknown = not is_pythons and (known is None or package.lstrip("_") == "ctypes")
 
     def effect(hook: Hook, owner: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
         (known or _touch_all)(hook, owner, arguments, keywords)
+        if is_unknown:
+            state.listener.assume(f"the C code that {package} runs shares nothing but the objects that it is handed")
         state.listener.may_call_back()
 
     return effect

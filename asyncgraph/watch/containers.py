@@ -14,7 +14,7 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 from ..agent.places import is_library
-from .instrument import discover, meet_type, met_types
+from .instrument import class_attribute, discover, meet_type, met_types
 from .log import (
     ADDS,
     APPEND,
@@ -202,6 +202,8 @@ def look_at(thing: Any, hook: Hook, action: Action = READ_ALL) -> None:
     sort = sort_of(type(thing))
     if sort in (DICT, LIST, SET, OPAQUE):
         note_read(thing, None, action, hook)
+        if sort == SET and action == READ_ALL and _follows_addresses(thing) and not is_library(hook.function.file):
+            state.listener.assume(f"it does not matter in which order the set at {hook.site} gives its objects")
     elif sort == VIEW:
         for each in _sources(thing):
             look_at(each, hook, action)
@@ -209,6 +211,13 @@ def look_at(thing: Any, hook: Hook, action: Action = READ_ALL) -> None:
         note_read(_memory_of(thing), None, READ_ALL, hook)
     elif sort in (ITERATOR, STREAM):
         advance(thing, hook, action)
+
+
+def _follows_addresses(members: set[Any]) -> bool:
+    """A task is left out, since a search gives it a hash, and tries two."""
+    return (
+        set.__len__(members) > 1 and class_attribute(type(next(set.__iter__(members))), "__hash__") is object.__hash__
+    )
 
 
 def _sources(thing: Any) -> list[Any]:

@@ -374,6 +374,8 @@ class Recorder(StepRecorder):
         if causes:
             self.split(*causes)
         if operation is Sync.RECEIVE:
+            if connection.protocol is None and "split" not in self._scope.faults:
+                self.assume("a read of a socket gets all that has been sent (the fault split tries otherwise)")
             self._unread.pop(connection, None)
             self.note_on(connection, "bytes" if connection.peer else "replies", READ, hook)
             self.note_on(connection, "bytes" if connection.peer else "replies", WRITE, hook)

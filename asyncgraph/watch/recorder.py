@@ -213,6 +213,9 @@ class StepRecorder(Watcher):
         self._close_segment(self.current(), ends_step=True)
         self.split()
 
+    def assume(self, limit: str) -> None:
+        self.recording.limits[limit] = None
+
     def may_call_back(self) -> None:
         self.unseen.trace_call()
 

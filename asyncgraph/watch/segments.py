@@ -100,6 +100,7 @@ class Recording:
     counting_locks: set[Hashable] = dataclasses.field(default_factory=set)
     stopped_at: int | None = None  # how many segments there were when the scheduler stopped the program
     struck: list[tuple[Actor, int]] = dataclasses.field(default_factory=list)  # who a fault hit, at which segment
+    limits: dict[str, None] = dataclasses.field(default_factory=dict)  # of watching, which the run has met
     is_detailed: bool = False
     is_cut_short: bool = False
     is_all_read: bool = False  # code that is not watched may look at anything afterwards

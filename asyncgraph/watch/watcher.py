@@ -255,6 +255,9 @@ class Watcher(Observer):
     def publish_fresh(self) -> None:
         fresh.clear()
 
+    def assume(self, limit: str) -> None:
+        """The run has met a limit of what can be seen. That matters only to a search."""
+
     def may_call_back(self) -> None:
         """The call that is about to be made is of C code that may hold Python functions."""
 
