@@ -188,12 +188,11 @@ class Analyser:
         before_stuck = _causes_of_all(reverser, self._stuck) if self.conflicts.soft else set()
         for race in self.conflicts.soft:
             ends = race.first.segment, race.second.segment
-            is_among_tasks = ends[0].loop is not None or ends[1].loop is not None
+            # A thread can be held at any point, so a wait of its own gives it no timing that it lacks.
+            is_among_tasks = ends[0].loop is not None and ends[1].loop is not None
             matters = not before_stuck.isdisjoint(ends) and (is_among_tasks or self._redundant_from is not None)
-            matters = matters or (
-                bool(self._cascades)
-                and any(each.loop is not None and reverser.root_of(each) in self._cascades for each in ends)
-            )
+            if is_among_tasks and self._cascades and not matters:
+                matters = any(reverser.root_of(each) in self._cascades for each in ends)
             access = race.accesses[0]
             if matters and not is_outside(access) and not any(map(self._follows_io, ends)):
                 result = reverser.reverse(ends[0], race.first.window, ends[1], race.second.window)

@@ -31,6 +31,7 @@ MISSED_BY_WATCHING = (
     "an order that looked no different gave another outcome, so watching missed what it shares, "
     "or it varies even in one order"
 )
+AS_BEFORE = "the orders that earlier runs of this unchanged code tried would end as they did then"
 _BEFORE_SEEDS, _SEED_SHARE = 60, 4  # after so many trials, one in so many is an adversary's, for the deep faults
 _RUNS_FOR_A_DEADLOCK = 80
 _BEFORE_BARRIERS = 15
@@ -241,7 +242,7 @@ class Reruns:
         if self.resumed is not None:
             frontier.restore(self.resumed)
             self.resumed = None
-            self.evidence.assume("the orders that earlier runs of this unchanged code tried would end as they did then")
+            self.evidence.assume(AS_BEFORE)
         else:
             frontier.grow(Branch(()), first.analysis, first.key)
         for count in itertools.count():

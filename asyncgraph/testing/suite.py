@@ -26,7 +26,7 @@ from ..search.explain import explain, race_between
 from ..search.frontier import lead_key
 from ..search.orders import Order, Trial
 from ..search.program_races import ProgramRace
-from ..search.rerun import Reruns, play
+from ..search.rerun import AS_BEFORE, Reruns, play
 from ..search.trials import set_to_try
 from ..watch.instrument import rewritten
 from ..watch.watcher import watching
@@ -36,10 +36,13 @@ from .test_runs import ScopedRun, add_section, command_for, log_reports, run_onc
 
 _BUDGET = 60.0
 _SHARE_FOR_NEW_LEADS = 0.1  # of what is left, since most tests have none
+_RESERVE = 0.3  # of the budget, which a test with no new lead does not draw on for more than its share
+_RUNS_FOR_A_PROOF, _RUNS_FOR_A_LEAD = 12, 2
 _LEAST_RUN_SECONDS = 5.0
 _UNDER_HYPOTHESIS = (
     "Hypothesis draws other examples in each run; order them with schedules(), or with the marker's seeds"
 )
+_NO_BUDGET = "it has leads, and the budget had no time for them; raise it, or keep the cache and run again"
 _LEANS_ON_TIMING = "The test leans on timing: it sleeps, and then checks. Wait for the work itself, or for an event."
 
 
@@ -47,6 +50,7 @@ class Suite:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._seconds_left = _BUDGET if option(config, "budget") is None else float(option(config, "budget"))
+        self._reserve = self._seconds_left * _RESERVE
         self._tests_left = 1
         self._tried_leads: set[str] = set()
         self._checked_files: set[Path] = set()
@@ -106,21 +110,29 @@ class Suite:
         return self._search(test, base, first)
 
     def _share_for(self, first: Trial) -> float:
-        """Leads that no test has tried yet come first."""
+        """Leads that no test has tried yet come first. A share that is too small to try one is none."""
         leads = {lead_key(each.lead) for each in first.analysis.reversals if each.lead and each.lead.is_own}
         share = 1 / (self._tests_left + 1)
+        spare = self._seconds_left - self._reserve
         if leads - self._tried_leads:
-            share = min(max(3 * share, _SHARE_FOR_NEW_LEADS), 1)
-        return max(self._seconds_left, 0) * share
+            share, spare = min(max(3 * share, _SHARE_FOR_NEW_LEADS), 1), self._seconds_left
+        seconds = max(self._seconds_left * share, min(_RUNS_FOR_A_PROOF * first.seconds, spare))
+        return seconds if seconds > _RUNS_FOR_A_LEAD * first.seconds else 0
 
     def _search(self, test: _Test, base: Order, first: Trial) -> tuple[list[pytest.TestReport], dict[str, Any]]:
         started, kept = real_time(), test.kept()
-        budget = Budget(round(self._share_for(first), 2), None, None)
+        is_unchanged = kept.get("code") == _code_digest(kept.get("files", []), base)
+        if is_unchanged and "proved" in kept and not (first.has_failed or test.marker.pinned):
+            return first.outcome, _facts(Evidence(assumptions=[*kept["proved"], AS_BEFORE]))
+        seconds = round(self._share_for(first), 2)
+        if not (seconds or first.has_failed or test.marker.pinned or kept.get("failures")):
+            return first.outcome, _facts(Evidence(doubts=[_NO_BUDGET]))
+        budget = Budget(seconds, None, None)
         reruns = Reruns(
             base, budget, lambda it: len(it.found) > 1 and not all(each.has_failed for each in it.found.values())
         )
         reruns.first_seed = option(self._config, "first-seed") or kept.get("seed", 0)
-        reruns.resumed = kept.get("frontier") if kept.get("code") == _code_digest(kept.get("files", []), base) else None
+        reruns.resumed = kept.get("frontier") if is_unchanged else None
         reruns.known = [*test.marker.pinned, *kept.get("failures", ())]
         test.ready = None if "cancel" in base.faults else first
         play(reruns.search(), test.try_all)
@@ -270,6 +282,10 @@ class _Test:
         kept: dict[str, Any] = {"version": __version__, "seed": reruns.next_seed}
         kept["failures"] = [each.schedule for each in failures if each.schedule]
         if reruns.frontier and reruns.can_resume and len(reruns.found) == 1:
+            kept["frontier"] = reruns.frontier.saved()
+        elif not reruns.evidence.doubts and [each.has_failed for each in reruns.found.values()] == [False]:
+            kept["proved"] = reruns.evidence.assumptions
+        if "frontier" in kept or "proved" in kept:
             files = sorted({key[0] for key in rewritten})
-            kept |= {"frontier": reruns.frontier.saved(), "files": files, "code": _code_digest(files, reruns.base)}
+            kept |= {"files": files, "code": _code_digest(files, reruns.base)}
         self._cache.set(self._cache_key, kept)

@@ -139,6 +139,8 @@ def call(hook: Hook, function: Any, arguments: Sequence[Any], keywords: Mapping[
     elif kind in _UNBOUND:
         if arguments:
             _call_method(hook, arguments[0], function.__name__, arguments[1:], keywords)
+    elif kind is types.GenericAlias:
+        call(hook, function.__origin__, arguments, keywords)
     elif kind is functools.partial:
         call(hook, function.func, (*function.args, *arguments), {**function.keywords, **keywords})
     elif kind is _CACHE:
@@ -169,7 +171,8 @@ def _call_method(hook: Hook, owner: Any, name: str, arguments: Sequence[Any], ke
     if key not in _effects:
         of_a_driver = next((make(name) for driver, make in DRIVER_EFFECTS.items() if issubclass(kind, driver)), None)
         effect = of_a_driver or futures.effect_of(kind, name) or effect_of_method(owner, name)
-        _effects[key] = _complete(effect, class_in_c(key[0], name).__module__)
+        base = class_in_c(key[0], name)
+        _effects[key] = _complete(effect, base.__module__ if containers.is_written_in_c(base) else "builtins")
     if name == "run" and kind.__name__ == "Context" and arguments:
         call(hook, arguments[0], arguments[1:], keywords)
     else:

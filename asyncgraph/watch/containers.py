@@ -84,7 +84,7 @@ def forget_types() -> None:
 
 def _work_out_sort(kind: type) -> int:
     # A Python class is what its nearest base that is written in C makes it.
-    base = next(each for each in type.__getattribute__(kind, "__mro__") if _is_written_in_c(each))
+    base = next(each for each in type.__getattribute__(kind, "__mro__") if is_written_in_c(each))
     module = str(base.__module__)
     if base in _PYTHON_BASES or issubclass(base, BaseException) or base.__name__ == "Generic":
         return PYTHON
@@ -102,7 +102,7 @@ def _work_out_sort(kind: type) -> int:
     return ITERATOR if hasattr(base, "__next__") else OPAQUE
 
 
-def _is_written_in_c(kind: type) -> bool:
+def is_written_in_c(kind: type) -> bool:
     flags, names = type.__getattribute__(kind, "__flags__"), type.__getattribute__(kind, "__dict__")
     return not flags & (1 << 9) or type(names.get("__new__")) is types.BuiltinFunctionType or bool(flags & (1 << 8))
 

@@ -27,6 +27,7 @@ _UNWATCHED_FUNCTIONS = {
     ),
     "asyncio.futures": r"_set_result_unless_cancelled|_get_loop|isfuture",
     "contextlib": r"suppress\.",
+    "trio._util": r"coroutine_or_error",
     "posixpath": r"(?!islink|lexists|ismount)",
     "weakref": r".*<locals>\.remove|finalize\.",
     "_weakrefset": r".*<locals>\._remove",
