@@ -15,6 +15,13 @@ def test_the_search_finds_what_enumeration_does(seed):
     assert compare(seed, limit=25)[0] is None
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [139, 355, 1461, 1487])
+def test_deadlines_beside_faults_lose_no_outcome(seed):
+    """A deadline must expire in the turn that set it, or a delay must come before the deadline that would end it."""
+    assert compare(seed)[0] is None
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_what_stock_python_does_with_random_stalls_is_among_the_outcomes(seed):
     kind, actors, _ = generate(seed)

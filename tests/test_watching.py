@@ -1,6 +1,7 @@
 """Races in plain Python: what is seen, how it is named, and that watching changes nothing."""
 
 import asyncio
+import collections
 import ctypes
 import gc
 import json
@@ -13,6 +14,7 @@ import threading
 import traceback
 import typing
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -192,7 +194,8 @@ def test_a_plain_programs_search_loads_no_numpy(tmp_path):
         "import asyncio, sys\nasyncio.run(asyncio.sleep(1))\nassert 'numpy' not in sys.modules"
     )
     assert cli("explore", tmp_path / "a.py").returncode == 0
-    source = "import asyncgraph, asyncio, sys; asyncgraph.explore(asyncio.sleep, 1); sys.exit('numpy' in sys.modules)"
+    source = "import asyncgraph.testing, asyncio, sys; asyncgraph.explore(asyncio.sleep, 1)\n"
+    source += "asyncgraph.testing.assert_stable(asyncio.sleep, args=[1]); sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", source]).returncode == 0
 
 
@@ -340,3 +343,14 @@ def test_a_limit_that_the_run_meets_is_an_assumption_and_one_that_it_does_not_is
     assert "in which order the set at" in assumed(lambda: list({Pool(), Pool()}))
     assert "the C code that ctypes runs" in assumed(ctypes.pythonapi.Py_IsInitialized)
     assert "the fault split" in assumed(read_a_socket)
+
+
+def test_two_jobs_that_run_only_a_librarys_code_are_told_apart():
+    def main():
+        table = collections.UserDict()
+        with ThreadPoolExecutor(2) as pool:
+            jobs = [pool.submit(table.setdefault, "key", value) for value in (1, 2)]
+        return jobs[0].result() == jobs[1].result()
+
+    (race,) = ag.explore(main).races
+    assert "['key']" in race.resources[0] and len({access.actor for access in race.accesses}) == 2

@@ -34,6 +34,8 @@ from .threads.caller import AWAY, DONE, PARKED, RUNNING, Caller, Gate, Resume, a
 from .timers import HOLD, Timer
 from .world import World
 
+__tracebackhide__ = True  # a deadlock is raised through here, and pytest need not show that
+
 _CANCELS = 20  # a task that ignores so many has its loop stopped
 _real_join = threading.Thread.join
 

@@ -16,7 +16,7 @@ from ..core.events import Event
 from ..core.sites import Site, user_site
 from ..core.text import show_error
 from ..policies.waits import Actor, Wait
-from .frames import awaited_frames, own_frames, raised_through, running_frames, site_of
+from .frames import awaited_frames, module_of, own_frames, raised_through, running_frames, site_of
 from .observer import Observer
 from .scope import Scope
 from .threads.caller import DONE, HANDING_OVER, STARTING, Caller
@@ -185,6 +185,8 @@ class Story(Observer):
             self._moved(
                 actor, caller.site, "is paused" if caller.pause else f"waits for {caller.why}", bool(caller.pause)
             )
+        elif caller.pause and (site := _library_site()) is not None:  # it runs none of the user's code
+            self._moved(actor, site, "is paused")
         elif caller.why == HANDING_OVER:
             if actor.label:
                 self._moved(actor, None, "finishes")
@@ -335,6 +337,15 @@ def _ending_of(task: Any) -> str | None:
         return None
     error = None if task.cancelled() else task._exception  # `exception()` would count as retrieving it
     return "is cancelled" if task.cancelled() else f"raises {type(error).__name__}" if error else "ends"
+
+
+def _library_site() -> Site | None:
+    """The calling thread's innermost line that is neither ours nor Python's."""
+    for frame in reversed(running_frames(sys._getframe())):
+        package = module_of(frame).partition(".")[0]
+        if package not in sys.stdlib_module_names and package != "asyncgraph":
+            return site_of(frame)
+    return None
 
 
 def _runs_a_loop(caller: Caller) -> bool:

@@ -24,6 +24,8 @@ from .story import Story
 from .threads.caller import AWAY, PARKED, Caller
 from .waiting import Waiting, who_waits
 
+__tracebackhide__ = True  # a deadlock is raised through here, and pytest need not show that
+
 SERVER_SECONDS = 5.0  # how long a program may wait for nothing but a client or a signal
 WORK_GRACE = 0.05, 0.5  # how long work may compute while the clock stands: until the next timer, within these
 _POLL = 0.001

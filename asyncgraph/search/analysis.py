@@ -120,6 +120,10 @@ class Analyser:
                 self._probe(one, second, lead)
             elif result is not Refusal.COVERED:
                 self._try_otherwise(race, one.segment, other, result)
+            if result is not Refusal.COVERED and (
+                hold := reverser.by_earlier_delay(one.segment, other.segment, other.window)
+            ):
+                self._add(hold, self._lead_of(race))
 
     def _probe(self, first: Moment, second: Moment, lead: Lead) -> None:
         if lead not in self._probed:

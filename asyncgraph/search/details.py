@@ -58,26 +58,29 @@ class _Teller:
         self._by_key = {actor.key: actor for actor in names}
         self._handovers = _handovers(recording)
 
-    def _step_behind(self, segment: Segment) -> Segment:
-        """A library's thread is told as whoever it works for."""
-        is_a_librarys = segment.actor is not None and not segment.actor.label
-        return self._handovers.get(segment, segment) if is_a_librarys else segment
+    def _step_behind(self, access: SeenAccess) -> Segment:
+        """A statement that a driver's thread runs for a task is told as the task's."""
+        segment = access.step
+        giver = self._handovers.get(segment)
+        if giver is None or giver.loop is None or access.hook.kind != "statement":
+            return segment
+        return giver if segment.actor is not None and not segment.actor.label else segment
 
-    def actor_of(self, segment: Segment) -> Actor | None:
+    def actor_of(self, access: SeenAccess) -> Actor | None:
         """A task that a library starts for a moment is told as the user's task that it works for."""
-        actor = _actor_of(self._step_behind(segment))
+        actor = _actor_of(self._step_behind(access))
         if actor is not None and not actor.label and actor.kind == "task":
             maker = self._by_key.get(actor.key.rpartition(".")[0])
             return maker if maker is not None and maker.label else actor
         return actor
 
-    def key_of(self, segment: Segment) -> str:
-        actor = self.actor_of(segment)
+    def key_of(self, access: SeenAccess) -> str:
+        actor = self.actor_of(access)
         return actor.key if actor else ""
 
     def touch(self, access: SeenAccess, state: str, number: int = 0, rivals: Iterable[str] = ()) -> Touch:
         segment, hook = access.step, access.hook
-        stack, step, actor = _stack_of(segment, hook), self._step_behind(segment), self.actor_of(segment)
+        stack, step, actor = _stack_of(segment, hook), self._step_behind(access), self.actor_of(access)
         if segment in self._handovers:
             stack = (*self._handovers[segment].handed_from, *stack)
         site = hook.site if hook.site.file or not stack else stack[-1]
@@ -112,15 +115,15 @@ def touches(conflicts: Conflicts, recording: Recording, names: Mapping[Actor, st
     teller = _Teller(recording, names)
     for race in (*conflicts.races, *conflicts.unordered):
         one, other = race.accesses
-        keys = [teller.key_of(each.segment) for each in (race.first, race.second)]
+        keys = [teller.key_of(each) for each in race.accesses]
         for own, rival in (keys, keys[::-1]):
             rivals[one.resource, own].add(rival)
         if one.hook.kind != "lock" and one.resource not in racing:
             racing[one.resource] = state_name(one, other), len(racing)
     found: dict[Hashable, Touch] = {}
     for moment in conflicts.moments:
-        key = teller.key_of(moment.segment)
         for access in moment.accesses:
+            key = teller.key_of(access)
             if (access.resource, key) in rivals and access.resource in racing and len(found) <= _MOST_TOUCHES:
                 touch = teller.touch(access, *racing[access.resource], rivals[access.resource, key])
                 found.setdefault((moment.number, touch.state, touch.site, touch.writes, touch.statement), touch)

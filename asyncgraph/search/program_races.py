@@ -56,6 +56,9 @@ def shown_accesses(sides: list[list[Touch]], trial: Trial) -> list[RaceAccess]:
         if touch.writes or (touch.actor, touch.site, touch.statement or touch.moment) not in writing
     ]
     shown = sorted(shown, key=lambda touch: places.get(touch, len(places)))
+    if len(shown) > _MOST_ACCESSES:  # a read that only repeats the access before it says least
+        pairs = zip([None, *shown], shown, strict=False)
+        shown = [touch for last, touch in pairs if touch.writes or last is None or last.actor != touch.actor]
     if len(shown) > _MOST_ACCESSES:  # keep those around the first change of actor
         turn = next((place for place, touch in enumerate(shown) if touch.actor != shown[0].actor), 0)
         shown = shown[max(turn - 2, 0) :][:_MOST_ACCESSES]

@@ -250,6 +250,26 @@ class Reverser:
                 return hold
         return None
 
+    def by_earlier_delay(self, first: Segment, second: Segment, later: Window | None) -> Hold | None:
+        """A deadline would cut the nearest delay short, and so change `first`. One from before that deadline does not."""
+        is_nearest = True
+        for step in self._ancestors(first) if self._most_delay is not None and self._recording.missed else ():
+            if not step.is_delayable:
+                continue
+            if not self._would_time_out(step, second.time):
+                hold = None if is_nearest else self._hold_step(step, _target(second, later))
+                return hold if isinstance(hold, Hold) else None
+            is_nearest = False
+        return None
+
+    def _would_time_out(self, step: Segment, until: float) -> bool:
+        """Whether holding it until then ends a timer that was pending at the step, and was called off later."""
+        return any(
+            timer.kind == "Timer" and timer.parent is not None and timer.parent.index < step.index <= by.index
+            for timer, by, _, _ in self._recording.missed
+            if timer.when < until
+        )
+
     def by_drift(self, first: Segment, needed: float) -> list[Hold]:
         """Each delivery on the way to `first` can be a little late, if another timer moves the clock meanwhile."""
         steps = [step for step in self._ancestors(first) if step.key is not None and step.kind != "Fault"]

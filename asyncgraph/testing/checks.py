@@ -58,9 +58,6 @@ def is_session(subject: Any) -> bool:
 
 class Check:
     def __init__(self, subject: Any, fetches: Any, feed_dict: Feeds, options: Options) -> None:
-        from ..dataflow.search.graphs import GraphSearch
-        from ..dataflow.search.outcomes import subjects_of
-
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"Unknown option {min(unknown)!r}. Choose from {', '.join(Options.__annotations__)}.")
         if options.get("sample", 1) < 1:
@@ -69,6 +66,9 @@ class Check:
         hooks = options.get("reset"), options.get("observe"), options.get("faults", ())
         self.search: GraphSearch | FunctionSearch
         if is_session(subject):
+            from ..dataflow.search.graphs import GraphSearch  # a plain program's search loads no NumPy
+            from ..dataflow.search.outcomes import subjects_of
+
             self.search = GraphSearch(subject._request(fetches, feed_dict), subject._environment, *hooks)
             named = [
                 s
@@ -132,8 +132,6 @@ class Check:
         return error
 
     def stable(self) -> Trying[None]:
-        from ..dataflow.search.swaps import closest_pair
-
         judge = yield from self._explore(Judge.differing_pair)
         exploration, pair = judge.exploration, judge.differing_pair()
         if pair is None:
@@ -147,6 +145,8 @@ class Check:
             return
         first, second = pair
         if not isinstance(self.search, FunctionSearch) and first._trial is None:
+            from ..dataflow.search.swaps import closest_pair
+
             first, second = yield from closest_pair(self.search, first, second, judge.alike)
         lines = [
             "The result depends on the order.",

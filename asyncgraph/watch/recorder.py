@@ -245,6 +245,8 @@ class StepRecorder(Watcher):
         self.step_of(wait).offered = len(self.recording.segments)
         if wait.rank == FAULT and wait.kind == "Fault":
             self._faults[wait] = None
+            segment = self.step_of(wait)  # it waits only for its task's own step, whatever else that turn has run
+            segment.parent = self._last_of.get(wait.actor, segment.parent)
 
     def withdrawn(self, wait: Wait) -> None:
         self._faults.pop(wait, None)

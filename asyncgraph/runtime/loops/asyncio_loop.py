@@ -29,6 +29,8 @@ from ..threads.caller import AWAY, HANDING_OVER, at_once
 from ..timers import Timer
 from .turns import ControlledLoop, SocketReady
 
+__tracebackhide__ = True  # a deadlock is raised through here, and pytest need not show that
+
 _STOCK: Any = asyncio.SelectorEventLoop
 END_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
 # The callbacks of asyncio.timeout, of anyio, of `wait` and Python 3.11's `wait_for`, of aiohttp and of async_timeout.
@@ -181,7 +183,6 @@ def _until_released(method: Any) -> Any:
 
     @functools.wraps(method)
     def either(loop: Any, *arguments: Any, **options: Any) -> Any:
-        __tracebackhide__ = True
         return (method if type(loop) is Loop else getattr(_STOCK, method.__name__))(loop, *arguments, **options)
 
     return either

@@ -13,6 +13,8 @@ from ..threads.caller import Caller
 from ..timers import JITTER
 from .base import LoopControl, running_loop_hidden
 
+__tracebackhide__ = True  # a deadlock is raised through here, and pytest need not show that
+
 
 class SocketReady(Wait):
     """The loop learns that a socket can be read or written."""

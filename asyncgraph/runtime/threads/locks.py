@@ -23,6 +23,8 @@ from ..scheduler import Scheduler
 from .adoption import adopt_if_it_shares
 from .caller import Caller
 
+__tracebackhide__ = True  # a deadlock is raised through here, and pytest need not show that
+
 _LOCK: Any = _thread.LockType
 _RLOCK: Any = _thread.RLock
 _QUEUE: Any = _queue.SimpleQueue
