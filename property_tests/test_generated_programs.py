@@ -22,6 +22,19 @@ def test_deadlines_beside_faults_lose_no_outcome(seed):
     assert compare(seed)[0] is None
 
 
+def test_two_steps_can_be_held_for_a_third_and_keep_their_own_order():
+    """Three tasks append, and the first then has a job append. All twelve orders of that are possible."""
+    actors = [[("sleep", late), ("append", 0)] for late in (0, 1, 0)]
+    actors[0].append(("job", 0))
+    result = searched("tasks", actors, ())
+    assert (result.complete, result.count) == (True, 12)
+
+
+def test_a_wait_that_times_out_could_have_ended_in_time():
+    actors = [[("sleep", 1), ("wait", 0), ("wait", 0)], [("sleep", 1), ("wait", 0), ("set", 0)]]
+    assert any("[[True, True], []]" in value for value in searched("tasks", actors, ()).values_of())
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_what_stock_python_does_with_random_stalls_is_among_the_outcomes(seed):
     kind, actors, _ = generate(seed)

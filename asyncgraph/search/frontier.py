@@ -22,7 +22,6 @@ class Branch:
     deviations: tuple[Deviation, ...]
     lead: Lead | None = None
     is_probe: bool = False
-    may_repeat: bool = False  # an earlier branch from the same place may cover some of its runs
     is_taken: bool = False
     tries: list[str] = dataclasses.field(default_factory=list)  # the leads that it is the first to reverse
 
@@ -71,9 +70,7 @@ class Frontier:
         if not branch.is_probe:
             self._signatures.add((analysis.signature, outcome))
         for reversal in self._unseen_choices(analysis):
-            is_covered = is_repeat and (
-                reversal.is_redundant or (branch.may_repeat and reversal.kept == len(analysis.kept))
-            )
+            is_covered = is_repeat and reversal.is_redundant
             is_new = reversal.lead is not None and lead_key(reversal.lead) not in self.leads
             if branch.is_probe or is_covered:
                 reversal = reversal._replace(is_probe=True)
@@ -131,7 +128,6 @@ class Frontier:
             return None
         names.update(deviation.until)
         if latest.is_taken:
-            branch.may_repeat = True
             self._places[place] = names, branch
             return branch
         last = latest.deviations[-1]

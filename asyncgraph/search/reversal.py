@@ -251,7 +251,7 @@ class Reverser:
         return None
 
     def by_earlier_delay(self, first: Segment, second: Segment, later: Window | None) -> Hold | None:
-        """A deadline would cut the nearest delay short, and so change `first`. One from before that deadline does not."""
+        """A deadline would cut the nearest delay short, and so change `first`. One from before it does not."""
         is_nearest = True
         for step in self._ancestors(first) if self._most_delay is not None and self._recording.missed else ():
             if not step.is_delayable:

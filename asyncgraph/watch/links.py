@@ -13,6 +13,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from ..core.sites import Site
+from ..core.walk import reachable
 from ..policies.waits import Actor, Wait
 from ..runtime.connections import Connection
 from ..runtime.frames import module_of, site_of
@@ -39,6 +40,7 @@ from .log import (
     things,
     user_stack,
 )
+from .primitives import note_wait_given_up
 from .recorder import StepRecorder
 from .segments import LockUse, Segment, Window
 
@@ -167,6 +169,7 @@ class Recorder(StepRecorder):
                 self.future_completes(future, hook)
                 return
             self.note_on(future, "cancel", WRITE, hook)
+            note_wait_given_up(future)
             if self.recording.struck:
                 self.recording.struck.append((self._scope.actors.of(future, "task"), len(self.recording.segments)))
             future = getattr(future, "_fut_waiter", None)
@@ -274,6 +277,10 @@ class Recorder(StepRecorder):
             self.step_of(thing).edges = [self._mark()]
         elif type(thing).__name__ == "CancelScope":  # trio's
             self.note_on(thing, "cancelled", WRITE if operation is Sync.CANCEL else READ, _OF_A_TASK)
+            statuses = [thing._cancel_status] if operation is Sync.CANCEL and thing._cancel_status else []
+            for status in reachable(statuses, lambda status: status._children):
+                for task in status._tasks:
+                    note_wait_given_up(task)
         elif type(thing).__name__ == "Nursery":
             (self.signal if operation is Sync.PUT else self.follow)(thing)
         elif operation is Sync.CANCEL:

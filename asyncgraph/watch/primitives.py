@@ -6,15 +6,19 @@ Their insides are soft. A rule adds the accesses that do decide something, and t
 from __future__ import annotations
 
 import asyncio
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
 
+from ..runtime.frames import awaited_frames, site_of
 from ..runtime.observer import Sync
 from ..runtime.timers import HOLD
 from .instrument import functions_of
 from .known import POOLS
 from .log import READ, READ_ITEMS, WRITE, Hook, hook_for, hook_outside_code, is_skipped, note_read, state
+
+_WAITS = re.compile(r"(Event\.wait|\.acquire\w*|Queue\.(get|put|join)|Memory\w+\.(send|receive))$")
 
 
 def _hard(hook: Hook) -> Hook:
@@ -44,6 +48,18 @@ def _peek(hook: Hook, primitive: Any) -> None:
     note_read(primitive, None, READ_ITEMS, _hard(hook))
     for part in ("head", "tail"):
         state.listener.note_on(primitive, part, READ, _hard(hook))
+
+
+def note_wait_given_up(task: Any) -> None:
+    """A cancel that ends a wait on a primitive sees, as a timeout does, that the wait has not yet succeeded."""
+    for frame in awaited_frames(task):
+        function = functions_of.get(id(frame.f_code))
+        if function is None or function.rule is None or not _WAITS.search(function.qualname):
+            continue
+        primitive = frame.f_locals.get("self")
+        if primitive is not None and function.module not in POOLS:
+            hook = hook_outside_code("primitive", function.name, site_of(frame))
+            _peek(hook, primitive._state if function.qualname.startswith("Memory") else primitive)
 
 
 def _attempt(hook: Hook, lock: Any, blocks: Any = None, timeout: Any = None) -> None:
