@@ -94,9 +94,10 @@ class Analyser:
         one, other = race.accesses
         key = one.hook, other.hook, one.resource[0] if is_outside(one) else None
         if key not in self._leads:
-            self._leads[key] = Lead(
-                one.hook.site, other.hook.site, state_name(one, other), is_own(one) or is_own(other)
-            )
+            # C code makes iterators unseen, so a conflict on one is most often two of them with one id.
+            is_an_iterator = one.thing is not None and "iterator" in one.thing.name
+            is_users = (is_own(one) or is_own(other)) and not is_an_iterator
+            self._leads[key] = Lead(one.hook.site, other.hook.site, state_name(one, other), is_users)
         return self._leads[key]
 
     def _add(self, hold: Hold, lead: Lead | None, is_probe: bool = False) -> None:

@@ -189,7 +189,8 @@ class Reruns:
         self._only_in_first_run = {
             lead.state
             for lead in gone
-            if not (is_library(lead.first.file) or is_library(lead.second.file) or lead.state.startswith("file "))
+            if lead.is_own and not (is_library(lead.first.file) or is_library(lead.second.file))
+            if not lead.state.startswith(("file ", "a temporary file"))
         }
         if gone and not self._only_in_first_run and not self.starts_warm:
             packages = sorted({lead.first.package for lead in gone})
