@@ -213,22 +213,22 @@ def enumerated(main, actors, faults, limit):
     return outcomes, False
 
 
-def searched(kind, actors, faults):
+def searched(kind, actors, faults, most=1000):
     search = FunctionSearch(with_tasks if kind == "tasks" else with_threads, [actors], None, None, faults)
     search.explains = False
-    return search.play(search.explore(Budget(30, 1000, None)))
+    return search.play(search.explore(Budget(30, most, None)))
 
 
-def compare(seed, limit=30):
-    """What the search got wrong, if anything, and whether the two could be compared in full."""
+def compare(seed, limit=30, most=1000):
+    """What the search got wrong, if anything, and how far the two could be compared."""
     kind, actors, faults = generate(seed)
-    main, result = with_tasks if kind == "tasks" else with_threads, searched(kind, actors, faults)
-    found, (wanted, is_whole) = set(result.values_of()), enumerated(main, actors, faults, limit)
+    main, result = with_tasks if kind == "tasks" else with_threads, searched(kind, actors, faults, most)
     if not result.complete:
-        return None if "limit" in result.reason else result.reason, False
+        return None if "limit" in result.reason else result.reason, "the search was cut short"
+    found, (wanted, is_whole) = set(result.values_of()), enumerated(main, actors, faults, limit)
     if wanted - found or (is_whole and found - wanted):
-        return f"missed {sorted(wanted - found)}, made up {sorted(found - wanted) if is_whole else []}", is_whole
-    return None, is_whole
+        return f"missed {sorted(wanted - found)}, made up {sorted(found - wanted) if is_whole else []}", "wrong"
+    return None, "equal to every order's" if is_whole else "no outcome of a sample was missed"
 
 
 if __name__ == "__main__":
@@ -236,8 +236,8 @@ if __name__ == "__main__":
     tally = collections.Counter()
     with watching:
         for seed in range(first, first + count):
-            problem, is_whole = compare(seed)
-            tally["wrong" if problem else "equal" if is_whole else "no order tried was missed"] += 1
+            problem, extent = compare(seed, most=100)
+            tally["wrong" if problem else extent] += 1
             if problem:
                 print(seed, generate(seed), problem[:300], flush=True)
     print(dict(tally))
