@@ -335,7 +335,7 @@ def test_a_race_among_a_thousand_tasks_opens_on_its_two_lanes_and_marks_their_ac
     table = page.locator("#causes table").first
     assert table.locator("th").all_text_contents() == ["step", "task connect #1", "task connect #2"]
     assert table.locator("td.read").count() >= 2 and table.locator("td.write").count() >= 2
-    assert "1,001 other tasks or threads" in page.inner_text("#causes")
+    assert "folded away: 1,001" in page.inner_text("#causes")
 
 
 @pytest.fixture(scope="module")
@@ -362,3 +362,18 @@ def test_a_suites_page_lists_its_causes_opens_their_timelines_and_follows_dark_m
         "rgb(255, 255, 255)",
         "rgb(23, 25, 28)",
     )
+
+
+def test_both_sides_of_a_race_are_in_view_and_locks_and_accesses_keep_their_order(tmp_path, browse):
+    name = "a_table_whose_name_is_much_too_long_for_a_lane_of_a_timeline_on_any_screen"
+    (tmp_path / "twice.py").write_text(
+        f"import threading\nlock, {name} = threading.Lock(), [0]\ndef add():\n    with lock:\n        old = {name}[0]\n"
+        f"    with lock:\n        {name}[0] = old + 1\nboth = [threading.Thread(target=add) for _ in 'ab']\n"
+        f"[each.start() for each in both]\n[each.join() for each in both]\nassert {name} == [2]"
+    )
+    page = browse(drawn(tmp_path / "twice.py", tmp_path / "twice.html"))
+    page.wait_for_selector("#causes td.write")
+    assert page.locator("#causes .steps").evaluate_all("all => all.every(box => box.scrollWidth <= box.clientWidth)")
+    marks = page.locator("#causes table").last.locator("td.lock, td.unlock, td.read, td.write")
+    kinds = marks.evaluate_all("all => all.map(cell => cell.classList[1])")
+    assert kinds == ["lock", "read", "unlock", "lock", "write", "unlock"] * 2

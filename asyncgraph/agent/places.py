@@ -15,6 +15,8 @@ def is_library(file: str) -> bool:
     """Whether a file is Python's, an installed package's or ours."""
     if file.startswith((PACKAGE_DIRECTORY, _PYTHONS, "<frozen")):
         return True
+    if file.endswith((".pyx", ".pxd")) and not os.path.exists(file):
+        return True  # Cython's code keeps the path at which it was built
     if file.startswith("<") and not file.startswith(("<stdin", "<string", "<ipython", "<doctest", "<python-input")):
         return True  # code that a library has generated
     if any(f"{os.sep}{folder}{os.sep}" in file for folder in ("site-packages", "dist-packages")):

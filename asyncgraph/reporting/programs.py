@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import collections
+import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from ..agent.places import is_library
 from ..core.events import Event
 from ..core.sites import Site
 from ..search.diagnostics import headline, race_text
-from ..search.orders import Trial
+from ..search.orders import Held, Trial
 from ..search.program_races import ProgramRace
 
 _STEPS, _LANES, _MARKS = 600, 6, 200
@@ -28,26 +31,26 @@ def race_view(race: ProgramRace, command: str | None) -> dict[str, Any]:
 
 
 def timeline(trial: Trial, lanes: Collection[str] = (), states: Collection[str] = ()) -> dict[str, Any]:
-    """With many tasks, all but those of `lanes` are folded away, and counted."""
-    rows = [(event.moment, 2, event, "") for event in trial.events]
+    """With many tasks, or for the accesses to `states`, all but those of `lanes` are folded away, and counted."""
+    rows = [((event.moment, math.inf, 0), event, "") for event in trial.events]  # a step is told at its end
     for touch in [each for each in trial.analysis.touches if each.state in states and each.who in lanes][:_MARKS]:
-        text = f"{'writes' if touch.writes else 'reads'} {touch.state}"
-        rows.append((touch.moment, 1, Event(touch.who, text, *touch.site), "write" if touch.writes else "read"))
-    for held in [each for each in trial.analysis.locks if each.who in lanes][:_MARKS]:
-        text = f"{'waits for' if held.is_waiting else 'takes'} {held.name}"
-        rows.append((held.since, 0, Event(held.who, text, *held.site), "lock"))
+        verb, mark = ("writes", "write") if touch.writes else ("reads", "read")
+        if touch.kind == "row lock":
+            verb, mark = "takes or releases the lock on", "row-lock"
+        rows.append(((touch.moment, touch.serial, 1), Event(touch.who, f"{verb} {touch.state}", *touch.site), mark))
+    for held in _locks_that_matter(trial.analysis.locks, lanes)[:_MARKS]:
+        event = Event(held.who, f"{'waits for' if held.is_waiting else 'takes'} {held.name}", *held.site)
+        rows.append(((held.since, held.serials[0], 0), event, "lock"))
         if held.until is not None:
-            rows.append((held.until, 1, Event(held.who, f"releases {held.name}"), "unlock"))
-    rows.sort(key=lambda row: row[:2])
-    rows = [row for place, row in enumerate(rows) if not place or not row[3] or row != rows[place - 1]]
-    everyone = list(dict.fromkeys(event.lane for _, _, event, _ in rows if not event.is_reordering))
-    shown = _shown_lanes(everyone, lanes)
-    kept = [(event, mark) for _, _, event, mark in rows if event.lane in shown or _is_about(event, shown, everyone)]
+            rows.append(((held.until, held.serials[1], 2), Event(held.who, f"releases {held.name}"), "unlock"))
+    rows.sort(key=lambda row: row[0])
+    rows = [row for place, row in enumerate(rows) if not place or not row[2] or row[1:] != rows[place - 1][1:]]
+    everyone = list(dict.fromkeys(event.lane for _, event, _ in rows if not event.is_reordering))
+    shown = everyone if len(everyone) <= _LANES and not states else _shown_lanes(everyone, lanes)
+    kept = [(event, mark) for _, event, mark in rows if event.lane in shown or _is_about(event, shown, everyone)]
     more = []
     if len(shown) < len(everyone):
-        more.append(
-            f"Folded away: {len(everyone) - len(shown):,} other tasks or threads, which have no part in the race."
-        )
+        more.append(f"Other tasks and threads, folded away: {len(everyone) - len(shown):,}.")
     if len(kept) > _STEPS:
         more.append(f"{len(kept) - _STEPS} later steps are left out.")
     events = [
@@ -56,9 +59,14 @@ def timeline(trial: Trial, lanes: Collection[str] = (), states: Collection[str] 
     return {"events": events, "lanes": shown, "more": " ".join(more)}
 
 
+def _locks_that_matter(locks: Sequence[Held], lanes: Collection[str]) -> list[Held]:
+    """A library's lock that only one of the lanes takes, and releases, keeps nobody out."""
+    own = [each for each in locks if each.who in lanes]
+    users = collections.Counter(lock for lock, _ in {(each.lock, each.who) for each in own})
+    return [each for each in own if users[each.lock] > 1 or each.until is None or not is_library(each.site.file)]
+
+
 def _shown_lanes(everyone: Sequence[str], wanted: Collection[str]) -> list[str]:
-    if len(everyone) <= _LANES:
-        return list(everyone)
     return [lane for lane in everyone if lane in wanted] or list(everyone[:_LANES])
 
 

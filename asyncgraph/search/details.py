@@ -13,7 +13,7 @@ from ..runtime.observer import Sync
 from ..watch.log import READ, WRITE, Hook
 from ..watch.names import is_machinery, is_outside, is_own, lock_name, made_at, state_name
 from ..watch.parts import SeenAccess, hook_of, writes_in
-from ..watch.segments import Recording, Segment
+from ..watch.segments import Recording, Segment, Window
 from .conflicts import Conflicts
 from .orders import MACHINERY, Held, Precedence, Touch
 
@@ -32,6 +32,10 @@ def _actor_of(segment: Segment) -> Actor | None:
 
 def _stack_of(segment: Segment, hook: Hook) -> tuple[Site, ...]:
     return (segment.stacks or {}).get(hook, ())
+
+
+def _serial_of(segment: Segment, window: Window | None) -> int:
+    return max(segment.serial, window.serial if window else 0)
 
 
 def _handovers(recording: Recording) -> dict[Segment, Segment]:
@@ -106,6 +110,7 @@ class _Teller:
             _kind_of(access),
             hook.name if is_a_statement else "",
             frozenset(rivals),
+            _serial_of(segment, access.first),
         )
 
 
@@ -164,21 +169,21 @@ def lock_table(recording: Recording, names: Mapping[Actor, str]) -> list[Held]:
             if use.operation in (Sync.ATTEMPT, Sync.ACQUIRE) and place is None and segment.actor is not None:
                 stack, name = _stack_of(segment, use.hook), lock_name(use.hook)
                 place = len(table)
-                table.append(
-                    Held(use.lock[1], name, names[segment.actor], segment.loop is None, use.hook.site, stack, True)
-                )
+                held = Held(use.lock[1], name, names[segment.actor], segment.loop is None, use.hook.site, stack, True)
+                table.append(held._replace(since=segment.moment, serials=(_serial_of(segment, use.window), 0)))
             if place is None:
                 continue
             if use.operation is Sync.ACQUIRE:
-                table[place], depth = (
-                    table[place]._replace(is_waiting=False, since=table[place].since or segment.moment),
-                    depth + 1,
-                )
+                if not depth:
+                    serials = _serial_of(segment, use.window), 0
+                    table[place] = table[place]._replace(is_waiting=False, since=segment.moment, serials=serials)
+                depth += 1
             elif use.operation is Sync.RELEASE:
                 depth -= 1
             open_sections[key] = place, depth
             if use.operation is Sync.RELEASE and depth <= 0:
-                table[place] = table[place]._replace(until=segment.moment)
+                serials = table[place].serials[0], _serial_of(segment, use.window)
+                table[place] = table[place]._replace(until=segment.moment, serials=serials)
                 del open_sections[key]
     return [each for place, each in enumerate(table) if each.until is None or place >= len(table) - _MOST_SECTIONS]
 

@@ -113,6 +113,7 @@ class Touch(NamedTuple):
     kind: str = ""
     store: str = ""  # the driver, if it is a statement
     rivals: frozenset[str] = frozenset()  # the actors that its actor races with on the resource
+    serial: int = 0  # which orders the accesses of one moment
 
 
 class Held(NamedTuple):
@@ -127,6 +128,7 @@ class Held(NamedTuple):
     is_waiting: bool
     since: int = 0  # the moments between which it was held, for the timeline
     until: int | None = None
+    serials: tuple[int, int] = (0, 0)  # its two ends' places in those moments
 
 
 class Analysis(NamedTuple):

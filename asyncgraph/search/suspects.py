@@ -81,6 +81,7 @@ def sides_of(trial: Trial, suspect: Suspect, states: Sequence[str] = ()) -> list
     touches = [
         touch
         for touch in trial.analysis.touches
+        if touch.kind != "row lock" or suspect.early.kind == "row lock"
         if touch.state in wanted or (touch.kind == "table" and touch.state.partition("[")[0] == table)
     ]
     sides = []

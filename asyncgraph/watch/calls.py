@@ -158,7 +158,8 @@ def call(hook: Hook, function: Any, arguments: Sequence[Any], keywords: Mapping[
 
 
 def _call_function(hook: Hook, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-    module = getattr(function, "__module__", None) or type(function).__module__
+    kind = type(function)
+    module = (containers.is_written_in_c(kind) and getattr(function, "__module__", None)) or kind.__module__
     key = module, getattr(function, "__qualname__", None) or getattr(function, "__name__", "")
     if key not in _effects:
         _effects[key] = _complete(_SPECIAL.get(key) or files.effect_of(*key) or effect_of_function(*key), module)

@@ -17,10 +17,10 @@ from commands import starting, sweeping
 from running import first_runs, heavy_kernels, repeated_runs, scaling, scatters
 from searching import coverage, searches
 from training import training_steps, watching
-from watched import library_code, many_tasks
+from watched import library_code, many_accesses, many_tasks
 
 SECTIONS = [starting, sweeping, pipelines, overlap, controlled_tasks, heavy_kernels, scatters, scaling, searches]
-SECTIONS += [repeated_runs, first_runs, training_steps, watching, library_code, many_tasks, coverage]
+SECTIONS += [repeated_runs, first_runs, training_steps, watching, library_code, many_accesses, many_tasks, coverage]
 
 if __name__ == "__main__":
     sections = {section.__name__: section for section in SECTIONS}

@@ -1,6 +1,8 @@
 """What watching and searching a plain program cost."""
 
 import asyncio
+import functools
+import types
 
 from timing import median, peak_bytes, peer, ratio_row, row, warm
 
@@ -49,8 +51,21 @@ def many_tasks():
         assert ag.explore(main, count, max_seconds=None).complete
 
     search(10)
-    ratio_row(
-        "`explore` of 1,000 independent tasks, over 100",
-        *median(lambda: search(1000), lambda: search(100), rounds=1),
-        12,
-    )
+    small, middle, large = median(*(functools.partial(search, count) for count in (100, 1_000, 10_000)), rounds=3)
+    ratio_row("`explore` of 1,000 independent tasks, over 100", middle, small, 12)
+    ratio_row("`explore` of 10,000 independent tasks, over 1,000", large, middle, 12)
+
+
+def many_accesses():
+    async def main(count):
+        box = types.SimpleNamespace(total=0)
+
+        async def add():
+            for _ in range(count // 4):  # each round reads the attribute and writes it
+                box.total += 1
+
+        await asyncio.gather(add(), add())
+
+    few, many = (one_watched_run(functools.partial(main, count)) for count in (1_000, 1_000_000))
+    few()
+    row("peak memory of a watched loop of 1,000,000 accesses, over 1,000", f"{peak_bytes(many) / peak_bytes(few):.1f}")

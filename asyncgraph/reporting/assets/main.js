@@ -29,7 +29,7 @@ const noteItem = (text) => item(text.includes("\n")
   : text);
 document.title = byId("title").textContent = data.title;
 Object.assign(byId("word"), { textContent: data.verdict, className: data.verdict });
-byId("evidence").append(...data.doubts.map((text) => item(`Not examined: ${text}`)), ...data.assumptions.map((text) => item(`Assuming: ${text}`)));
+byId("evidence").append(...data.doubts.map((text) => item(`Not examined: ${text}`)), ...(data.verdict === "unstable" ? [] : data.assumptions).map((text) => item(`Assuming: ${text}`)));
 byId("summary").append(
   ...(data.program ? [item(data.program.verdict)] : []),
   ...data.calls.flatMap((each, index) => each.races.map((race, place) => item(link(race.headline, () => {
