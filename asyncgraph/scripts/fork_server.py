@@ -229,8 +229,9 @@ def warm_up() -> None:
     from ..dataflow.ops.variables import Variable
     from ..dataflow.session import Session
 
-    for name in ("asyncgraph._api", "asyncgraph.compat.v1.standin", "numpy.random"):
-        importlib.import_module(name)
+    for name in ("_api", "compat.v1.standin", "dataflow.check.races", "dataflow.search.outcomes"):
+        importlib.import_module(f"asyncgraph.{name}")
+    importlib.import_module("numpy.random")
     for seed in range(4):
         with controlling(Scope("adversarial", seed)), Graph().as_default():
             x = Variable(0)
