@@ -309,6 +309,14 @@ def test_code_that_only_c_calls_is_found_in_a_run_that_is_not_traced_throughout(
     pytester.runpytest_subprocess("--asyncgraph").stdout.fnmatch_lines(["asyncgraph: * 1 unstable*"])
 
 
+class HoldsAnArray:
+    def __init__(self, array):
+        self.array = array
+
+    def __array__(self, dtype=None, copy=None):
+        return self.array
+
+
 @pytest.mark.parametrize(
     "write",
     [
@@ -316,6 +324,9 @@ def test_code_that_only_c_calls_is_found_in_a_run_that_is_not_traced_throughout(
         lambda array: np.cos(array, array),
         lambda array: np.add.at(array, 0, 1),
         lambda array: np.copyto(array, 1),
+        lambda array: np.add(array, 1, out=(array,)),
+        lambda array: np.asarray(array).fill(1),
+        lambda array: np.asarray(HoldsAnArray(array)).fill(1),
     ],
 )
 def test_what_numpys_functions_write_and_read_is_seen(write):

@@ -21,10 +21,12 @@ class Advice(NamedTuple):
     rewrites: tuple[tuple[str, str], ...] = ()  # statements, each with what to send in its place
 
 
-def _lines(spans: Sequence[Span]) -> str:
+def _lines(spans: Sequence[Span], sides: Sequence[Sequence[Touch]]) -> str:
+    """A file is named unless the accesses and the spans are all in one."""
+    files = {span.file for span in spans} | {touch.site.file for side in sides for touch in side}
     parts = []
     for span in spans:
-        where = f" of {Site(span.file, 0).brief.rpartition(':')[0]}" if len({each.file for each in spans}) > 1 else ""
+        where = f" of {Site(span.file, 0).brief.rpartition(':')[0]}" if len(files) > 1 else ""
         parts.append(
             (f"at line {span.first}" if span.first == span.last else f"from line {span.first} to line {span.last}")
             + where
@@ -112,7 +114,7 @@ def exclusive_spans(sides: Sequence[Sequence[Touch]]) -> Iterator[Advice]:
     seen = set()
     if kinds == [True] and (merged := _in_each_function([touch for side in sides for touch in side])):
         seen.add(merged)
-        yield Advice(f"hold one asyncio.Lock {_lines(merged)}", "those lines exclusive", merged)
+        yield Advice(f"hold one asyncio.Lock {_lines(merged, sides)}", "those lines exclusive", merged)
     for outwards, widening, is_async in itertools.product(range(3), range(3), kinds):
         spans = []
         for own in levels:
@@ -122,7 +124,7 @@ def exclusive_spans(sides: Sequence[Sequence[Touch]]) -> Iterator[Advice]:
         if spans and (merged := _merged(spans)) not in seen and (is_async or len(spans) == len(sides)):
             seen.add(merged)
             lock = "asyncio.Lock" if is_async else "threading.Lock"
-            yield Advice(f"hold one {lock} {_lines(merged)}", "those lines exclusive", merged)
+            yield Advice(f"hold one {lock} {_lines(merged, sides)}", "those lines exclusive", merged)
 
 
 def in_order(first: Touch, then: Touch) -> Advice:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -214,12 +215,22 @@ def _computes_arrays(hook: Hook, owner: Any, arguments: Arguments, keywords: Key
     reads(hook, owner, arguments, keywords)
     if "out" in keywords or len(arguments) > 2:
         touch_deeply([keywords.get("out"), *arguments[2:]], hook, writes=True)
-    awaited.append((hook, _note_if_it_owns_its_data))
+    handed = [owner, *arguments, *keywords.values()]
+    handed += [item for each in handed if type(each) in (list, tuple) for item in each if type(item) not in PLAIN]
+    if not any(map(_may_hide_an_array, handed)):
+        awaited.append((hook, functools.partial(_note_if_new, set(map(id, handed)))))
 
 
-def _note_if_it_owns_its_data(result: Any, hook: Hook) -> None:
-    # One that nobody else holds has the hook's operand, this function's argument and the stack as its references.
-    if sort_of(type(result)) == ARRAY and result.base is None and sys.getrefcount(result) <= 5:
+def _may_hide_an_array(thing: Any) -> bool:
+    """`np.asarray` and the like can return an old array that such an object holds."""
+    kind = type(thing)
+    if sort_of(kind) == ARRAY:
+        return bool(thing.dtype.hasobject)
+    return kind not in PLAIN and kind not in (list, tuple) and sort_of(kind) != CONSTANT
+
+
+def _note_if_new(handed: set[int], result: Any, hook: Hook) -> None:
+    if sort_of(type(result)) == ARRAY and result.base is None and id(result) not in handed:
         fresh[id(result)] = hook
 
 
