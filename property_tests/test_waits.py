@@ -3,6 +3,7 @@
 import asyncio
 import random
 
+import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
@@ -76,12 +77,14 @@ def explored(program):
     return set(result.values_of())
 
 
+@pytest.mark.slow
 @few
 @given(programs)
 def test_the_search_finds_what_trying_every_pick_does(program):
     assert enumerated(program) == explored(program)
 
 
+@pytest.mark.slow
 @few
 @given(programs, st.integers(0, 999))
 def test_what_asyncios_own_loop_does_is_among_the_outcomes(program, seed):

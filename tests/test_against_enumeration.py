@@ -69,6 +69,7 @@ def test_explore_equals_enumeration_and_the_finder_misses_nothing(kind, data):
     assert len(expected) == 1 or not ag.find_races(fetches, feeds).clean
 
 
+@pytest.mark.slow
 @each_kind
 @given(data=st.data())
 def test_a_verified_fix_leaves_one_outcome_and_adds_no_failure(kind, data):
@@ -112,6 +113,7 @@ def test_rerunning_finds_what_rewinding_does(kind, data):
     assert found == expected if result.complete else found <= expected
 
 
+@pytest.mark.slow
 @each_kind
 @given(data=st.data(), policy=st.sampled_from(POLICIES), seed=st.integers(0, 99))
 def test_sending_every_kernel_to_a_thread_changes_nothing(kind, data, policy, seed):

@@ -125,6 +125,7 @@ def test_review_formats_and_project_settings(tmp_path):
     assert cli("check", "script.py", cwd=tmp_path).returncode == 0
 
 
+@pytest.mark.slow
 def test_threads_race_unless_a_lock_orders_them_or_it_is_meant(tmp_path):
     (race,) = check(write_script(tmp_path, HOGWILD))["races"]
     assert (race["code"], race["resources"]) == ("threads", ["w"])

@@ -35,7 +35,10 @@ def output_of(command, directory):
 
 def as_parameter(page):
     needs_tensorflow = re.search(r"^\$ .*--tensorflow", page.read_text("utf-8"), re.MULTILINE)
-    return pytest.param(page, id=page.name, marks=[pytest.mark.tensorflow] if needs_tensorflow else [])
+    marks = [] if page.name == "README.md" else [pytest.mark.slow]
+    if needs_tensorflow:
+        marks.append(pytest.mark.tensorflow)
+    return pytest.param(page, id=page.name, marks=marks)
 
 
 @pytest.mark.parametrize("page", [as_parameter(page) for page in PAGES if blocks(page)])

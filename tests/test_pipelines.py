@@ -243,6 +243,7 @@ def test_state_that_nothing_observes_is_undecided():
         assert_stable(ag.Session(), [note(1), note(2)])
 
 
+@pytest.mark.slow
 def test_the_order_service_test_finds_the_oversell_and_its_replay_works(tmp_path):
     words = [sys.executable, "-m", "pytest", "-q", "-c", "/dev/null", "-p", "no:cacheprovider"]
     result = subprocess.run([*words, EXAMPLES / "test_order_service.py"], capture_output=True, text=True, cwd=tmp_path)

@@ -146,6 +146,7 @@ def mutate_bytes(data, chance):
     return bytes(data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("row", [row for row in ROWS if len(row["fetch"]) == 2], ids=lambda row: row["file"])
 def test_mutated_graphs_never_crash(row, tmp_path, fuzz_seeds):
     original, path = read_graph_file(GRAPHS / row["file"]).meta.graph_def, tmp_path / "mutant.pb"

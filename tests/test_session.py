@@ -133,6 +133,7 @@ def test_a_loop_waits_for_an_outside_control_dependency(policy):
     assert ag.find_races(loop).races == []
 
 
+@pytest.mark.slow
 def test_a_long_loop_uses_bounded_memory_and_points_to_the_seed():
     x, limit = ag.Variable(0), ag.placeholder(ag.int32, [])
     loop = ag.while_loop(lambda i, _: i < limit, lambda i, _: (i + 1, ag.assign(x, i) * 1), [0, 0])

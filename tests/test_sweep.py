@@ -59,6 +59,7 @@ def test_seeds_share_no_state_and_no_files(tmp_path):
     assert "--copy" in without_input.stdout
 
 
+@pytest.mark.slow
 def test_a_crashed_or_hung_seed_is_a_group_of_its_own(tmp_path):
     script = write_script(tmp_path, RACE + "[None, os.abort, lambda: time.sleep(99), list][winner]()")
     status, report = sweep(script, "--seeds", 3, "--timeout", 3)
@@ -68,6 +69,7 @@ def test_a_crashed_or_hung_seed_is_a_group_of_its_own(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_seed_that_times_out_as_it_starts_is_killed_too(tmp_path):
     script = write_script(tmp_path, "import time\ntime.sleep(2)\nopen('survived', 'w')")
     _, report = sweep(script, "--seeds", 100, "--timeout", 1e-5, "--workdir", tmp_path / "seeds")
@@ -121,6 +123,7 @@ def test_a_cluster_gives_the_same_groups_even_when_a_worker_is_killed(tmp_path):
     assert groups(report) == groups(sweep(script, "--seeds", 60)[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pinned", ["seed=7", "policy='fifo'"])
 def test_a_race_whose_order_the_script_fixes_is_undecided_not_stable(tmp_path, pinned):
     status, report = sweep(write_script(tmp_path, RACE.replace("Session()", f"Session({pinned})")), "--seeds", 8)

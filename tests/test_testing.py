@@ -179,6 +179,7 @@ def test_unmarked():
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["-n", "2"]])
 def test_the_marker_fails_with_a_command_that_repeats(pytester, options):
     if options:

@@ -258,6 +258,7 @@ def test_plain():
 """
 
 
+@pytest.mark.slow
 def test_an_option_puts_a_whole_suite_under_seeds(pytester):
     pytester.makepyfile(SUITE)
     pytester.runpytest_subprocess("--asyncgraph-seeds=2", "--asyncgraph-policy=fifo").assert_outcomes(passed=7)

@@ -112,6 +112,7 @@ def test_an_increment_is_atomic_with_the_gil_and_not_under_preempt():
     assert sorted(ag.explore(main, faults="preempt").values_of()) == [1, 2]
 
 
+@pytest.mark.slow
 def test_a_thousand_tasks_that_share_nothing_take_a_few_runs():
     async def main():
         return sum(await asyncio.gather(*(asyncio.sleep(0.01, number) for number in range(1000))))
@@ -178,6 +179,7 @@ def test_watching_keeps_tracebacks_lifetimes_and_code():
     assert Pool.get.__code__ is code
 
 
+@pytest.mark.slow
 def test_check_takes_a_program_with_baselines_comments_and_sarif(tmp_path):
     (script := tmp_path / "shop.py").write_text(SCRIPT)
     (race,) = json.loads(cli("check", script, "--json").stdout)["races"]
@@ -317,6 +319,7 @@ class HoldsAnArray:
         return self.array
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "write",
     [
