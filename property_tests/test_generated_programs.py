@@ -16,6 +16,18 @@ def test_the_search_finds_what_enumeration_does(seed):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_search_finds_what_enumeration_does_where_waits_take_time(seed):
+    assert compare(seed, limit=25, most=200, is_slow=True)[0] is None
+
+
+@pytest.mark.slow
+def test_a_thread_that_is_paused_just_after_its_timeout_replays():
+    result = searched("threads", [[("get", 1), ("put", 1)], [("get", 1)], [("get", 1)]], ())
+    assert (result.complete, result.count) == (True, 3)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [139, 355, 1461, 1487])
 def test_deadlines_beside_faults_lose_no_outcome(seed):
     """A deadline must expire in the turn that set it, or a delay must come before the deadline that would end it."""

@@ -22,15 +22,20 @@ from asyncgraph.watch.watcher import watching
 TOUCHES = "read write add append insert remove look size join_set class".split()
 TASK_STEPS = [*TOUCHES, *"sleep sleep long_sleep yield update locked put get set wait deadline job".split()]
 THREAD_STEPS = [*TOUCHES, *"update update locked locked nested put get set wait try sleep".split()]
+SLOW_STEPS = "slow_locked slow_locked nap locked append read write put get set short_wait".split()
 
 
-def generate(seed):
-    """Whether it has tasks or threads, the steps of each, and its faults."""
+def generate(seed, is_slow=False):
+    """Whether it has tasks or threads, the steps of each, and its faults. In a slow one, time passes during waits."""
     rng = random.Random(seed)
     kind = rng.choice(["tasks", "threads"])
     steps = rng.sample(TASK_STEPS if kind == "tasks" else THREAD_STEPS, 4)
+    if is_slow:
+        steps = ["slow_locked", *rng.sample(SLOW_STEPS, 3)]
     lengths = rng.choice([(1, 1), (2, 1), (2, 2), (1, 1, 1), (3, 2), (2, 1, 1)])
     actors = [[(rng.choice(steps), rng.randrange(2)) for _ in range(length)] for length in lengths]
+    if is_slow and rng.random() < 0.5:
+        actors.append([("nap", rng.randrange(2)), (rng.choice(SLOW_STEPS), 0)])
     if kind == "tasks":  # or they would run in the order of their making
         actors = [[("sleep", rng.randrange(2)), *each] for each in actors]
     return kind, actors, rng.choice([(), (), (), ("delay",), ("timeout",)]) if kind == "tasks" else ()
@@ -93,6 +98,14 @@ async def with_tasks(actors, stall=None):
             elif step == "locked":
                 async with lock:
                     await update()
+            elif step == "slow_locked":
+                async with lock:
+                    await asyncio.sleep(0.3 * which)
+            elif step == "nap":
+                await asyncio.sleep(0.15 + 0.15 * which)
+            elif step == "short_wait":
+                with contextlib.suppress(TimeoutError):
+                    seen.append(await asyncio.wait_for(event.wait(), 0.2))
             elif step == "put":
                 line.put_nowait(me)
             elif step == "set":
@@ -133,6 +146,13 @@ def with_threads(actors, stall=None):
             elif step == "locked":
                 with locks[which]:
                     update()
+            elif step == "slow_locked":
+                with locks[0]:
+                    time.sleep(0.3 * which)
+            elif step == "nap":
+                time.sleep(0.15 + 0.15 * which)
+            elif step == "short_wait":
+                seen.append(event.wait(0.2))
             elif step == "nested":
                 with locks[0], locks[1]:
                     shared.items.append(me)
@@ -219,9 +239,9 @@ def searched(kind, actors, faults, most=1000):
     return search.play(search.explore(Budget(30, most, None)))
 
 
-def compare(seed, limit=30, most=1000):
+def compare(seed, limit=30, most=1000, is_slow=False):
     """What the search got wrong, if anything, and how far the two could be compared."""
-    kind, actors, faults = generate(seed)
+    kind, actors, faults = generate(seed, is_slow)
     main, result = with_tasks if kind == "tasks" else with_threads, searched(kind, actors, faults, most)
     if not result.complete:
         return None if "limit" in result.reason else result.reason, "the search was cut short"
@@ -236,8 +256,9 @@ if __name__ == "__main__":
     tally = collections.Counter()
     with watching:
         for seed in range(first, first + count):
-            problem, extent = compare(seed, most=100)
+            is_slow = seed % 2 == 1
+            problem, extent = compare(seed, most=100, is_slow=is_slow)
             tally["wrong" if problem else extent] += 1
             if problem:
-                print(seed, generate(seed), problem[:300], flush=True)
+                print(seed, generate(seed, is_slow), problem[:300], flush=True)
     print(dict(tally))

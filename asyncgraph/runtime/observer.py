@@ -14,7 +14,7 @@ from ..policies.waits import Actor, Wait
 class Sync(enum.Enum):
     """What a thread did with a lock, a queue, another thread or a socket."""
 
-    ATTEMPT = enum.auto()  # it is about to take a lock, and may have to wait
+    ATTEMPT = enum.auto()  # it is about to take a lock or a queue's item, and may have to wait
     ACQUIRE = enum.auto()
     RELEASE = enum.auto()
     PEEK = enum.auto()  # it asked for the state, or made a try that could have failed

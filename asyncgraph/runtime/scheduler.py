@@ -165,6 +165,8 @@ class Scheduler:
         finally:
             me.is_picking = False
         if pauses:
+            if me.step is not None:  # its timeout ended its last wait, and that step must not pass for this one
+                self.offers.withdraw(me.step)
             me.pause = actor, point_key(actor, label, count)
             self.block(me, at_once, "its turn")
         for observer in scope.step_observers:

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Mapping
 
 from ..core.sites import Site
 from ..policies.waits import Actor
-from ..runtime.timers import JITTER
+from ..runtime.timers import HOLD, JITTER
 from ..watch.names import is_outside, is_own, state_name
 from ..watch.parts import OUTPUTS, SeenAccess
 from ..watch.segments import Missed, Recording, Segment
@@ -46,6 +46,7 @@ class Analyser:
         self._margins: dict[Hashable, Margin] = {}
         self._cascades: set[Segment] = set()  # the roots of those that a race is in
         self._stuck: list[Segment] = []  # the ends of races that could not be reversed as things stand
+        self._least_time_left = recording.shortest_timeout  # of any deadline that was met
         held = sorted((at, number) for number, at in guide.took_hold_at.items()) if guide else []
         self._positions = [at for at, _ in held]
         self._kept = tuple(order.deviations[number] for _, number in held)
@@ -65,6 +66,7 @@ class Analyser:
         for key, picks in self._recording.fault_offers.items():
             self._inject(key, picks)
         self._reverse_soft()
+        self._reverse_contests()
         analysis = Analysis(
             self._kept,
             [*self._reversals.values(), *(self._guide.choices if self._guide else ())],
@@ -165,6 +167,7 @@ class Analyser:
         elif (hold := reverser.by_delay(by, step, None)) is not None:
             self._add(hold, lead)
         elif result is Refusal.CLOCK and step.when < math.inf:
+            self._least_time_left = min(self._least_time_left, step.when - by.time)
             for hold in reverser.by_drift(by, step.when - by.time - JITTER):
                 self._add(hold, None)
             self._note_margin(missed.site, Margin(step.when - by.time, None, missed.site, "", False))
@@ -187,15 +190,41 @@ class Analyser:
         """A request, a reply or a job's result can be held for any number of turns, so those turns decide nothing."""
         return segment.loop is not None and self._reverser.root_of(segment).kind in ("Send", "Socket", "Thread")
 
+    def _may_time_out(self) -> bool:
+        """Whether waits for locks, in another order, could use up the time that a deadline had left."""
+        return self._least_time_left <= sum(self.conflicts.seconds_held.values()) + JITTER
+
+    def _time_of_first_overruling(self) -> float:
+        """A hold may have failed because its thread had a lock, so the order of the waits near it can matter."""
+        if self._redundant_from is None:
+            return math.inf
+        segments = self._recording.segments
+        place = bisect.bisect_right(segments, self._redundant_from, key=lambda segment: segment.serial)
+        return segments[max(place - 1, 0)].time
+
+    def _reverse_contests(self) -> None:
+        conflicts = self.conflicts
+        is_timing_at_stake = bool(self._stuck) or self._may_time_out()
+        locks = {section.use.lock for section in conflicts.sections}
+        for prize, winner, losers in self._recording.contests:
+            is_slow = is_timing_at_stake and prize in conflicts.seconds_held
+            if prize not in locks or prize in conflicts.disputed or is_slow:
+                for loser in losers:
+                    if isinstance(hold := self._reverser.overtake(winner, loser), Hold):
+                        self._add(hold, None)
+
     def _reverse_soft(self) -> None:
         """Who gets a lock first, or whether a get has to wait, matters only through the timing of a race."""
         reverser = self._reverser
         before_stuck = _causes_of_all(reverser, self._stuck) if self.conflicts.soft else set()
+        may_time_out, overruled_at = self._may_time_out(), self._time_of_first_overruling()
         for race in self.conflicts.soft:
             ends = race.first.segment, race.second.segment
-            # A thread can be held at any point, so a wait of its own gives it no timing that it lacks.
+            # A thread can be held at any point, so only a wait that takes time gives it a timing that it lacks.
+            takes_time = race.accesses[0].resource[0] in self.conflicts.seconds_held
             is_among_tasks = ends[0].loop is not None and ends[1].loop is not None
-            matters = not before_stuck.isdisjoint(ends) and (is_among_tasks or self._redundant_from is not None)
+            can_matter = is_among_tasks or takes_time or ends[1].time >= overruled_at - 2 * HOLD
+            matters = (can_matter and not before_stuck.isdisjoint(ends)) or (takes_time and may_time_out)
             if is_among_tasks and self._cascades and not matters:
                 matters = any(reverser.root_of(each) in self._cascades for each in ends)
             access = race.accesses[0]

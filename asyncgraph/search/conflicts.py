@@ -15,6 +15,7 @@ from ..core.access import conflict
 from ..core.clocks import includes, latest
 from ..core.walk import reachable
 from ..runtime.observer import Sync
+from ..runtime.timers import JITTER, TOGETHER
 from ..watch.log import ADDS, WRITE
 from ..watch.names import is_machinery, is_own
 from ..watch.parts import SeenAccess, shared_accesses
@@ -41,13 +42,21 @@ class Moment:
 class Section:
     """From an attempt to take a lock until its release."""
 
-    __slots__ = ("attempt", "depth", "ended", "is_taken", "known_before", "use")
+    __slots__ = ("attempt", "depth", "ended", "is_taken", "known_before", "taken_at", "use", "woken")
 
     def __init__(self, attempt: Moment, use: LockUse, known_before: int) -> None:
         self.attempt, self.use, self.known_before = attempt, use, known_before
         self.is_taken = False
+        self.taken_at = 0.0
         self.depth = 0
         self.ended: Moment | None = None
+        self.woken: Moment | None = None  # the start of the step in which a thread took it after a long wait
+
+    def last_chance(self, rival: Moment) -> Moment:
+        """Where to hold it so that the rival's attempt wins. A thread that waits can be overtaken as it wakes."""
+        if self.woken is not None and self.woken.segment.index < rival.segment.index:
+            return self.woken
+        return self.attempt
 
 
 class Pair(NamedTuple):
@@ -95,6 +104,8 @@ class Conflicts:
         self.distant_cycles: list[Pair] = []  # other races lie between, so a full search would reach these late
         self.moments: list[Moment] = []
         self.sections: list[Section] = []
+        self.seconds_held: dict[Hashable, float] = collections.defaultdict(float)  # each lock, by the virtual clock
+        self.disputed: set[Hashable] = set()  # the locks whose order is known to matter
         self.signature = 0
         self.relies_on_the_gil = False
         self.is_cut_short = recording.is_cut_short
@@ -102,8 +113,10 @@ class Conflicts:
         self._chains: dict[Hashable, _Chain] = collections.defaultdict(_Chain)
         self._open: dict[Any, dict[Hashable, Section]] = collections.defaultdict(dict)
         self._attempts: dict[Hashable, int] = collections.defaultdict(int)  # for each lock, as a clock
+        self._attempted_at: dict[Any, float] = {}  # by holder
         self._last_release: dict[Hashable, int] = {}
         self._signals, self._contended = _sort_locks(recording)
+        self.disputed |= self._signals
         self._by_segment = self._gather()
         if self._by_segment:
             self._follow()
@@ -207,9 +220,10 @@ class Conflicts:
         """If the first holds a lock that the second needed on its way, the first must be held before it takes that."""
         instead = []
         for section in first.held:
+            self.disputed.add(section.use.lock)
             theirs = latest(self._attempts[section.use.lock] & (clock | 1 << second.number))
             if theirs > section.attempt.number and self.moments[theirs].segment.actor is not first.segment.actor:
-                instead.append((section.attempt, self.moments[theirs]))
+                instead.append((section.last_chance(self.moments[theirs]), self.moments[theirs]))
         is_direct = not instead or all(each.use.lock in self._recording.counting_locks for each in first.held)
         is_direct = is_direct or any(use.operation is Sync.PEEK for use in second.locks)  # a try does not wait
         swaps = (*instead[:1], *([(first, second)] if is_direct else []))
@@ -220,9 +234,11 @@ class Conflicts:
     def _take_locks(self, moment: Moment, clock: int) -> int:
         for use in moment.locks:
             sections, is_a_signal = self._open[use.holder], use.lock in self._signals
-            if use.operation is Sync.PEEK or (is_a_signal and use.operation is Sync.ATTEMPT):
+            has_waited = self._has_waited(moment, use)
+            is_an_attempt = use.operation is Sync.ATTEMPT or has_waited
+            if use.operation is Sync.PEEK or (is_a_signal and is_an_attempt):
                 moment.accesses.append(_as_access(moment, use, is_soft=False))
-            if use.operation is Sync.RELEASE or use.operation is Sync.ATTEMPT:
+            if use.operation is Sync.RELEASE or is_an_attempt:
                 # Whoever only peeks at a lock sees these.
                 moment.accesses.append(_as_access(moment, use, is_soft=True))
             if is_a_signal:
@@ -235,8 +251,20 @@ class Conflicts:
                     self.sections.append(section)
                     self._attempts[use.lock] |= 1 << moment.number
                 if use.operation is Sync.ACQUIRE:
+                    if not section.is_taken:
+                        section.taken_at = moment.segment.time
+                        section.woken = Moment(moment.segment.head, None) if has_waited else None
                     section.is_taken, section.depth = True, section.depth + 1
         return clock
+
+    def _has_waited(self, moment: Moment, use: LockUse) -> bool:
+        """Whether a thread takes the lock here, long after its attempt. It then makes a new attempt as it wakes."""
+        now = moment.segment.time
+        if use.operation in (Sync.ATTEMPT, Sync.PEEK):
+            self._attempted_at[use.holder] = now
+        if use.operation is not Sync.ACQUIRE or moment.segment.loop is not None:
+            return False
+        return now > self._attempted_at.pop(use.holder, now) + JITTER
 
     def _release_locks(self, moment: Moment, clock: int) -> None:
         for use in moment.locks:
@@ -247,6 +275,8 @@ class Conflicts:
                 section.depth -= 1
                 if section.depth <= 0:
                     section.ended = moment
+                    if section.is_taken and (seconds := moment.segment.time - section.taken_at) > TOGETHER:
+                        self.seconds_held[use.lock] += seconds
                     del self._open[use.holder][use.lock]
                     self._check_section(section, clock)
 
@@ -290,9 +320,9 @@ class Conflicts:
             is_open = section.ended is None or (before is not None and before.ended is None)
             if before is not None and is_open and not includes(section.known_before, before.attempt.number):
                 one, other = (_as_access(each.attempt, each.use, is_soft=False) for each in (before, section))
-                self.races.append(
-                    Pair(before.attempt, section.attempt, (one, other), ((before.attempt, section.attempt),))
-                )
+                swap = before.last_chance(section.attempt), section.attempt
+                self.races.append(Pair(before.attempt, section.attempt, (one, other), (swap,)))
+                self.disputed.add(section.use.lock)
             last_of[section.use.lock] = section
 
 

@@ -130,7 +130,11 @@ _KNOWN: dict[str, dict[str, Known]] = {
         r"\w*Semaphore\.release": _soft("release", "self"),
         r"Thread\.run|\w+\.__init__": _soft(),
     },
-    "queue": _QUEUES | {r"Queue\.(put|get)$": _soft("timed", "self", "block", "timeout")},
+    "queue": _QUEUES
+    | {
+        r"Queue\.(put|get)$": _soft("timed", "self", "block", "timeout"),
+        r"\w*Queue\._qsize$": _as_its_caller("size", "self"),
+    },
     "concurrent.futures._base": {
         r"Future\.(set_result|set_exception)": _soft("finish", "self"),
         r"Future\.(result|exception)": _soft("wait", "self", "timeout"),

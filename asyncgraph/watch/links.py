@@ -29,6 +29,7 @@ from .log import (
     WRITE,
     WRITE_ALL,
     Action,
+    Entry,
     Hook,
     Thing,
     hook_outside_code,
@@ -41,8 +42,9 @@ from .log import (
     user_stack,
 )
 from .primitives import note_wait_given_up
+from .queue_waits import QueueWaits, Waiter
 from .recorder import StepRecorder
-from .segments import LockUse, Segment, Window
+from .segments import Contest, LockUse, Segment, Window
 
 _OF_A_TASK = hook_outside_code("task", "", None)
 _WAKES = hook_outside_code("task", "", None, is_soft=True)
@@ -58,6 +60,8 @@ class Recorder(StepRecorder):
         self._numbers = itertools.count()
         self._signals: dict[Hashable, list[Segment]] = {}
         self._items: dict[Hashable, collections.deque[Segment]] = {}
+        self._queue_waits = QueueWaits()
+        self._wanted: dict[Caller | None, Hashable] = {}  # the raw lock or `SimpleQueue` that a thread is after
         self._attempting: set[Actor | None] = set()
         self._on_timeout: dict[Caller | None, Callable[[], None]] = {}
         self._alarms: dict[Any, Timer] = {}
@@ -68,6 +72,12 @@ class Recorder(StepRecorder):
         self._jobs_before: dict[Actor | None, Actor] = {}  # on a pool with one worker
         self._socket_actors: dict[Segment, Actor] = {}
         self._last_releases: dict[Segment, Window | None] = {}  # where each step last woke another thread
+
+    def scope_closes(self) -> None:
+        super().scope_closes()
+        self._wanted.clear()
+        for waiter, entry in dict.fromkeys(self._queue_waits.accesses()):
+            self._note_afterwards(waiter.segment, waiter.window, entry)
 
     def token_of(self, thing: Any) -> tuple[str, int]:
         """A name for the object that no later one shares, although it may get the same id."""
@@ -118,10 +128,18 @@ class Recorder(StepRecorder):
     def signal_at(self, segment: Segment, thread: Any) -> None:
         token = self.token_of(thread)
         self._signals[token, ""] = [segment]
-        entry = token, "alive", WRITE, None, _OF_A_TASK
+        self._note_afterwards(segment, self._window, (token, "alive", WRITE, None, _OF_A_TASK))
+
+    def _note_afterwards(self, segment: Segment, window: Window | None, entry: Entry) -> None:
         segment.entries = (*segment.entries, self.recording.entries.setdefault(entry, entry))
         if segment.firsts is not None and segment.lasts is not None:
-            segment.firsts[entry] = segment.lasts[entry] = self._window
+            segment.firsts[entry] = segment.lasts[entry] = window
+
+    def must_wait(self, queue: Any, end: str, hook: Hook) -> None:
+        self._queue_waits.begin(self._holder, Waiter(self.token_of(queue), end, self.current(), self._window, hook))
+
+    def served(self, queue: Any, end: str) -> None:
+        self._queue_waits.serve(self._holder, self.token_of(queue), end, self._scheduler.clock.now)
 
     def item_put(self, queue: Any, item: Any) -> None:
         self._items.setdefault((self.token_of(queue), id(item)), collections.deque()).append(put := self._mark())
@@ -134,8 +152,13 @@ class Recorder(StepRecorder):
             if not puts:
                 del self._items[key]
 
-    def on_timeout(self, note: Callable[[], None]) -> None:
+    def on_timeout(self, seconds: Any, note: Callable[[], None]) -> None:
+        if isinstance(seconds, int | float):
+            self._note_timeout(seconds)
         self._on_timeout[self._holder] = note
+
+    def _note_timeout(self, seconds: float) -> None:
+        self.recording.shortest_timeout = min(self.recording.shortest_timeout, seconds)
 
     def actor_made(self, actor: Actor, thing: Any) -> None:
         pool = thing[1] if isinstance(thing, tuple) else None
@@ -223,6 +246,8 @@ class Recorder(StepRecorder):
         super().timer_set(timer)
         if not timer.is_of_a_loop and self.is_watching:
             self._alarms[getattr(timer, "caller", None)] = timer
+            if not timer.is_sleep:
+                self._note_timeout(timer.when - self._scheduler.clock.now)
 
     def offered(self, wait: Wait) -> None:
         super().offered(wait)
@@ -237,6 +262,8 @@ class Recorder(StepRecorder):
     def taken(self, wait: Wait) -> None:
         super().taken(wait)
         segment = self.current()
+        if wait.kind == "Thread":
+            self._note_contest(wait, segment)
         if wait.kind == "Socket":
             self._socket_actors[segment] = wait.actor
         elif wait.kind == "Op":
@@ -249,6 +276,18 @@ class Recorder(StepRecorder):
             earlier := self._last_of.get(self._jobs_before.pop(actor))
         ):
             segment.edges = [*segment.edges, earlier]
+
+    def _note_contest(self, wait: Wait, winner: Segment) -> None:
+        caller = getattr(wait, "caller", None)
+        if caller is None or caller.pause or (prize := self._wanted.get(caller)) is None:
+            return
+        losers = tuple(
+            self._arranged[other.step]
+            for other, wanted in self._wanted.items()
+            if wanted == prize and other is not None and not other.pause and other.step in self._arranged
+        )
+        if losers:
+            self.recording.contests.append(Contest(prize, winner, losers))
 
     def thread_resumes(self, caller: Caller, wait: Wait | None) -> None:
         super().thread_resumes(caller, wait)
@@ -316,6 +355,11 @@ class Recorder(StepRecorder):
         return None
 
     def _simple_queue_used(self, operation: Sync, queue: Any, hook: Hook) -> None:
+        self._wanted.pop(self._holder, None)
+        if operation is Sync.ATTEMPT:
+            self._wanted[self._holder] = self.token_of(queue)
+            self.must_wait(queue, "head", hook)
+            return
         for part in {Sync.PUT: ["tail"], Sync.GET: ["head"]}.get(operation, ["head", "tail"]):
             self.note_on(queue, part, READ, hook)
             if operation is not Sync.PEEK:
@@ -323,11 +367,16 @@ class Recorder(StepRecorder):
         if operation is Sync.PUT:
             self.item_put(queue, None)
         elif operation is Sync.GET:
+            self.served(queue, "head")
             self.item_taken(queue, None)
 
     def lock_used(self, operation: Sync, lock: Any, hook: Hook, is_raw: bool = False) -> None:
         segment, token = self.current(), self.token_of(lock)
-        if not is_raw:
+        if is_raw and operation in (Sync.ATTEMPT, Sync.PEEK):
+            self._wanted[self._holder] = token
+        elif is_raw:
+            self._wanted.pop(self._holder, None)
+        else:
             frame: Any = sys._getframe(1)
             while frame.f_back is not None and module_of(frame).startswith(_WRAPPERS):
                 frame = frame.f_back

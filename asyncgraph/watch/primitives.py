@@ -41,7 +41,7 @@ def _may_give_up(hook: Hook, primitive: Any, blocks: Any, timeout: Any) -> None:
     if blocks is False or blocks == 0 or is_brief:
         _peek(hook, primitive)
     if timeout is not None:
-        state.listener.on_timeout(lambda: _peek(hook, primitive))
+        state.listener.on_timeout(timeout, lambda: _peek(hook, primitive))
 
 
 def _peek(hook: Hook, primitive: Any) -> None:
@@ -137,6 +137,7 @@ def _is_a_pools(hook: Hook) -> bool:
 def _put(hook: Hook, queue: Any, item: Any) -> None:
     if not _is_a_pools(hook):
         _decides(hook, queue, "tail")
+        state.listener.served(queue, "tail")
         if hook.function.qualname.startswith(("Lifo", "Priority")):
             _decides(hook, queue, "head")
     state.listener.item_put(queue, item)
@@ -145,6 +146,15 @@ def _put(hook: Hook, queue: Any, item: Any) -> None:
 def _take(hook: Hook, queue: Any) -> None:
     if not _is_a_pools(hook):
         _decides(hook, queue, "head")
+        state.listener.served(queue, "head")
+
+
+def _sized(hook: Hook, size: Any, queue: Any) -> None:
+    """A thread's `get` that finds no item, or its `put` that finds no room."""
+    caller = sys._getframe(3).f_code.co_name if hook.function.is_soft else ""
+    is_refused = (caller == "get" and not size) or (caller == "put" and size >= queue.maxsize)
+    if is_refused and not _is_a_pools(hook):
+        state.listener.must_wait(queue, "head" if caller == "get" else "tail", _hard(hook))
 
 
 def _taken(hook: Hook, item: Any, queue: Any) -> None:
@@ -228,6 +238,7 @@ _RULES: dict[str, Rule] = {
     "put": (_put, None),
     "put now": (_put_now, None),
     "get": (_take, _taken),
+    "size": (None, _sized),
     "send": (_send, None),
     "receive": (_receive, _received),
     "arrive": (_arrive, None),

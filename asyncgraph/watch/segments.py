@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -90,11 +91,21 @@ class Missed(NamedTuple):
     site: Site | None
 
 
+class Contest(NamedTuple):
+    """Several threads were woken for one lock, or one item of a `SimpleQueue`. Python lets any of them have it."""
+
+    prize: Hashable
+    winner: Segment
+    losers: tuple[Segment, ...]  # these steps may never happen
+
+
 @dataclasses.dataclass
 class Recording:
     segments: list[Segment] = dataclasses.field(default_factory=list)
     entries: dict[Entry, Entry] = dataclasses.field(default_factory=dict)  # each distinct one, stored once
     missed: list[Missed] = dataclasses.field(default_factory=list)
+    contests: list[Contest] = dataclasses.field(default_factory=list)
+    shortest_timeout: float = math.inf  # of the threads' waits, also those that did not have to wait
     timers: list[Segment] = dataclasses.field(default_factory=list)  # all that were set, taken or not
     fault_offers: dict[str, list[Segment]] = dataclasses.field(default_factory=dict)  # the picks that had each on offer
     counting_locks: set[Hashable] = dataclasses.field(default_factory=set)

@@ -267,7 +267,7 @@ class Watcher(Observer):
     def note_on(self, thing: Any, part: Hashable, action: Action, hook: Hook) -> None:
         """An access to an object whose making no hook sees, such as a future."""
 
-    def on_timeout(self, note: Callable[[], None]) -> None:
+    def on_timeout(self, seconds: Any, note: Callable[[], None]) -> None:
         """Call this if the wait that is about to begin times out."""
 
     def lock_used(self, operation: Sync, lock: Any, hook: Hook) -> None:
@@ -286,6 +286,12 @@ class Watcher(Observer):
         pass
 
     def item_taken(self, queue: Any, item: Any) -> None:
+        pass
+
+    def must_wait(self, queue: Any, end: str, hook: Hook) -> None:
+        pass
+
+    def served(self, queue: Any, end: str) -> None:
         pass
 
     def future_completes(self, future: Any, hook: Hook) -> None:

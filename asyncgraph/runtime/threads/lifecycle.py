@@ -92,9 +92,9 @@ def join(thread: threading.Thread, timeout: float | None = None) -> None:
         return _join(thread, timeout)
     scheduler, me = place
     other = _caller_of(scheduler, thread)
+    if timeout is not None and not scheduler.is_closed:  # in another order, one that has ended may not have
+        scheduler.scope.synchronized(Sync.PEEK, thread)
     if other is not None and other is not me and not (other.is_adopted and other.state == AWAY):
-        if timeout is not None:
-            scheduler.scope.synchronized(Sync.PEEK, thread)
 
         def has_ended() -> bool:
             return other.state == DONE or other.has_ended

@@ -198,6 +198,7 @@ def get(queue: Any, block: bool = True, timeout: float | None = None) -> Any:
     if block and not _size(queue) and (timeout is None or timeout > 0):
         if me.is_pooled:
             me.is_idle_worker = is_for_a_job
+        scheduler.scope.synchronized(Sync.ATTEMPT, queue)
         left = wait_until(lambda: _size(queue), lambda: _size(queue), "a queue", timeout)
         block, timeout = (False, None) if isinstance(left, bool) else (True, left)
     elif not block or timeout is not None:
