@@ -5,7 +5,7 @@ import os
 import random
 
 import pytest
-from generated_programs import compare, generate, searched, with_tasks, with_threads
+from generated_programs import compare, enumerated, generate, searched, with_tasks, with_threads
 
 SEEDS = range(int(os.environ.get("EXAMPLES", 24)))
 
@@ -31,7 +31,9 @@ def test_a_thread_that_is_paused_just_after_its_timeout_replays():
 @pytest.mark.parametrize("seed", [139, 355, 1461, 1487])
 def test_deadlines_beside_faults_lose_no_outcome(seed):
     """A deadline must expire in the turn that set it, or a delay must come before the deadline that would end it."""
-    assert compare(seed)[0] is None
+    kind, actors, faults = generate(seed)
+    wanted, _ = enumerated(with_tasks, actors, faults, 30)
+    assert wanted <= set(searched(kind, actors, faults, most=300).values_of())
 
 
 def test_two_steps_can_be_held_for_a_third_and_keep_their_own_order():
