@@ -36,6 +36,13 @@ def test_deadlines_beside_faults_lose_no_outcome(seed):
     assert wanted <= set(searched(kind, actors, faults, most=300).values_of())
 
 
+@pytest.mark.slow
+def test_a_fault_is_not_aimed_at_a_turn_that_the_policy_is_not_asked_about():
+    actors = [[("sleep", 0), ("short_wait", 0), (step, 0)] for step in ("read", "write")]
+    result = searched("tasks", actors, ("timeout",))
+    assert result.complete, result.reason
+
+
 def test_two_steps_can_be_held_for_a_third_and_keep_their_own_order():
     """Three tasks append, and the first then has a job append. All twelve orders of that are possible."""
     actors = [[("sleep", late), ("append", 0)] for late in (0, 1, 0)]

@@ -146,6 +146,17 @@ def test_a_lock_need_not_go_to_the_thread_that_has_waited_longest(second_comes_a
     assert outcomes_of(main) == {"ab", "ba"}
 
 
+@pytest.mark.parametrize("make_lock", [threading.Lock, threading.RLock, threading.Semaphore])
+def test_a_waiter_can_get_in_between_two_long_holds_of_one_thread(make_lock):
+    def main():
+        lock, state = make_lock(), types.SimpleNamespace(value=0)
+        twice = holding(lock, 1, holding(lock, 1))
+        write = after(0.1, holding(lock, 0, lambda: setattr(state, "value", 1)))
+        return together(twice, write, after(1.5, lambda: state.value))[2]
+
+    assert outcomes_of(main) == {0, 1}
+
+
 def test_slow_sections_that_commute_still_take_a_few_runs():
     runs = []
 

@@ -206,11 +206,14 @@ class Analyser:
         conflicts = self.conflicts
         is_timing_at_stake = bool(self._stuck) or self._may_time_out()
         locks = {section.use.lock for section in conflicts.sections}
-        for prize, winner, losers in self._recording.contests:
+        starts = {section.attempt.window for section in conflicts.sections}
+        for prize, winner, window, losers in self._recording.contests:
+            if prize in locks and window is not None and window not in starts:  # it had that `RLock` already
+                continue
             is_slow = is_timing_at_stake and prize in conflicts.seconds_held
             if prize not in locks or prize in conflicts.disputed or is_slow:
                 for loser in losers:
-                    if isinstance(hold := self._reverser.overtake(winner, loser), Hold):
+                    if isinstance(hold := self._reverser.overtake(winner, window, loser), Hold):
                         self._add(hold, None)
 
     def _reverse_soft(self) -> None:

@@ -113,13 +113,14 @@ class Reverser:
             return self.reverse(first, window, second, later)
         return self._hold_step(self.root_of(first), _target(second, later))
 
-    def overtake(self, winner: Segment, loser: Segment) -> Hold | Refusal:
-        """Both steps were on offer at once, so only an earlier hold can stand in the way."""
-        if winner.key is None or winner.key in self._overruled:
+    def overtake(self, winner: Segment, window: Window | None, loser: str) -> Hold | Refusal:
+        """The loser's step could have gone at that very moment, so only an earlier hold can stand in the way."""
+        key, serial = (winner.key, winner.serial) if window is None else (window.key, window.serial)
+        if key is None or key in self._overruled:
             return Refusal.EDGE
-        if self._released_at.get(loser.name, -1) >= winner.serial - 1:
+        if self._released_at.get(loser, -1) >= serial - 1:
             return Refusal.COVERED
-        return Hold(winner.serial - 1, Deviation(winner.key, (loser.name,)))
+        return Hold(serial - 1, Deviation(key, (loser,)))
 
     def _last_on_loop(self, first: Segment, second: Segment) -> Segment | None:
         found = [

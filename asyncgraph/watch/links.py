@@ -22,6 +22,7 @@ from ..runtime.observer import Sync
 from ..runtime.scope import Scope
 from ..runtime.threads.caller import Caller
 from ..runtime.timers import Timer
+from .contests import Contests
 from .futures import STATE
 from .known import is_watched, known
 from .log import (
@@ -44,7 +45,7 @@ from .log import (
 from .primitives import note_wait_given_up
 from .queue_waits import QueueWaits, Waiter
 from .recorder import StepRecorder
-from .segments import Contest, LockUse, Segment, Window
+from .segments import LockUse, Segment, Window
 
 _OF_A_TASK = hook_outside_code("task", "", None)
 _WAKES = hook_outside_code("task", "", None, is_soft=True)
@@ -61,7 +62,7 @@ class Recorder(StepRecorder):
         self._signals: dict[Hashable, list[Segment]] = {}
         self._items: dict[Hashable, collections.deque[Segment]] = {}
         self._queue_waits = QueueWaits()
-        self._wanted: dict[Caller | None, Hashable] = {}  # the raw lock or `SimpleQueue` that a thread is after
+        self._contests = Contests(self.recording.contests, lambda caller: self._scheduler.actor_of(caller))
         self._attempting: set[Actor | None] = set()
         self._on_timeout: dict[Caller | None, Callable[[], None]] = {}
         self._alarms: dict[Any, Timer] = {}
@@ -75,7 +76,7 @@ class Recorder(StepRecorder):
 
     def scope_closes(self) -> None:
         super().scope_closes()
-        self._wanted.clear()
+        self._contests.close()
         for waiter, entry in dict.fromkeys(self._queue_waits.accesses()):
             self._note_afterwards(waiter.segment, waiter.window, entry)
 
@@ -262,8 +263,6 @@ class Recorder(StepRecorder):
     def taken(self, wait: Wait) -> None:
         super().taken(wait)
         segment = self.current()
-        if wait.kind == "Thread":
-            self._note_contest(wait, segment)
         if wait.kind == "Socket":
             self._socket_actors[segment] = wait.actor
         elif wait.kind == "Op":
@@ -276,18 +275,6 @@ class Recorder(StepRecorder):
             earlier := self._last_of.get(self._jobs_before.pop(actor))
         ):
             segment.edges = [*segment.edges, earlier]
-
-    def _note_contest(self, wait: Wait, winner: Segment) -> None:
-        caller = getattr(wait, "caller", None)
-        if caller is None or caller.pause or (prize := self._wanted.get(caller)) is None:
-            return
-        losers = tuple(
-            self._arranged[other.step]
-            for other, wanted in self._wanted.items()
-            if wanted == prize and other is not None and not other.pause and other.step in self._arranged
-        )
-        if losers:
-            self.recording.contests.append(Contest(prize, winner, losers))
 
     def thread_resumes(self, caller: Caller, wait: Wait | None) -> None:
         super().thread_resumes(caller, wait)
@@ -355,9 +342,9 @@ class Recorder(StepRecorder):
         return None
 
     def _simple_queue_used(self, operation: Sync, queue: Any, hook: Hook) -> None:
-        self._wanted.pop(self._holder, None)
+        if operation is not Sync.PUT:
+            self._contests.attempt(self._holder, self.token_of(queue), self.current(), self._window)
         if operation is Sync.ATTEMPT:
-            self._wanted[self._holder] = self.token_of(queue)
             self.must_wait(queue, "head", hook)
             return
         for part in {Sync.PUT: ["tail"], Sync.GET: ["head"]}.get(operation, ["head", "tail"]):
@@ -367,16 +354,18 @@ class Recorder(StepRecorder):
         if operation is Sync.PUT:
             self.item_put(queue, None)
         elif operation is Sync.GET:
+            self._contests.win(self._holder, self.current(), is_fair=False)
             self.served(queue, "head")
             self.item_taken(queue, None)
 
     def lock_used(self, operation: Sync, lock: Any, hook: Hook, is_raw: bool = False) -> None:
         segment, token = self.current(), self.token_of(lock)
-        if is_raw and operation in (Sync.ATTEMPT, Sync.PEEK):
-            self._wanted[self._holder] = token
-        elif is_raw:
-            self._wanted.pop(self._holder, None)
-        else:
+        if is_raw or segment.loop is None:  # a loop's own locks serve their waiters in order
+            if operation in (Sync.ATTEMPT, Sync.PEEK):
+                self._contests.attempt(self._holder, token, segment, self._window)
+            elif operation is Sync.ACQUIRE:
+                self._contests.win(self._holder, segment, is_fair=not is_raw)
+        if not is_raw:
             frame: Any = sys._getframe(1)
             while frame.f_back is not None and module_of(frame).startswith(_WRAPPERS):
                 frame = frame.f_back

@@ -285,7 +285,7 @@ class StepRecorder(Watcher):
             self.recording.struck.append((wait.actor, len(self.recording.segments)))
         if wait.kind == "Task":
             self._batches[wait.actor] = getattr(wait, "batch", None), segment
-        for fault in self._faults:
+        for fault in self._faults if segment.key is not None else ():  # or the policy could not have picked one
             self.recording.fault_offers.setdefault(fault.key, []).append(segment)
         self._faults.pop(wait, None)
         if (caller := getattr(wait, "caller", None)) is not None:

@@ -92,11 +92,12 @@ class Missed(NamedTuple):
 
 
 class Contest(NamedTuple):
-    """Several threads were woken for one lock, or one item of a `SimpleQueue`. Python lets any of them have it."""
+    """A thread took a lock, or an item of a `SimpleQueue`, while others were waiting for it."""
 
     prize: Hashable
     winner: Segment
-    losers: tuple[Segment, ...]  # these steps may never happen
+    window: Window | None  # where it made its attempt, unless that was as its step began
+    losers: tuple[str, ...]  # the keys of the steps in which the others would have woken
 
 
 @dataclasses.dataclass
