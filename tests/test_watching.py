@@ -368,3 +368,26 @@ def test_two_jobs_that_run_only_a_librarys_code_are_told_apart():
 
     (race,) = ag.explore(main).races
     assert "['key']" in race.resources[0] and len({access.actor for access in race.accesses}) == 2
+
+
+def test_spare_seeds_pause_a_thread_just_before_its_last_access():
+    def main():
+        cache, errors = {}, []
+
+        def fill():
+            for key in range(40):
+                cache[key] = key
+                try:
+                    while len(cache) > 3:
+                        cache.pop(next(iter(cache)))
+                except (KeyError, RuntimeError, StopIteration) as error:
+                    errors.append(error)
+
+        threads = [threading.Thread(target=target) for target in (fill, lambda: cache.clear())]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        return len(errors)
+
+    assert set(ag.explore(main, sample=10).values_of()) == {0, 1}

@@ -42,6 +42,7 @@ class Aims:
             if reversal.states is None:
                 best.setdefault(reversal.lead or reversal.deviation.key, reversal.deviation)
         self._deviations = list(dict.fromkeys(best.values()))
+        self._earlier_pauses = analysis.earlier_pauses
 
     def order_for(self, seed: int, count: int, base: Order) -> Order | None:
         """For one of `count` seeds. None if it is not aimed."""
@@ -54,7 +55,9 @@ class Aims:
         elif turn < len(self._deviations):
             chosen = [self._deviations[turn]]
         elif turn % 2:
-            return None
+            spare = (turn - len(self._deviations)) // 2
+            pauses = self._earlier_pauses[spare : spare + 1]
+            return base._replace(deviations=pauses, is_aimed=True) if pauses else None
         else:
             chosen = rng.sample(self._deviations, min(rng.randint(1, 3), len(self._deviations)))
         # A thread's pause is made for every thread that comes there, since some faults need three at one place.

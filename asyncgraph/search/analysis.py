@@ -33,6 +33,8 @@ ASSUMES_THE_GIL = (
 _TRIED_ONCE = re.compile(r"(anyio|trio)\.\S+ \w*(Lock|Semaphore|Limiter|Memory)")  # soft, but a library's to get right
 _KEPT_MARGINS = 5
 _FAULT_PROBES = 12
+_RACES_TO_STEP_BACK_FROM = 4
+_STEPS_BACK = 8
 
 
 class Analyser:
@@ -79,6 +81,8 @@ class Analyser:
                 each.first.segment.loop is None for each in (*conflicts.cycles, *conflicts.distant_cycles)
             ),
         )
+        if not order.deviations:
+            analysis = analysis._replace(earlier_pauses=self._earlier_pauses())
         if order.precedence is not None:
             analysis = analysis._replace(
                 breaks_precedence=breaks_precedence(conflicts, order.precedence),
@@ -91,6 +95,22 @@ class Analyser:
                 interrupted=interrupted_writes(self._recording, names),
             )
         return analysis
+
+    def _earlier_pauses(self) -> tuple[Deviation, ...]:
+        """A race is with a thread's last access to an object. The fault is often in the few just before that."""
+        found: list[tuple[int, Deviation]] = []
+        for first, second, (access, _), _ in self.conflicts.races[:_RACES_TO_STEP_BACK_FROM]:
+            windows = [
+                each.window
+                for each in self.conflicts.moments[max(first.number - _STEPS_BACK, 0) : first.number]
+                if each.segment.actor is first.segment.actor
+                and any(other.resource[0] == access.resource[0] for other in each.accesses)
+            ]
+            for distance, window in enumerate(filter(None, reversed(windows))):
+                hold = self._reverser.reverse(first.segment, window, second.segment, second.window)
+                if isinstance(hold, Hold):
+                    found.append((distance, hold.deviation))
+        return tuple(dict.fromkeys(deviation for _, deviation in sorted(found, key=lambda each: each[0])))
 
     def _lead_of(self, race: Pair) -> Lead:
         one, other = race.accesses

@@ -148,6 +148,7 @@ class Analysis(NamedTuple):
     waits_for_ever: bool = False  # the order's precedence could not have been kept, since its first line never ran
     shares_an_import: bool = False  # one thread touches what another's import of a library has made
     interrupted: Sequence[Touch] = ()  # the last changes that a task had made when a fault struck it
+    earlier_pauses: tuple[Deviation, ...] = ()  # for the adversary's spare seeds
 
 
 class Trial(NamedTuple):
