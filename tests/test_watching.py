@@ -21,6 +21,7 @@ import pytest
 from helpers import PROGRAMS, cli
 
 import asyncgraph as ag
+from asyncgraph.testing import assert_stable
 
 SCRIPT = """
 import threading
@@ -388,6 +389,7 @@ def test_spare_seeds_pause_a_thread_just_before_its_last_access():
             thread.start()
         for thread in threads:
             thread.join()
-        return len(errors)
+        assert not errors, "the cache was cleared during an eviction"
 
-    assert set(ag.explore(main, sample=10).values_of()) == {0, 1}
+    with pytest.raises(AssertionError, match="cleared during an eviction"):
+        assert_stable(main, sample=10)
