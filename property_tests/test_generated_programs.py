@@ -43,6 +43,11 @@ def test_a_fault_is_not_aimed_at_a_turn_that_the_policy_is_not_asked_about():
     assert result.complete, result.reason
 
 
+def test_two_deadlines_in_a_row_can_expire_before_a_sleep_that_the_first_has_passed():
+    actors = [[("sleep", 1), ("get", 1), ("get", 0)], [("sleep", 0), ("long_sleep", 0), ("put", 0)]]
+    assert any("[[], []]" in value for value in searched("tasks", actors, ("timeout",)).values_of())
+
+
 def test_two_steps_can_be_held_for_a_third_and_keep_their_own_order():
     """Three tasks append, and the first then has a job append. All twelve orders of that are possible."""
     actors = [[("sleep", late), ("append", 0)] for late in (0, 1, 0)]

@@ -270,7 +270,9 @@ class StepRecorder(Watcher):
         del self._arranged[wait]
         segment.time = max(self._scheduler.clock.now, segment.when)
         if isinstance(wait, Timer):
-            segment.limit, segment.is_delayable = segment.when + JITTER, wait.may_be_delayed
+            # A fault that moves the clock past a sleep leaves it as free to wait as one that is due then.
+            segment.limit = max(segment.when, offers.timers.jumped_at) + JITTER
+            segment.is_delayable = wait.may_be_delayed
         elif wait.kind == "Turn":
             segment.key = (
                 segment.key if segment.offered >= 0 else None
