@@ -48,6 +48,11 @@ def test_two_deadlines_in_a_row_can_expire_before_a_sleep_that_the_first_has_pas
     assert any("[[], []]" in value for value in searched("tasks", actors, ("timeout",)).values_of())
 
 
+def test_a_deadline_can_expire_although_its_body_did_not_wait_in_the_first_run():
+    actors = [[("sleep", 1), ("short_wait", 0)], [("sleep", 1), ("set", 0)]]
+    assert searched("tasks", actors, ("timeout",)).count == 2
+
+
 def test_two_steps_can_be_held_for_a_third_and_keep_their_own_order():
     """Three tasks append, and the first then has a job append. All twelve orders of that are possible."""
     actors = [[("sleep", late), ("append", 0)] for late in (0, 1, 0)]

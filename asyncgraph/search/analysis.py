@@ -188,11 +188,25 @@ class Analyser:
             self._add(hold, lead)
         elif result is Refusal.CLOCK and step.when < math.inf:
             self._least_time_left = min(self._least_time_left, step.when - by.time)
+            if step in self._recording.deadlines:
+                self._make_the_body_wait(step, by)
             for hold in reverser.by_drift(by, step.when - by.time - JITTER):
                 self._add(hold, None)
             self._note_margin(missed.site, Margin(step.when - by.time, None, missed.site, "", False))
         elif result is Refusal.EDGE:
             self._stuck.append(by)
+
+    def _make_the_body_wait(self, deadline: Segment, by: Segment) -> None:
+        """No fault was offered for a deadline whose body never left the loop idle. So what ended its wait is held."""
+        keys = tuple(f"{fault}:{deadline.name}" for fault in self._order.faults if fault in ("timeout", "cancel"))
+        if not keys or deadline.parent is None or not self._recording.fault_offers.keys().isdisjoint(keys):
+            return
+        self._stuck.append(by)
+        start = bisect.bisect_left(self._recording.segments, deadline.parent.time - HOLD, key=lambda each: each.time)
+        before_it = set(self._reverser.causes(deadline.parent, start))
+        for cause in self._reverser.causes(by, start):
+            if cause.key is not None and cause.kind not in ("Turn", "Tick", "Fault") and cause not in before_it:
+                self._add(Hold(cause.serial - 1, Deviation(cause.key, keys, keys)), None)
 
     def _inject(self, key: str, picks: list[Segment]) -> None:
         """A fault goes in at its last chance. Its races with the steps before it then move it earlier."""

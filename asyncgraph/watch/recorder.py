@@ -239,6 +239,8 @@ class StepRecorder(Watcher):
             segment = self.step_of(timer)
             segment.when, segment.edges = timer.when, [self.current()]
             self.recording.timers.append(segment)
+            if timer.is_deadline and self._scope.are_faults_on:
+                self.recording.deadlines.add(segment)
 
     def offered(self, wait: Wait) -> None:
         self._close_step()

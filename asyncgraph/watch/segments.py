@@ -108,6 +108,7 @@ class Recording:
     contests: list[Contest] = dataclasses.field(default_factory=list)
     shortest_timeout: float = math.inf  # of the threads' waits, also those that did not have to wait
     timers: list[Segment] = dataclasses.field(default_factory=list)  # all that were set, taken or not
+    deadlines: set[Segment] = dataclasses.field(default_factory=set)  # the timers that a fault may expire
     fault_offers: dict[str, list[Segment]] = dataclasses.field(default_factory=dict)  # the picks that had each on offer
     counting_locks: set[Hashable] = dataclasses.field(default_factory=set)
     stopped_at: int | None = None  # how many segments there were when the scheduler stopped the program
