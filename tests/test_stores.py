@@ -9,6 +9,7 @@ import threading
 import pytest
 
 import asyncgraph as ag
+from asyncgraph.watch.adapters import redis_keys
 from asyncgraph.watch.adapters.sql import uses_of
 
 TABLE = (
@@ -148,3 +149,29 @@ def test_redis(is_atomic, wanted):
     result = ag.explore(main)
     assert (result.complete, sorted(result.values_of())) == (True, wanted)
     assert [race.resources[0] for race in result.races] == ([] if is_atomic else ["key 'visits'"])
+
+
+@pytest.mark.servers
+def test_the_table_of_redis_commands_agrees_with_the_server():
+    import redis
+
+    with redis.from_url(os.environ["REDIS_URL"]) as client:
+        served = {name.upper(): each for name, each in client.command().items()}
+    words = list("abcdefg")
+    for name, command in redis_keys.COMMANDS.items():
+        first, last, step = (served[name][each] for each in ("first_key_pos", "last_key_pos", "step_count"))
+        flags = served[name]["flags"]
+        assert command.keys_in(words) == words[first : (last + 1) or None : step], name
+        assert (command.writes, command.may_block) == ("write" in flags, "blocking" in flags), name
+        assert "movablekeys" not in flags, name
+    assert not [name for name in redis_keys.ANSWER_AT_ONCE if "blocking" in served[name]["flags"]]
+
+
+@pytest.mark.servers
+def test_redis_sees_no_connection_but_the_programs():
+    import redis
+
+    with redis.from_url(os.environ["REDIS_URL"]) as client:
+        before = client.info()["total_connections_received"]
+        ag.explore(lambda: in_threads(client.strlen, "visits"))
+        assert client.info()["total_connections_received"] == before

@@ -1,54 +1,30 @@
-"""redis-py, sync and async. The server's `COMMAND INFO` says which keys a command reads or writes."""
+"""redis-py, sync and async. The adapter says what each command touches, and sends nothing of its own."""
 
 from __future__ import annotations
 
 import functools
-import importlib
 import weakref
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...runtime.connections import Protocol
 from ...runtime.current import program_place
 from ...runtime.replacing import Patch, replaced
-from ..log import READ, WRITE
-from .stores import Request, unwatched
+from ..log import READ, WRITE, is_a
+from .redis_keys import ANSWER_AT_ONCE, COMMANDS
+from .stores import Request
 
 _SERVER = "Redis"
 _TOUCH_NOTHING = ("AUTH", "HELLO", "CLIENT", "SELECT", "PING", "ECHO", "MULTI", "UNWATCH", "DISCARD", "COMMAND", "QUIT")
 _HAVE_SECRETS = ("ACL", "CONFIG", "MIGRATE")
 
 
-class _Command(NamedTuple):
-    flags: frozenset[str]
-    first_key: int
-    last_key: int
-    step: int
-
-
-_commands: dict[str, _Command | None] = {}
-
-
 def _text(word: Any) -> str:
-    return bytes(word).decode(errors="backslashreplace") if isinstance(word, bytes | memoryview) else str(word)
-
-
-def _ask_about(name: str, connection: Any) -> _Command | None:
-    redis = importlib.import_module("redis")
-    options = {each: getattr(connection, each, None) for each in ("username", "password")} | {"socket_timeout": 2}
-    with unwatched():
-        if hasattr(connection, "path"):
-            asker = redis.UnixDomainSocketConnection(path=connection.path, **options)
-        else:
-            asker = redis.Connection(host=connection.host, port=connection.port, **options)
-        try:
-            asker.send_command("COMMAND", "INFO", name)
-            _, _, flags, first, last, step, *_ = asker.read_response()[0]
-            return _Command(frozenset(map(_text, flags)), first, last, step)
-        except (redis.RedisError, TypeError, ValueError):  # then the command counts as touching every key
-            return None
-        finally:
-            asker.disconnect()
+    """As redis-py sends it. It refuses any other type, so nothing else is asked for its text."""
+    if is_a(word, bytes | bytearray | memoryview):
+        return bytes(memoryview(word)).decode(errors="backslashreplace")
+    kind: Any = next((each for each in (str, int, float) if is_a(word, each)), None)
+    return "?" if kind is None else str.__str__(word) if kind is str else str(kind.__repr__(word))
 
 
 class _Client(Protocol):
@@ -61,7 +37,7 @@ class _Client(Protocol):
         for request in self.requests:
             request.note()
 
-    def will_send(self, commands: Sequence[Sequence[Any]], connection: Any) -> None:
+    def will_send(self, commands: Sequence[Sequence[Any]]) -> None:
         self.requests, self.may_take_long = [], False
         for command in commands:
             words = [*_text(command[0]).upper().split(), *map(_text, command[1:])]
@@ -70,26 +46,23 @@ class _Client(Protocol):
                 self.requests += self._until_exec if words[0] == "EXEC" else ()
                 self._until_exec = []
             elif words[0] not in _TOUCH_NOTHING:
-                self.requests.append(request := self._request(words, connection))
+                self.requests.append(request := self._request(words))
                 if words[0] == "WATCH" or self._is_queueing:
                     self._until_exec.append(request)
 
-    def _request(self, words: list[str], connection: Any) -> Request:
+    def _request(self, words: list[str]) -> Request:
         name = words[0]
         request = Request(
             "redis", name if name in _HAVE_SECRETS else " ".join(each[:60] for each in words[:12]), _SERVER
         )
-        if name not in _commands:
-            _commands[name] = _ask_about(name, connection)
-        known = _commands[name]
-        self.may_take_long |= known is None or not known.flags.isdisjoint(("blocking", "pubsub"))
+        known = COMMANDS.get(name)
+        self.may_take_long |= name not in ANSWER_AT_ONCE if known is None else known.may_block
         self.speaks_unasked |= "SUBSCRIBE" in name or name == "MONITOR"
-        if known is None or not known.first_key or "movablekeys" in known.flags:
+        if known is None:
             request.touches_everything()
             return request
-        end = known.last_key + 1 if known.last_key >= 0 else len(words) + known.last_key + 1
-        for key in words[known.first_key : end : known.step]:
-            for action in (READ, WRITE) if "write" in known.flags else (READ,):
+        for key in known.keys_in(words):
+            for action in (READ, WRITE) if known.writes else (READ,):
                 request.touches(("key", _SERVER), key, action)
         return request
 
@@ -103,7 +76,7 @@ def _before_sending(connection: Any, commands: Sequence[Any] | None) -> None:
     sock = writer.get_extra_info("socket") if writer is not None else getattr(connection, "_sock", None)
     if (place := program_place()) is not None and sock is not None and sock.fileno() >= 0:
         client = _clients.setdefault(connection, _Client())
-        client.will_send(commands or [["UNKNOWN"]], connection)
+        client.will_send(commands or [["UNKNOWN"]])
         place[0].world.connections.of(sock.fileno()).protocol = client
 
 
