@@ -7,7 +7,9 @@ The names are listed in `asyncgraph._api`. They load on first use, so that the p
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from .core import unpatched as _unpatched  # noqa: F401 - it must see the builtins before any test patches them
+
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from ._api import *  # noqa: F403

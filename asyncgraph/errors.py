@@ -14,6 +14,7 @@ __all__ = [
     "FailedPreconditionError",
     "GraphFileError",
     "InternalError",
+    "InternalFailure",
     "InvalidArgumentError",
     "LimitError",
     "MissingExtraError",
@@ -156,6 +157,14 @@ class DeadlockError(RuntimeError):
 
 class LimitError(RuntimeError):
     """A program in a controlled scope met the limit on steps or time, so it may never end."""
+
+
+class InternalFailure(RuntimeError):
+    """asyncgraph's own code failed while it ran a program. It says nothing about the program."""
+
+
+class PickError(TypeError):
+    """The user's own policy picked something that was not ready."""
 
 
 class TraceLimitError(RuntimeError):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import importlib
 import inspect
 from collections.abc import Generator
@@ -11,6 +12,8 @@ from typing import Any
 import pytest
 
 from .pytest_options import add_options, is_left_alone, option
+
+_INPUTS = pytest.StashKey[Any]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -29,6 +32,25 @@ def _runs_whole_tests(config: pytest.Config) -> bool:
     if option(config, "seed") is not None or option(config, "seeds"):
         return False
     return bool(option(config, "") or option(config, "schedule"))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    """Settings are read as the project's first modules load, so noting what is read must begin before that."""
+    if vars(early_config.known_args_namespace).get("asyncgraph") or early_config.getini("asyncgraph"):
+        _inputs(early_config)
+    yield
+
+
+def _inputs(config: pytest.Config) -> Any:
+    from .testing.inputs import Inputs
+
+    if _INPUTS not in config.stash:
+        inputs = config.stash[_INPUTS] = Inputs()
+        stack = contextlib.ExitStack()
+        stack.enter_context(inputs.noting())
+        config.add_cleanup(stack.close)
+    return config.stash[_INPUTS]
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -50,7 +72,7 @@ def pytest_configure(config: pytest.Config) -> None:
         from .testing.suite_report import SuiteReport
 
         config.pluginmanager.register(SuiteReport(config))
-        config.pluginmanager.register(Suite(config))
+        config.pluginmanager.register(Suite(config, _inputs(config)))
         _load(config, "test_runs")
 
 

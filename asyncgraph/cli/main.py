@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,8 @@ import click
 from .. import __version__
 from ..errors import AgentError, GraphFileError, MissingExtraError, ScheduleError
 from ..scripts import hash_seed as hashing
-from ..scripts.status import CODES, BadInput
+from ..scripts.status import BAD_INPUT, CODES, BadInput
+from ..scripts.streams import own_stream
 from .settings import project_settings
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -38,6 +40,11 @@ class _Commands(click.Group):
             raise BadInput(str(error)) from None
         except KeyboardInterrupt:
             status = 130
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception:  # Python's own status for it would be 1, which here means "unstable"
+            traceback.print_exc(file=own_stream(2))
+            status = BAD_INPUT
         sys.exit(status)
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import linecache
 import os
-import sys
 from collections.abc import Sequence
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..agent.places import PACKAGE_DIRECTORY, is_library
+from .unpatched import getframe
 
 _OUTER_FRAMES = 8  # how far above an op's own line its callers are kept
 _CACHED_SITES = 8192
@@ -71,7 +73,7 @@ _sites: dict[tuple[Any, ...], tuple[Site, list[CodeType]]] = {}
 
 def creation_site() -> Site:
     """The innermost line outside asyncgraph and Dask's `compute`, and the user's lines that called it."""
-    frame: Any = sys._getframe(2)
+    frame: Any = getframe(2)
     while frame.f_back is not None and (
         frame.f_code.co_filename.startswith(PACKAGE_DIRECTORY) or frame.f_globals.get("__name__") == "dask.base"
     ):
@@ -93,7 +95,7 @@ def creation_site() -> Site:
 
 def user_site(frame: FrameType | None = None) -> Site | None:
     """The innermost line of the user's own, from `frame` or else the caller outwards."""
-    frame = frame or sys._getframe(1)
+    frame = frame or getframe(1)
     while frame is not None and is_library(frame.f_code.co_filename):
         frame = frame.f_back
     return None if frame is None else Site(frame.f_code.co_filename, frame.f_lineno)

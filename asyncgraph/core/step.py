@@ -27,8 +27,13 @@ class Task(Step):
 
     @property
     def op(self) -> Any:
-        """The operation. For a wait, only `op.type` and `op.name` mean anything."""
+        """The operation, or None for a wait."""
         raise NotImplementedError
+
+    @property
+    def kind(self) -> str:
+        """The operation's type, or what sort of wait it is, such as `Timer`, `Thread`, `Socket` or `Turn`."""
+        return str(self.op.type)
 
     @property
     def path(self) -> tuple[int, ...]:

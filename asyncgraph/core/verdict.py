@@ -20,6 +20,7 @@ class Evidence:
     varies: bool = False
     doubts: list[str] = dataclasses.field(default_factory=list)
     assumptions: list[str] = dataclasses.field(default_factory=list)
+    is_unfinished: bool = False  # a search or a session starts so, and stays so unless it reaches its end
     never_began: bool = False  # the program failed before it did anything that has an order
 
     def doubt(self, *reasons: str | None) -> None:
@@ -30,15 +31,17 @@ class Evidence:
 
     def add(self, other: Evidence) -> None:
         self.varies |= other.varies
+        self.is_unfinished |= other.is_unfinished
         self.doubt(*other.doubts)
         self.assume(*other.assumptions)
 
     def verdict(self, assume_nothing: bool = False) -> str:
+        """The only place that grants "stable"."""
         if self.varies:
             return UNSTABLE
         if self.never_began:
             return ERROR
-        if self.doubts or (assume_nothing and self.assumptions):
+        if self.is_unfinished or self.doubts or (assume_nothing and self.assumptions):
             return UNDECIDED
         return STABLE
 

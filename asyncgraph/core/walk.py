@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from asyncgraph.core.unpatched import __builtins__
+
 T = TypeVar("T")
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from .adversarial import start_adversary
 from .custom import Custom, CustomOnWaits
 from .fifo import Fifo

@@ -10,6 +10,8 @@ from __future__ import annotations
 import heapq
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from .pct import PRIORITIES
 from .setting import ReadySet, Rng, Setting, mix
 from .uniform import Uniform

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import random
-import types
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..core.step import Task
+from ..errors import PickError
 from .setting import Setting
 from .waits import Actor, Wait, WaitPolicy
 
@@ -32,13 +34,13 @@ class Custom:
     def pick(self) -> Task:
         picked = self._policy.pick(tuple(self._tasks), self._rng)
         if not isinstance(picked, Task) or picked not in self._tasks:
-            raise TypeError(f"{type(self._policy).__name__}.pick must return one of the ready tasks, not {picked!r}.")
+            raise PickError(f"{type(self._policy).__name__}.pick must return one of the ready tasks, not {picked!r}.")
         self._tasks.remove(picked)
         return picked
 
 
 class _WaitTask(Task):
-    """Shows a wait to a policy that was written for ops."""
+    """A step of a controlled scope, as the user's policy sees it."""
 
     __slots__ = ("wait",)
 
@@ -51,9 +53,11 @@ class _WaitTask(Task):
 
     @property
     def op(self) -> Any:
-        if (step := getattr(self.wait, "op_step", None)) is not None:
-            return step.op
-        return types.SimpleNamespace(type=self.wait.kind, name=self.name, site=None, inputs=(), control_inputs=[])
+        return getattr(getattr(self.wait, "op_step", None), "op", None)
+
+    @property
+    def kind(self) -> str:
+        return self.wait.kind if self.op is None else super().kind
 
     @property
     def path(self) -> tuple[int, ...]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import collections
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..core.step import Step
 from .setting import Setting
 

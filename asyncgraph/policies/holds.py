@@ -10,6 +10,8 @@ import heapq
 import math
 from collections.abc import Collection, Iterable, Mapping
 
+from asyncgraph.core.unpatched import __builtins__
+
 from .waits import EARLY, READY, SLOW, Actor, Wait, WaitPolicy, point_key
 
 _PATIENCE = 3_000  # picks of a lone step beside the held ones, which is a program that polls

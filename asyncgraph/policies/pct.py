@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import heapq
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..core.step import Step
 from .setting import Rng, Setting
 

@@ -6,6 +6,8 @@ import collections
 from collections.abc import Iterable
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..core.schedule import Ending, Schedule, ScopeSchedule
 from .holds import Holds
 from .setting import Setting

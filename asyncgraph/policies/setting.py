@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, Protocol
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..core.schedule import Schedule
 
 MASK = 2**64 - 1

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..core.step import Step
 from .setting import INCREMENT, MASK, MULTIPLIER, Setting
 

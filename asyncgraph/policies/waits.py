@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextvars
 from typing import Any, cast
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..core.step import Step
 from .setting import ReadySet, Rng
 

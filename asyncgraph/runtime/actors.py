@@ -7,6 +7,8 @@ import zlib
 from collections.abc import Hashable
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..policies.waits import OWNER, Actor
 
 _LONGEST_KEY = 40

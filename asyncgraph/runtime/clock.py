@@ -8,16 +8,19 @@ the clock is the real one, plus what has been skipped.
 from __future__ import annotations
 
 import _thread
-import io
 import time
 from collections.abc import Callable
+from io import FileIO
+from time import process_time, thread_time
+
+from asyncgraph.core.unpatched import __builtins__
 
 from .replacing import copy_of_builtin
 
-real_time: Callable[[], float] = copy_of_builtin(time.monotonic)
+real_time: Callable[[], float] = copy_of_builtin(time.monotonic, is_private=True)
 real_sleep: Callable[[float], None] = copy_of_builtin(time.sleep)
 REAL_CLOCKS: dict[str, Callable[[], float]] = {
-    name: copy_of_builtin(getattr(time, name)) for name in ("time", "monotonic", "perf_counter")
+    name: copy_of_builtin(getattr(time, name), is_private=True) for name in ("time", "monotonic", "perf_counter")
 }
 
 READ_TICK, STEP_TICK = 1e-6, 4e-6
@@ -37,16 +40,16 @@ class overhead:
 
     def __enter__(self) -> None:
         overhead.depth += 1
-        self._started = time.process_time()
+        self._started = process_time()
 
     def __exit__(self, *details: object) -> None:
         overhead.depth -= 1
         if not overhead.depth:
-            overhead.seconds += time.process_time() - self._started
+            overhead.seconds += process_time() - self._started
 
 
 def _processor_time() -> float:
-    return time.process_time() - overhead.seconds
+    return process_time() - overhead.seconds
 
 
 class Clock:
@@ -119,8 +122,8 @@ class Clock:
 def _time_awake() -> float:
     """How long this thread has run or, where Linux tells, has waited for a processor. Load does not add to the rest."""
     try:
-        with io.FileIO("/proc/thread-self/schedstat") as file:
+        with FileIO("/proc/thread-self/schedstat") as file:
             waiting = int(file.read(100).split()[1]) / 1e9
     except (OSError, IndexError):
         waiting = 0.0
-    return time.thread_time() + waiting
+    return thread_time() + waiting

@@ -13,7 +13,10 @@ import contextvars
 import os
 import select
 from collections.abc import Callable, Iterable
+from os import fstat
 from typing import Any
+
+from asyncgraph.core.unpatched import __builtins__
 
 from ..policies.waits import Actor, Wait
 from .clock import real_sleep, real_time
@@ -140,7 +143,7 @@ class Connections:
         self.unanswered: dict[Connection, int] = {}  # each with how many choices there had been when it was sent
 
     def of(self, descriptor: int) -> Connection:
-        inode = os.fstat(descriptor).st_ino
+        inode = fstat(descriptor).st_ino
         known = self.known.get(descriptor)
         if known is None or known.is_closed or known.identity[1] != inode:
             known = self.known[descriptor] = Connection(descriptor, inode)
@@ -148,7 +151,7 @@ class Connections:
 
     def place(self, connection: Connection, descriptor: int) -> None:
         """The far end of a connection inside the scope has been accepted."""
-        connection.descriptor, connection.identity = descriptor, (descriptor, os.fstat(descriptor).st_ino)
+        connection.descriptor, connection.identity = descriptor, (descriptor, fstat(descriptor).st_ino)
         self.known[descriptor] = connection
 
     def sort_of(self, descriptor: int) -> str:
@@ -173,19 +176,22 @@ class Connections:
             return False
         return not connection.protocol.speaks_unasked and connection not in self.unanswered
 
-    def await_reply(self, next_timer: float, choices: int) -> list[Connection]:
-        """Let the request in flight settle. Returns the earlier ones that it has set free."""
+    def await_reply(self, next_timer: float, patience: float, choices: int) -> list[Connection]:
+        """Let the request in flight settle. Returns the earlier ones that it has set free.
+
+        A server that is known to answer is given `patience`, after which a timer overtakes its reply.
+        """
         connection, self.in_flight = self.in_flight, None
         if connection is None:
             return []
         earlier = [each for each in self.unanswered if each is not connection]
         self.unanswered.pop(connection, None)
-        if _is_answered(connection, min(max(next_timer, connection.grace), _LONGEST_GRACE)):
+        if _is_answered(connection, min(max(next_timer, connection.grace), _LONGEST_GRACE), patience):
             connection.grace = _GRACE
         elif not connection.is_closed:
             connection.grace /= 2  # a peer that only listens must not slow down every message
             self.unanswered[connection] = choices
-        freed = [each for each in earlier if _is_answered(each, each.grace / 4)]
+        freed = [each for each in earlier if _is_answered(each, each.grace / 4, patience)]
         for each in freed:
             del self.unanswered[each]
         return freed
@@ -194,11 +200,11 @@ class Connections:
         for connection in [each for each in self.unanswered if each.is_closed or is_ready(each.descriptor)]:
             choices = self.unanswered.pop(connection)
             if not connection.is_closed:
-                _is_answered(connection, 0)
+                _is_answered(connection, 0, patience=_SERVER_GRACE)
                 yield connection, choices
 
 
-def _is_answered(connection: Connection, grace: float) -> bool:
+def _is_answered(connection: Connection, grace: float, patience: float) -> bool:
     protocol, started = connection.protocol, real_time()
     if connection.is_closed:
         return False
@@ -206,7 +212,7 @@ def _is_answered(connection: Connection, grace: float) -> bool:
         return is_ready(connection.descriptor, seconds=grace)
     while real_time() - started < _SERVER_GRACE:
         if not is_ready(connection.descriptor, seconds=_ASK_AFTER):
-            if protocol.waits_for_a_lock():
+            if protocol.waits_for_a_lock() or real_time() - started > patience:
                 return False
         elif protocol.is_complete(connection):
             return True

@@ -8,6 +8,9 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ..errors import InternalFailure
 from ..policies.waits import Actor
 from .current import current_place, current_scope, local, schedulers
 from .faults.cancel import Cancel
@@ -35,6 +38,7 @@ _FAULTS: dict[str, list[Callable[[Scheduler], Observer]]] = {
 def controlling(scope: Scope, on_running_loop: bool = False) -> Iterator[Scheduler]:
     """With `on_running_loop`, the block is part of the current task, whose loop is adopted for as long."""
     with contextlib.ExitStack() as stack:
+        stack.callback(raise_failure_in, scope)
         scope.outer, place = current_scope(), current_place()
         if scope.version < 3:
             scope.observe(OlderLocks())
@@ -76,6 +80,13 @@ def controlling(scope: Scope, on_running_loop: bool = False) -> Iterator[Schedul
             scope.is_open = False
             if (scope.is_trial and not scope.is_parent) or scope.error is not None:
                 _end_threads(scheduler, place[1])
+
+
+def raise_failure_in(scope: Scope) -> None:
+    """An error in our own code takes the place of whatever the program returned or raised."""
+    failure, scope.failure = scope.failure, None
+    if failure is not None:
+        raise InternalFailure(f"asyncgraph failed with {failure!r}, which is no fault of the program's.") from failure
 
 
 async def within(scope: Scope, function: Callable[[], Any]) -> Any:

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from asyncgraph.core.unpatched import __builtins__
+
 if TYPE_CHECKING:
     from .scheduler import Scheduler
     from .scope import Scope

@@ -11,6 +11,8 @@ from collections.abc import Iterable
 from types import FrameType
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..agent.places import is_library
 from ..core.sites import Site
 

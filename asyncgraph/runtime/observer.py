@@ -5,10 +5,14 @@ from __future__ import annotations
 import contextlib
 import enum
 from collections.abc import Mapping, Sequence
+from types import FunctionType
 from typing import Any
+
+from asyncgraph.core.unpatched import __builtins__
 
 from ..core.sites import Site
 from ..policies.waits import Actor, Wait
+from .failures import guarded
 
 
 class Sync(enum.Enum):
@@ -35,6 +39,13 @@ class Observer:
     """Each method does nothing, so an observer defines only what it cares about."""
 
     follows_steps = False  # whether it wants the calls that come for each step, which cost time
+    only_looks = False  # it has no say in how the program runs, so any error that it raises is a fault of ours
+
+    def guard(self) -> None:
+        """Keep its errors from the program. The scope calls this, when it takes the observer on."""
+        for name, inherited in vars(Observer).items() if self.only_looks else ():
+            if type(inherited) is FunctionType and getattr(type(self), name) is not inherited:
+                setattr(self, name, guarded(getattr(self, name)))
 
     def scope_opens(self, stack: contextlib.ExitStack) -> None:
         """What is put on `stack` is undone when the scope closes."""

@@ -6,6 +6,8 @@ import collections
 import math
 from collections.abc import Callable
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..policies.waits import EARLY, FAULT, READY, SLOW, Wait
 from .clock import Clock, real_sleep
 from .loops.base import LoopControl, Turn

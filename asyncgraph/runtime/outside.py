@@ -6,11 +6,15 @@ Linux says whether each is asleep. That does not depend on how busy the machine 
 from __future__ import annotations
 
 import _thread
-import io
 import os
 import threading
 from collections.abc import Callable, Iterable
+from io import FileIO
+from os import listdir
+from threading import get_native_id
 from typing import NamedTuple
+
+from asyncgraph.core.unpatched import __builtins__
 
 from ..core.walk import reachable
 from .clock import real_sleep, real_time
@@ -31,7 +35,7 @@ class Activity(NamedTuple):
 def _read(path: str) -> bytes:
     """Empty once the thread or process has gone."""
     try:
-        with io.FileIO(path) as file:
+        with FileIO(path) as file:
             return file.read(4096)
     except OSError:
         return b""
@@ -42,7 +46,7 @@ def thread_path(thread: threading.Thread) -> str:
 
 
 def own_path() -> str:
-    return f"/proc/self/task/{threading.get_native_id()}"
+    return f"/proc/self/task/{get_native_id()}"
 
 
 def start_helper(function: Callable[[], object]) -> None:
@@ -94,7 +98,7 @@ def process_paths(pids: Iterable[int]) -> list[str]:
 
     def threads(pid: int) -> list[str]:
         try:
-            return [f"/proc/{pid}/task/{name}" for name in os.listdir(f"/proc/{pid}/task")]
+            return [f"/proc/{pid}/task/{name}" for name in listdir(f"/proc/{pid}/task")]
         except OSError:
             return []
 

@@ -12,6 +12,8 @@ import os
 import threading
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from . import processes, sockets, time_functions
 from .current import local
 from .loops import asyncio_loop

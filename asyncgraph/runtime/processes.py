@@ -7,30 +7,50 @@ import os
 import subprocess
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from .current import program_place
-from .replacing import Patch, Redirect, copy_of_builtin, replaced
+from .outside import is_alive
+from .replacing import Patch, Redirect, copy_of_builtin, replaced, when_imported
 from .threads.locks import wait_until
 
+_SIDE_BY_SIDE = "it runs Python processes side by side, and their order is not controlled"
 _real_popen = subprocess.Popen.__init__
 _real_fork = copy_of_builtin(os.fork) if hasattr(os, "fork") else None
 _real_waitpid = copy_of_builtin(os.waitpid)
 
 
-def _note_child(pid: int) -> None:
+def _note_child(pid: int, is_python: bool = False) -> None:
     if pid and (place := program_place()) is not None:
-        place[0].world.children.add(pid)
-        place[0].scope.evidence.assume("a child process does the same whenever it runs")
+        children, evidence = place[0].world.children, place[0].scope.evidence
+        if is_python and any(child != pid and is_alive(child) for child in children):
+            evidence.doubt(_SIDE_BY_SIDE)
+        children.add(pid)
+        evidence.assume("a child process does the same whenever it runs")
+
+
+def _noting_workers(module: Any) -> list[Patch]:
+    start = module.BaseProcess.start
+
+    @functools.wraps(start)
+    def starting(process: Any) -> None:
+        if (place := program_place()) is not None:
+            place[0].scope.evidence.doubt(_SIDE_BY_SIDE)
+        start(process)
+
+    return [replaced(module.BaseProcess, "start", starting)]
 
 
 @functools.wraps(_real_popen)
 def _popen(process: Any, *arguments: Any, **options: Any) -> None:
     _real_popen(process, *arguments, **options)
-    _note_child(process.pid)
+    words = process.args if type(process.args) is list or type(process.args) is tuple else [process.args]
+    _note_child(process.pid, is_python=any(type(word) is str and "python" in word for word in words[:1]))
 
 
 def _fork() -> int:
     assert _real_fork is not None
-    _note_child(pid := _real_fork())
+    _note_child(pid := _real_fork(), is_python=True)
     return int(pid)
 
 
@@ -49,7 +69,7 @@ def _waitpid(pid: int, options: int, /) -> Any:
 
 
 def patches() -> list[Patch]:
-    return _PATCHES
+    return [*_PATCHES, when_imported("multiprocessing.process", _noting_workers)]
 
 
 _PATCHES: list[Patch] = [

@@ -17,6 +17,8 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 _ABSENT = object()
 _METH_VARARGS_AND_KEYWORDS = 3
 _POINTER = ctypes.c_void_p
@@ -41,10 +43,17 @@ def _fields_of(builtin: Any) -> _BuiltinFields:
     return _BuiltinFields.from_address(id(builtin) + object.__basicsize__)
 
 
-def copy_of_builtin(builtin: Any) -> Any:
-    """Another function object for the same C function, which a `Redirect` of the first leaves alone."""
+def copy_of_builtin(builtin: Any, is_private: bool = False) -> Any:
+    """Another function object for the same C function, which a `Redirect` of the first leaves alone.
+
+    time-machine changes the definition that the two share. A private copy has a definition of its own.
+    """
     fields = _fields_of(builtin)
-    return _new_builtin(fields.definition, fields.self, fields.module)
+    definition = fields.definition
+    if is_private:
+        _keep_alive(own := _MethodDef.from_buffer_copy(_MethodDef.from_address(definition)))
+        definition = ctypes.addressof(own)
+    return _new_builtin(definition, fields.self, fields.module)
 
 
 class Redirect:
@@ -135,6 +144,18 @@ class SharedPatches:
                 self._stack.close()
         finally:
             self._release()
+
+    @contextlib.contextmanager
+    def lifted(self) -> Iterator[None]:
+        """A block without the patches, whoever holds them."""
+        users, self._users = self._users, 0
+        self._stack.close()
+        try:
+            yield
+        finally:
+            if users:
+                self.__enter__()
+                self._users += users - 1
 
 
 class _ImportListener:

@@ -16,15 +16,18 @@ import _imp
 import asyncio
 import collections
 import logging
-import sys
 import threading
 from collections.abc import Callable
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..core.sites import user_site
+from ..core.unpatched import getframe
 from ..errors import LimitError
 from ..policies.waits import Actor, Wait, point_key
 from .clock import STEP_TICK, Clock, real_sleep
+from .failures import is_for_the_program
 from .loops.base import LoopControl
 from .observer import Sync
 from .offers import Offers
@@ -182,7 +185,7 @@ class Scheduler:
     ) -> None:
         """Give up the turn until the condition holds, the time is up, or a step hands the turn back."""
         me.until, me.why, alarm = until, why, None
-        me.site = user_site(sys._getframe(1)) if why else None
+        me.site = user_site(getframe(1)) if why else None
         if timeout is not None:
             now = self.clock.read() if self.scope.version < 3 else self.clock.peek()
             alarm = Alarm(self.actor_of(me), now + timeout, is_sleep)
@@ -271,6 +274,8 @@ class Scheduler:
             try:
                 following, step = self._next_caller()
             except Exception as error:
+                if not is_for_the_program(error):
+                    self.scope.failure = self.scope.failure or error
                 following, step = self.stop(error), None
             if following is None or following.state != PARKED:
                 continue

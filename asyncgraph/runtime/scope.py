@@ -13,6 +13,8 @@ import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
+from asyncgraph.core.unpatched import __builtins__
+
 from .. import policies
 from ..core.schedule import FAULTS, ScopeSchedule
 from ..core.verdict import Evidence
@@ -84,8 +86,10 @@ class Scope:
         self.outer: Scope | None = None
         self.is_open = False
         self.opened_at = 0.0
+        self.seconds_of_set_up = 0.0  # spent on what a rerun will find ready, such as a session's fixture
         self.picks = self.choices = 0  # steps taken, and those of them that had an alternative
         self.error: Exception | None = None  # why the scheduler stopped the program
+        self.failure: Exception | None = None  # an error in our own code, which was kept from the program
         self.uncontrolled: str | None = None  # the sort of event loop that the program ran, if we could not control it
         self.session_indices = itertools.count()
         self.runs: list[Any] = []  # the traces of the graph runs that are part of its schedule
@@ -132,6 +136,7 @@ class Scope:
     # Observers.
 
     def observe(self, observer: Observer, first: bool = False) -> None:
+        observer.guard()
         self.observers.insert(0 if first else len(self.observers), observer)
         if observer.follows_steps:
             self.follow_steps(observer)
@@ -248,6 +253,11 @@ class Scope:
     def start_clock(self) -> None:
         self.opened_at = self.opened_at or real_time()
         self._deadline = real_time() + self.limits.seconds
+
+    def leave_out(self, seconds: float) -> None:
+        """So much real time was no part of this run, and does not count against its limit."""
+        self.seconds_of_set_up += seconds
+        self._deadline += seconds
 
     def count_step(self) -> None:
         self.picks += 1

@@ -15,6 +15,8 @@ import socket
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
+from asyncgraph.core.unpatched import __builtins__
+
 from .connections import CONNECTING, Connection, Send, is_ready, real_select
 from .current import program_place
 from .faults.network import bytes_to_read, maybe_reset

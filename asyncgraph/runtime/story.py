@@ -7,14 +7,20 @@ import gc
 import re
 import sys
 import types
+from asyncio import Future
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..agent.places import is_library
 from ..core.events import Event
+from ..core.introspection import class_attribute, ids_of, is_a, name_of, stored_attribute, stored_text
 from ..core.sites import Site, user_site
 from ..core.text import show_error
+from ..core.unpatched import getframe
 from ..policies.waits import Actor, Wait
 from .frames import awaited_frames, module_of, own_frames, raised_through, running_frames, site_of
 from .observer import Observer
@@ -23,6 +29,7 @@ from .threads.caller import DONE, HANDING_OVER, STARTING, Caller
 
 _ROOM = 1500  # steps that are followed; a longer program keeps only its reorderings after that
 _REORDERINGS = 200
+_WRAPPERS = ids_of(types.CoroutineType, types.CellType, dict)
 
 
 class _Line(NamedTuple):
@@ -50,7 +57,7 @@ def in_creation_order(actors: Iterable[Actor]) -> list[Actor]:
 class Story(Observer):
     """With a `focus`, it follows only the actors with those keys, and for as long as they run."""
 
-    follows_steps = True
+    follows_steps = only_looks = True
 
     def __init__(self, scope: Scope, focus: Collection[str] | None = None) -> None:
         self.moment = 0  # counts the steps that ran Python
@@ -84,10 +91,10 @@ class Story(Observer):
     def actor_made(self, actor: Actor, thing: Any) -> None:
         if self._has_room and actor.origin is None:
             function = _function_of(thing[0] if isinstance(thing, tuple) else thing)
-            code = getattr(function, "cr_code", None) or getattr(function, "__code__", None)
+            code = _code_of(function)
             if code is not None and not is_library(code.co_filename) and code.co_name != "<lambda>":
                 actor.label = actor.label or code.co_name
-            actor.origin = _Origin(_library_name(function, code), user_site(sys._getframe(1)))
+            actor.origin = _Origin(_library_name(function, code), user_site(getframe(1)))
             self._actors[actor] = None
 
     def label(self, actor: Actor, own: Sequence[FrameType]) -> None:
@@ -148,7 +155,7 @@ class Story(Observer):
         if actor is not None and not actor.label:
             self.label(actor, own_frames(awaited_frames(task)))
         elif actor is None:
-            code = getattr(getattr(callback, "_callback", None), "__code__", None)
+            code = _code_of(stored_attribute(callback, "_callback"))
             if code is not None and not is_library(code.co_filename):
                 site = Site(code.co_filename, code.co_firstlineno)
                 self._add(_CALLBACKS, f"run {code.co_name.strip('<>')} at line {site.line}", site)
@@ -171,7 +178,7 @@ class Story(Observer):
 
     def point_reached(self, actor: Actor, label: str, count: int) -> None:
         if count == 1 and not actor.label and actor.key != "main" and actor.kind == "thread":
-            self.label(actor, own_frames(running_frames(sys._getframe())))
+            self.label(actor, own_frames(running_frames(getframe())))
 
     def thread_stops(self, caller: Caller) -> None:
         actor = caller.pause[0] if caller.pause else self._scope.actors.of(caller, "thread")
@@ -181,7 +188,7 @@ class Story(Observer):
             pass
         elif caller.site is not None:
             if actor.key != "main" and not actor.label:
-                self.label(actor, own_frames(running_frames(sys._getframe())))
+                self.label(actor, own_frames(running_frames(getframe())))
             self._moved(
                 actor, caller.site, "is paused" if caller.pause else f"waits for {caller.why}", bool(caller.pause)
             )
@@ -243,7 +250,7 @@ class Story(Observer):
 
     def scope_closes(self) -> None:
         for each, _ in self._scope.actors.known.items():
-            if getattr(each, "_log_traceback", False):
+            if stored_attribute(each, "_log_traceback"):
                 self.error_lost(each._exception, "a task")
 
     def error_lost(self, error: BaseException, how: str) -> None:
@@ -298,12 +305,11 @@ def _title(actor: Actor) -> str:
 
 def _function_of(thing: Any) -> Any:
     """The user's coroutine or function that a task or thread will run, if a library's wrapper lets it be seen."""
-    start = thing.get_coro() if hasattr(thing, "get_coro") else getattr(thing, "coro", None)
+    start = stored_attribute(thing, "_coro" if is_a(thing, Future) else "coro")
     if start is None:
-        function = (
-            getattr(thing, "function", None) or getattr(thing, "_target", None) or getattr(type(thing), "run", thing)
-        )
-        return getattr(function, "func", function)
+        held = [stored_attribute(thing, "function"), stored_attribute(thing, "_target")]
+        function = next((each for each in (*held, class_attribute(type(thing), "run")) if each is not None), thing)
+        return function.func if type(function) is partial else function
     layer = [start]
     for _ in range(4):
         for each in layer:
@@ -313,13 +319,19 @@ def _function_of(thing: Any) -> Any:
     return start
 
 
+def _code_of(function: Any) -> Any:
+    function = function.__func__ if type(function) is types.MethodType else function
+    code = stored_attribute(function, "cr_code" if type(function) is types.CoroutineType else "__code__")
+    return code if type(code) is types.CodeType else None
+
+
 def _may_wrap_a_coroutine(thing: Any) -> bool:
-    return type(thing) in (types.CoroutineType, types.CellType, dict) or "Handle" in type(thing).__name__
+    return id(type(thing)) in _WRAPPERS or "Handle" in name_of(type(thing))
 
 
 def _library_name(function: Any, code: Any) -> str:
     if code is None:
-        return str(getattr(function, "__name__", type(function).__name__))
+        return stored_text(function, "__name__") or name_of(type(function))
     if not is_library(code.co_filename):
         return "lambda"
     package = Site(code.co_filename, 0).package
@@ -341,7 +353,7 @@ def _ending_of(task: Any) -> str | None:
 
 def _library_site() -> Site | None:
     """The calling thread's innermost line that is neither ours nor Python's."""
-    for frame in reversed(running_frames(sys._getframe())):
+    for frame in reversed(running_frames(getframe())):
         package = module_of(frame).partition(".")[0]
         if package not in sys.stdlib_module_names and package != "asyncgraph":
             return site_of(frame)

@@ -5,15 +5,19 @@ from __future__ import annotations
 import contextlib
 import datetime
 import gc
+import importlib
 import sys
 import time
 import types
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import Any
+
+from asyncgraph.core.unpatched import __builtins__
 
 from .clock import REAL_CLOCKS, latest_readings, real_time
 from .current import local
-from .replacing import Patch, Redirect, copy_of_builtin, replaced, when_imported
+from .replacing import Patch, Redirect, SharedPatches, copy_of_builtin, replaced, when_imported
 
 _IDS = {getattr(time, f"CLOCK_{each}", None): "monotonic" for each in ("MONOTONIC", "MONOTONIC_RAW", "BOOTTIME")}
 _IDS[getattr(time, "CLOCK_REALTIME", None)] = "time"
@@ -21,6 +25,12 @@ _leads = dict.fromkeys(REAL_CLOCKS, 0.0)  # outside any scope; see `keep_clocks_
 
 
 def _virtual(name: str) -> float | None:
+    """None if the function should answer as it would without us."""
+    travels = getattr(sys.modules.get("time_machine"), "traveller_stack", None) if name == "time" else None
+    return None if travels else _reading(name)
+
+
+def _reading(name: str) -> float | None:
     place = local.place
     if place is None or place[0].is_closed:
         return REAL_CLOCKS[name]() + _leads[name] if _leads[name] else None
@@ -67,8 +77,9 @@ def _redirects() -> Iterator[Redirect]:
 
 
 _REDIRECTS = list(_redirects())
-_real_now, _real_utcnow = vars(datetime.datetime)["now"], vars(datetime.datetime)["utcnow"]
-_real_today = vars(datetime.date)["today"]
+# freezegun swaps the classes in every module that names them, but does not look inside a tuple.
+_KINDS: Any = attrgetter("datetime", "date")(importlib.import_module("_datetime"))
+_real_now, _real_utcnow, _real_today = vars(_KINDS[0])["now"], vars(_KINDS[0])["utcnow"], vars(_KINDS[1])["today"]
 
 
 def now(cls: Any, tz: Any = None) -> Any:
@@ -96,19 +107,17 @@ class _StoredMethods:
     def redirects(self) -> list[Redirect]:
         # Each holds a reference to its class, so the slow search of the heap is needed only when that count changes.
         if self._count() != self._references:
-            kinds = datetime.datetime, datetime.date
-            for method in gc.get_referrers(*kinds):
+            for method in gc.get_referrers(*_KINDS):
                 if type(method) is types.BuiltinMethodType and id(method) not in self._redirects:
                     ours = {"now": now, "utcnow": utcnow, "today": today}.get(method.__name__)
-                    if ours is not None and method.__self__ in kinds:
+                    if ours is not None and method.__self__ in _KINDS:
                         self._redirects[id(method)] = Redirect(method, types.MethodType(ours, method.__self__))
             method = None
-            del kinds
         self._references = self._count()
         return list(self._redirects.values())
 
     def _count(self) -> int:
-        return sys.getrefcount(datetime.datetime) + sys.getrefcount(datetime.date)
+        return sum(map(sys.getrefcount, _KINDS))
 
 
 _stored = _StoredMethods()
@@ -119,13 +128,39 @@ def _real_clocks_for(module: Any) -> list[Patch]:
     return [replaced(module, name, REAL_CLOCKS[name]) for name in names]
 
 
+def _beside_time_machine(module: Any) -> list[Patch]:
+    """It patches the C functions that it finds under the usual names, so it must find the real ones."""
+
+    def with_real_clocks(change: Callable[[], None]) -> Callable[[], None]:
+        def call() -> None:
+            with _redirected.lifted():
+                change()
+
+        return call
+
+    def ticks() -> int:
+        return int((_reading("time") or REAL_CLOCKS["time"]()) * 10**9)
+
+    changes = [name for name in ("patch", "patch_if_needed", "unpatch") if hasattr(module, name)]
+    wrapped = [replaced(module, name, with_real_clocks(getattr(module, name))) for name in changes]
+    return [*wrapped, replaced(module, "original_time_ns", ticks)]
+
+
+def _redirect(stack: contextlib.ExitStack) -> None:
+    for redirect in (*_REDIRECTS, *_stored.redirects()):
+        stack.enter_context(redirect)
+    stack.enter_context(replaced(_KINDS[0], "now", classmethod(now)))
+    stack.enter_context(replaced(_KINDS[0], "utcnow", classmethod(utcnow)))
+    stack.enter_context(replaced(_KINDS[1], "today", classmethod(today)))
+
+
+_redirected = SharedPatches(_redirect)
+
+
 def patches() -> list[Patch]:
     return [
-        *_REDIRECTS,
-        *_stored.redirects(),
-        replaced(datetime.datetime, "now", classmethod(now)),
-        replaced(datetime.datetime, "utcnow", classmethod(utcnow)),
-        replaced(datetime.date, "today", classmethod(today)),
+        _redirected,
+        when_imported("_time_machine", _beside_time_machine),
         when_imported("_pytest.timing", _real_clocks_for),  # a test's duration is real
     ]
 

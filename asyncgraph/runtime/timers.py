@@ -15,6 +15,8 @@ import itertools
 import math
 from collections.abc import Callable
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..policies.waits import EARLY, READY, SLOW, Actor, Wait
 from .clock import Clock
 
@@ -112,6 +114,10 @@ class Timers:
         while heap and heap[0][2].is_cancelled:
             heapq.heappop(heap)
         return heap[0][0] if heap else None
+
+    def first(self) -> Timer | None:
+        """The next one that is not yet due."""
+        return None if self.next_time() is None else self.heap[0][2]
 
     def _window(self, first: float) -> float:
         return min(first, next(iter(self.due)).when if self.due else first) + JITTER

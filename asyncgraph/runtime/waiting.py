@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..core.sites import Site
 from ..core.text import printable, shorten
 from .actors import Actors

@@ -10,6 +10,8 @@ from __future__ import annotations
 import ctypes
 import os
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..core.sites import Site, user_site
 from ..errors import LimitError
 from .clock import overhead, real_sleep, real_time

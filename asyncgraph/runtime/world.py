@@ -12,6 +12,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..agent.places import is_library
 from ..errors import DeadlockError, LimitError
 from .clock import real_sleep, real_time
@@ -28,6 +30,7 @@ __tracebackhide__ = True  # a deadlock is raised through here, and pytest need n
 
 SERVER_SECONDS = 5.0  # how long a program may wait for nothing but a client or a signal
 WORK_GRACE = 0.05, 0.5  # how long work may compute while the clock stands: until the next timer, within these
+_REPLY_GRACE = {False: 0.02, True: 0.25}  # the least that a reply is given before a timeout, or a sleep, overtakes it
 _POLL = 0.001
 _BYTES_IN_FLIGHT = 0 if sys.platform == "linux" else 0.0003  # for the system to pass bytes between two of our sockets
 
@@ -89,8 +92,14 @@ class World:
     def await_reply(self) -> None:
         offers, connections = self._offers, self.connections
         # With nothing else to do, only a timer can overtake the reply, so it is given until then.
-        patience = 0 if offers.has_any() else self._until_next_timer()
-        for connection in connections.await_reply(patience, offers.scope.choices):
+        next_timer = 0 if offers.has_any() else self._until_next_timer()
+        sent, timer, started = connections.in_flight, offers.timers.first(), real_time()
+        patience = math.inf if timer is None else max(self._until_next_timer(), _REPLY_GRACE[timer.is_sleep])
+        freed = connections.await_reply(next_timer, patience, offers.scope.choices)
+        if timer is not None and sent in connections.unanswered and real_time() - started > patience:
+            self._clock.rest_until(timer.when)  # that time has really passed
+            offers.scope.evidence.doubt("a server took longer than a timer had left, so real time set the order")
+        for connection in freed:
             offers.scope.synchronized(Sync.RESUME, connection)
         for connection, choices in connections.answered_late():
             offers.scope.synchronized(Sync.RESUME, connection)

@@ -30,7 +30,7 @@ from ..runtime.patches import patched
 from ..runtime.scope import Limits, Scope
 from ..search.orders import Order, Trial
 from ..search.trials import ending_of, not_controlled, set_to_try, trial_of
-from ..watch.instrument import rewritten
+from ..watch.instrument import Rewrites
 from .digest import Digester
 from .script import Script
 from .status import BadInput
@@ -83,6 +83,7 @@ class Result:
     outputs: dict[str, str] = dataclasses.field(default_factory=dict)  # digests of stderr, and of each written file
     rewritten: dict[Any, Any] = dataclasses.field(default_factory=dict)  # code that later runs need not rewrite again
     problem: str = ""  # of the command's, not the script's
+    failure: str = ""  # the traceback of an error in our own code
 
 
 def _be_the_seed(job: Job, attempt: Attempt, script: Script, agent: Any, answer: Connection) -> NoReturn:
@@ -108,14 +109,14 @@ def _be_the_seed(job: Job, attempt: Attempt, script: Script, agent: Any, answer:
                 failure = f"it exits with {ending.status}" if ending.status else next(iter(story.errors.values()))
             result.trial = trial_of(scope, attempt.order or Order(), "ended", None, failure)
         result.assumptions = scope.evidence.assumptions
-        result.rewritten = {key: rewritten[key] for key in list(rewritten)[known:]}
+        result.rewritten = dict(list(Rewrites.by_digest.items())[known:])
         answer.send(result)
         return 0
 
     try:
         digester = Digester(script, attempt.has_details)
         digester.agent, digester.search_path = agent, job.search_path
-        scope, known = digester.scope, len(rewritten)
+        scope, known = digester.scope, len(Rewrites.by_digest)
         # It stops a little early, so that it can say where it was.
         scope.limits = Limits(scope.limits.steps, min(scope.limits.seconds, 0.8 * attempt.timeout))
         if attempt.order is not None:
@@ -127,6 +128,8 @@ def _be_the_seed(job: Job, attempt: Attempt, script: Script, agent: Any, answer:
         answer.send(Result(f"crashed ({error})"))
     except BadInput as error:
         answer.send(Result("", problem=error.message))
+    except Exception:  # the script's own errors do not come this far
+        answer.send(Result("", failure=traceback.format_exc()))
     except BaseException:
         remark(traceback.format_exc())
     finally:
@@ -206,7 +209,7 @@ def _run(job: Job, attempt: Attempt, agent: Any, line: Connection) -> Result:
         childs_end.close()
         with answer:
             result = _await_answer(child, answer, line, attempt.timeout)
-        rewritten.update(result.rewritten)
+        Rewrites.by_digest.update(result.rewritten)
         result.rewritten = {}
         if attempt.order is not None:
             result.outputs = _written_files(Path(directory), job) if not attempt.directory else {}
@@ -248,6 +251,7 @@ def serve(line: Connection) -> NoReturn:
         for number in range(3):
             os.dup2(nowhere, number)
         forget_streams()
+        Rewrites.are_kept = True
         job: Job = line.recv()
         with patched:  # so that their locks are the sort that a script would have given them
             for name in job.preloads:

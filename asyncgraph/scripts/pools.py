@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from ..agent.hosting import flush_streams
-from ..errors import MissingExtraError
+from ..errors import InternalFailure, MissingExtraError
 from ..search.orders import Order
 from . import fork_server
 from .fork_server import Attempt, Job, Result
@@ -63,6 +63,8 @@ def _read(copies: Sequence[Path]) -> dict[str, bytes]:
 
 
 def _checked(result: Result) -> Result:
+    if result.failure:
+        raise InternalFailure(f"asyncgraph failed in one of the script's runs:\n{result.failure}")
     if result.problem:
         raise BadInput(result.problem)
     return result

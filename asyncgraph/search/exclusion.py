@@ -14,6 +14,8 @@ from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..runtime.observer import Observer
 from ..runtime.replacing import replaced
 from ..watch import adapters

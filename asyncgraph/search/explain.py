@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from ..core.race import Fix
 from ..core.schedule import parse_schedule
@@ -30,12 +30,13 @@ from .program_races import (
     with_strike,
 )
 from .rerun import Reruns
+from .shrinking import shrunk
 from .store_advice import for_the_store
 from .suspects import Suspect, is_about_timing, lock_cycle, sides_of, suspects_in
 
 _REPLAYS, _REPLAY_SECONDS = 10, 2.0
 _CHECK_SECONDS, _ADVICE_SECONDS, _CHECK_RUNS = 4.0, 15.0, 2_000
-_MOST_ADVICE = 8
+_MOST_ADVICE, _MOST_WITNESSES = 8, 24
 _DELAY_ROUNDS = 4
 _FEWEST_ORDERS = 5
 _NO_ADVICE = "no advice could be verified; the story below shows the order to rule out."
@@ -62,8 +63,43 @@ def explain(reruns: Reruns, advises: bool = True, most: int = 2) -> Trying[list[
     return races
 
 
+def other_races(
+    reruns: Reruns, known: Sequence[ProgramRace], is_accepted: Callable[[ProgramRace], bool]
+) -> Trying[list[ProgramRace]]:
+    """Search on past races that the project has accepted. The list ends at the first that it has not.
+
+    Two races may fail one assertion, so each lead whose reversal gave a failure is looked at by itself.
+    """
+    yield from reruns.search(shrinks=False)
+    usual = next((trial for trial in reruns.found.values() if not trial.has_failed), None)
+    witnesses = [(reruns.causes.get(key), trial) for key, trial in reruns.found.items() if trial.has_failed]
+    witnesses += reruns.failing_leads.values()
+    races: list[ProgramRace] = []
+    seen, schedules = {_places_of(race) for race in known}, {race.schedule for race in known}
+    if usual is None or len(witnesses) > _MOST_WITNESSES:
+        reruns.evidence.doubt("not every order that fails could be traced to an accepted race")
+    for lead, witness in witnesses[:_MOST_WITNESSES] if usual is not None else ():
+        witness = yield from shrunk(witness)
+        if usual is None or witness.schedule in schedules:
+            continue
+        schedules.add(witness.schedule)
+        race = yield from race_between(usual, witness, reruns.base, lead, advises=False, counts_replays=False)
+        if race is None:
+            reruns.evidence.doubt("an order that fails was too long to be traced to a race")
+        elif not is_accepted(race):
+            return [*races, (yield from race_between(usual, witness, reruns.base, lead, advises=True)) or race]
+        elif _places_of(race) not in seen:
+            seen.add(_places_of(race))
+            races.append(race)
+    return races
+
+
+def _places_of(race: ProgramRace) -> Hashable:
+    return race.resources[0], frozenset((access.file, access.line) for access in race.accesses)
+
+
 def race_between(
-    usual: Trial, witness: Trial, base: Order, cause: Lead | None, advises: bool
+    usual: Trial, witness: Trial, base: Order, cause: Lead | None, advises: bool, counts_replays: bool = True
 ) -> Trying[ProgramRace | None]:
     if usual.schedule is None or witness.schedule is None:
         return None
@@ -107,7 +143,9 @@ def race_between(
     if least_delay is not None:
         race._remarks.append(f"the least delay that breaks it is {least_delay * 1000:.3g} ms")
     race._leans_on_timing = not cycle and is_about_timing(good, suspects)
-    race._replays = yield from _replay_count(witness, int(bad.key == witness.key))
+    race._replays = int(bad.key == witness.key), 1
+    if counts_replays:
+        race._replays = yield from _replay_count(witness, race._replays[0])
     race._fix = (yield from _advise(candidates, base, usual, witness)) if advises else Fix((), (), (), False)
     return race
 

@@ -7,6 +7,8 @@ import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from asyncgraph.core.unpatched import __builtins__
+
 from .. import policies
 from ..core.schedule import LONE_RUN
 from ..policies.holds import Holds

@@ -171,6 +171,7 @@ class Trial(NamedTuple):
     notes: Sequence[str] = ()
     misfit: Sequence[str] = ()  # what its schedule named that did not happen
     uncompared: Mapping[str, str] = {}  # digests of outputs that are no part of the outcome
+    files: Sequence[tuple[str, bool]] = ()  # that it touched, each with whether that began with a write
     seconds: float = 0.0  # of real time
     replays: tuple[int, int] = (0, 0)  # how often its schedule gave the same outcome, of how many tries
 

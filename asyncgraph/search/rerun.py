@@ -17,7 +17,7 @@ from ..core.text import listing, plural
 from ..core.verdict import Evidence
 from .aims import Aims, Barriers
 from .budget import Budget, Spent
-from .frontier import Branch, Frontier
+from .frontier import Branch, Frontier, lead_key
 from .orders import ALL_LATE, DEADLOCKS, Lead, Margin, Order, Trial, Trying
 from .shrinking import shrunk
 
@@ -49,7 +49,8 @@ class Reruns:
         self.found: dict[Hashable, Trial] = {}
         self.unconfirmed: dict[Hashable, Trial] = {}  # outcomes that their schedules did not give again
         self.causes: dict[Hashable, Lead | None] = {}  # the lead whose reversal first gave each outcome
-        self.evidence = Evidence()
+        self.failing_leads: dict[str, tuple[Lead, Trial]] = {}  # the first failure that reversing each lead gave
+        self.evidence = Evidence(is_unfinished=True)
         self.frontier = Frontier()
         self.margins: list[Margin] = []
         self.overwritten: dict[str, Any] = {}
@@ -85,6 +86,7 @@ class Reruns:
             else:
                 while not (yield from self._every_order()):
                     self.base, self.frontier = self.base._replace(failing=self._failing), Frontier()
+            self.evidence.is_unfinished = False
         except Spent as limit:
             self.can_resume = not self.evidence.doubts
             self.evidence.doubt(f"{limit}{self._coverage()}")
@@ -147,6 +149,8 @@ class Reruns:
             elif trial.key is not None and trial.key not in self.found:
                 self.causes[trial.key] = leads[place] if leads else None
                 yield from self._confirm(order, trial)
+            if trial.has_failed and trial.key in self.found and leads and (lead := leads[place]) is not None:
+                self.failing_leads.setdefault(f"{lead_key(lead)} {trial.key}", (lead, trial))
             self._learn_from(trial)
             if trial.key is None and not self.found:
                 raise Spent(next(filter(None, trial.doubts)))
@@ -175,7 +179,13 @@ class Reruns:
             self.margins = sorted(by_place.values(), key=lambda margin: (not margin.is_own, margin.seconds))
 
     def _warm(self, order: Order, cold: Trial) -> Trying[Trial]:
-        """Pools and caches are warm the second time, as they will be for every later order."""
+        """Pools and caches are warm the second time, as they will be for every later order.
+
+        A run that asks for no other order needs no second, since the spot check will repeat it.
+        """
+        if not (cold.analysis.reversals or cold.analysis.unseen_code or cold.has_failed or cold.undeclared):
+            self.first = self.found[cold.key] = cold
+            return cold
         (trial,) = yield [order]
         self.first = trial
         if trial.key is None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 from .. import policies
 from ..core.equality import snapshot
 from ..core.outcome import OBSERVED, UNRETRIEVED, Subject
-from ..errors import LimitError, ScheduleError
+from ..errors import InternalFailure, LimitError, ScheduleError
 from ..runtime.clock import real_time
 from ..runtime.control import awaited, parent_scope, within
 from ..runtime.current import current_scope, is_asyncio
@@ -92,7 +92,7 @@ class Search(abc.ABC):
         scope, started = self._scope(order), real_time()
         try:
             facts, error = await self._run(scope), None
-        except ScheduleError:
+        except (ScheduleError, InternalFailure):
             raise
         except Exception as raised:
             facts, error = self._left_by_failure(), raised

@@ -16,6 +16,7 @@ from ..runtime.loops.asyncio_loop import ControlledTask
 from ..runtime.scope import OTHER_HASHES, Scope
 from ..runtime.story import Story
 from ..watch.links import Recorder
+from ..watch.parts import files_in
 from ..watch.unseen import function_named
 from ..watch.watcher import Watcher
 from .analysis import ASSUMES_THE_GIL, Analyser
@@ -77,6 +78,8 @@ def trial_of(scope: Scope, order: Order, key: Hashable, outcome: Any, ending: st
     guide = scope.order if isinstance(scope.order, Guide) else None
     if guide is not None and guide.ops is not None:
         guide.ops.conclude(scope.runs)
+    recorder = scope.find(Recorder)
+    files = files_in(recorder.recording) if recorder is not None else []
     analysis = _analysis_of(scope, order, guide, story)
     if guide is not None and guide.is_cut_short:
         scope.evidence.doubt(f"a run made over {len(guide.choices):,} choices")
@@ -99,7 +102,8 @@ def trial_of(scope: Scope, order: Order, key: Hashable, outcome: Any, ending: st
         events=story.events,
         notes=story.notes,
         misfit=misfit_of(scope),
-        seconds=real_time() - scope.opened_at,
+        files=files,
+        seconds=real_time() - scope.opened_at - scope.seconds_of_set_up,
     )
 
 

@@ -24,7 +24,8 @@ from ..search.rerun import play
 from ..search.shrinking import shrunk
 from ..search.trials import follow, set_to_try
 from ..watch.watcher import function_may_start_threads
-from .test_runs import ScopedRun, add_section, command_for, log_reports, run_once
+from . import protocol
+from .test_runs import ScopedRun, command_for, run_once
 
 
 class Marker(NamedTuple):
@@ -180,12 +181,13 @@ def _report_on(item: pytest.Item, trial: Trial) -> str:
     )
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
     """As pytest's own, but a failure is shrunk before it is reported."""
-    if (seeded := item.stash.get(_SEEDED, None)) is None:
+    if (seeded := item.stash.get(_SEEDED, None)) is None or protocol.is_being_run(item):
         return None
     shared, order = seeded.original.stash, None if seeded.schedule is None else Order(schedule=seeded.schedule)
-    item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+    protocol.begin(item)
     if "cancel" in seeded.marker.faults and order is None and _TARGETS not in shared:
         shared[_TARGETS] = _run(_copy(seeded), probe := Order(targets=None)).trial(probe).cancelled
     run = _run(item, order, shared.get(_TARGETS, ()))
@@ -194,10 +196,10 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
     scope, warning = run.scope, None
     if run.failure:
         has_waits = scope is not None and scope.actors.has_any
-        add_section(
-            run.reports, _report_on(item, run.trial(Order())) if has_waits else f"Repeat with: {_command(item)}"
+        run.withheld.add_section(
+            _report_on(item, run.trial(Order())) if has_waits else f"Repeat with: {_command(item)}"
         )
     elif order is not None and scope is not None:
         warning = misfit_warning(run.trial(order))
-    log_reports(item, nextitem, run.reports, uncontrolled=scope and scope.uncontrolled, warning=warning)
+    protocol.report(item, nextitem, run.withheld, uncontrolled=scope and scope.uncontrolled, warning=warning)
     return True

@@ -1,54 +1,74 @@
-"""`pytest --asyncgraph`: watches each test once, and searches those that have leads."""
+"""`pytest --asyncgraph`: watches each test once, and searches those whose order can vary."""
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
-import os
+import dataclasses
+import traceback
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from .. import __version__
 from ..core.events import tell
-from ..core.verdict import STABLE, UNDECIDED, UNSTABLE, Evidence
-from ..errors import ScheduleError
+from ..core.verdict import Evidence
+from ..errors import InternalFailure
 from ..pytest_options import is_left_alone, option
 from ..runtime.clock import real_time
-from ..runtime.scope import Limits, Scope
 from ..scripts.baseline import Baseline, Finding
 from ..scripts.status import BadInput
 from ..search.budget import Budget
 from ..search.diagnostics import headline, race_text, story_of
-from ..search.explain import explain, race_between
+from ..search.explain import explain, other_races
 from ..search.frontier import lead_key
 from ..search.orders import Order, Trial
 from ..search.program_races import ProgramRace
 from ..search.rerun import AS_BEFORE, Reruns, play
-from ..search.trials import set_to_try
-from ..watch.instrument import rewritten
 from ..watch.watcher import watching
-from .marked import marker_of, misfit_warning
+from . import protocol
+from .cache import SearchCache
+from .inputs import Inputs
+from .marked import misfit_warning
+from .protocol import Withheld
 from .suite_report import NOTHING_TO_ORDER, cause_facts
-from .test_runs import ScopedRun, add_section, command_for, log_reports, run_once
+from .suite_test import SuiteTest
 
 _BUDGET = 60.0
 _SHARE_FOR_NEW_LEADS = 0.1  # of what is left, since most tests have none
 _RESERVE = 0.3  # of the budget, which a test with no new lead does not draw on for more than its share
 _RUNS_FOR_A_PROOF, _RUNS_FOR_A_LEAD = 12, 2
-_LEAST_RUN_SECONDS = 5.0
 _UNDER_HYPOTHESIS = (
     "Hypothesis draws other examples in each run; order them with schedules(), or with the marker's seeds"
 )
-_NO_BUDGET = "it has leads, and the budget had no time for them; raise it, or keep the cache and run again"
+_NO_BUDGET = "its order can vary, and the budget had no time for it; raise it, or keep the cache and run again"
+_OUT_OF_REACH = "another plugin ran it where it could not be watched, such as in a fork"
+_ONLY_WHEN_WATCHED = "it fails only while it is watched, so it has the result of a run that was not"
 _LEANS_ON_TIMING = "The test leans on timing: it sleeps, and then checks. Wait for the work itself, or for an event."
 
 
+@dataclasses.dataclass
+class _Judged:
+    """The run whose result the test gets, and what is known of its other orders."""
+
+    run: Withheld
+    evidence: Evidence | None  # None if it has nothing to order
+    more: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def facts(self) -> dict[str, Any]:
+        if self.evidence is None:
+            return {"verdict": NOTHING_TO_ORDER}
+        return {"verdict": self.evidence.verdict(), **self.evidence.as_json(), **self.more}
+
+
+def _undecided(run: Withheld, *doubts: str | None) -> _Judged:
+    evidence = Evidence(is_unfinished=True)
+    evidence.doubt(*doubts)
+    return _Judged(run, evidence)
+
+
 class Suite:
-    def __init__(self, config: pytest.Config) -> None:
-        self._config = config
+    def __init__(self, config: pytest.Config, inputs: Inputs) -> None:
+        self._config, self._inputs, self._cache = config, inputs, SearchCache(config, inputs)
         self._seconds_left = _BUDGET if option(config, "budget") is None else float(option(config, "budget"))
         self._reserve = self._seconds_left * _RESERVE
         self._tests_left = 1
@@ -66,48 +86,94 @@ class Suite:
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, Any]:
         workers = getattr(self._config, "workerinput", {}).get("workercount", 1)
         self._tests_left = max(len(session.items) // workers, 1)
-        with watching:
-            return (yield)
+        self._cache.note_collection()
+        try:
+            with watching:
+                return (yield)
+        finally:
+            self._cache.save_inputs()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+        if protocol.is_being_run(item):
+            return None
         self._tests_left = max(self._tests_left - 1, 0)
         if not isinstance(item, pytest.Function) or is_left_alone(item):
             return None
-        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        test = _Test(item)
+        protocol.begin(item)
+        test = SuiteTest(item)
         if schedule := option(self._config, "schedule"):
-            reports, facts = test.replay(schedule)
-        else:
-            reports, facts = self._judge(test)
-        log_reports(item, nextitem, reports, **facts)
+            trial = test.replay(schedule)
+            protocol.report(item, nextitem, trial.outcome, warning=misfit_warning(trial))
+            return True
+        try:
+            judged = self._judge(test)
+        except (pytest.exit.Exception, pytest.UsageError):
+            raise
+        except Exception as error:
+            judged = self._after_our_error(test, error)
+        if getattr(nextitem, "originalname", None) != item.originalname:
+            test.release_code()
+        protocol.report(item, nextitem, judged.run, **judged.facts())
         return True
 
-    def _judge(self, test: _Test) -> tuple[list[pytest.TestReport], dict[str, Any]]:
+    def _after_our_error(self, test: SuiteTest, error: Exception) -> _Judged:
+        """Our own error is never the test's result. A first run that passed needs no second."""
+        first = test.first_run
+        has_passed = first is not None and first.withheld.reports and not first.withheld.has_failed
+        cause = (error.__cause__ or error) if isinstance(error, InternalFailure) else error
+        judged = _undecided(
+            first.withheld if first and has_passed else test.run_unwatched(),
+            f"asyncgraph itself failed, with {type(cause).__name__}; -v shows where",
+        )
+        judged.more["failure"] = "".join(traceback.format_tb(cause.__traceback__))
+        return judged
+
+    def _judge(self, test: SuiteTest) -> _Judged:
         base = Order(watches_failures=True, faults=test.marker.faults)
         if hasattr(test.item.obj, "hypothesis"):
             run = test.run(Order(seed=0, policy="fifo"), is_watched=False)
-            return run.reports, _facts(Evidence(doubts=[_UNDER_HYPOTHESIS]) if run.has_order else None)
+            judged = _undecided(run.withheld, _UNDER_HYPOTHESIS) if run.has_order else _Judged(run.withheld, None)
+            if run.withheld.has_failed and not (unwatched := test.run_unwatched()).has_failed:
+                return _undecided(unwatched, _ONLY_WHEN_WATCHED)
+            return judged
         # A file's tests reach their libraries in much the same ways, so one of them is traced throughout.
         is_checked = test.item.path not in self._checked_files
         order = base._replace(is_checked=is_checked, faults=() if "cancel" in base.faults else base.faults)
-        started, run = real_time(), test.run(order)
+        run = test.run(order)
         if run.has_order:
             self._checked_files.add(test.item.path)
-        if run.scope is None or any(report.skipped and not hasattr(report, "context") for report in run.reports):
-            return run.reports, _facts(None)
-        first, test.seconds = run.trial(order), real_time() - started
-        is_done = not (first.analysis.reversals or first.analysis.unseen_code or "cancel" in base.faults)
-        if not test.marker.pinned and (is_done or not (run.has_order or base.faults)):
-            evidence = Evidence()
-            evidence.doubt(*first.doubts)
-            evidence.assume(*first.assumptions)
-            if first.analysis.margins:
-                evidence.assume("orders that only the clock gives hold (the faults delay and timeout try otherwise)")
-            if first.has_failed and run.has_order:
-                evidence.doubt("it fails, and no other order was seen that could matter")
-            return run.reports, _facts(evidence if run.has_order or evidence.doubts else None)
-        return self._search(test, base, first)
+        if run.withheld.was_skipped:
+            return _Judged(run.withheld, None)
+        if run.scope is None:
+            return _undecided(run.withheld, _OUT_OF_REACH)
+        first = run.trial(order)
+        test.seconds = first.seconds
+        for path, is_written in first.files:
+            self._inputs.note(path, is_written)
+        if (
+            run.has_order
+            or test.marker.pinned
+            or (base.faults and (first.analysis.reversals or "cancel" in base.faults))
+        ):
+            judged = self._search(test, base, first)
+        elif any(first.doubts):
+            judged = _undecided(first.outcome, *first.doubts)
+        else:
+            judged = _Judged(first.outcome, None)
+        is_a_race = judged.evidence is not None and judged.evidence.varies
+        if first.has_failed and not is_a_race and not test.marker.pinned:
+            return self._unless_watching_is_the_cause(test, order, judged)
+        return judged
+
+    def _unless_watching_is_the_cause(self, test: SuiteTest, order: Order, failed: _Judged) -> _Judged:
+        """A test that passes on any second run keeps its failure, which it would have without the flag too."""
+        if self._config.getoption("usepdb", False):
+            return failed
+        unwatched = test.run_unwatched()
+        if unwatched.has_failed or not test.run(order).withheld.has_failed:
+            return failed
+        return _undecided(unwatched, _ONLY_WHEN_WATCHED)
 
     def _share_for(self, first: Trial) -> float:
         """Leads that no test has tried yet come first. A share that is too small to try one is none."""
@@ -119,20 +185,17 @@ class Suite:
         seconds = max(self._seconds_left * share, min(_RUNS_FOR_A_PROOF * first.seconds, spare))
         return seconds if seconds > _RUNS_FOR_A_LEAD * first.seconds else 0
 
-    def _search(self, test: _Test, base: Order, first: Trial) -> tuple[list[pytest.TestReport], dict[str, Any]]:
-        started, kept = real_time(), test.kept()
-        is_unchanged = kept.get("code") == _code_digest(kept.get("files", []), base)
-        if is_unchanged and "proved" in kept and not (first.has_failed or test.marker.pinned):
-            return first.outcome, _facts(Evidence(assumptions=[*kept["proved"], AS_BEFORE]))
+    def _search(self, test: SuiteTest, base: Order, first: Trial) -> _Judged:
+        started, kept = real_time(), self._cache.kept(test.item, first, base.faults)
+        if "proved" in kept and not (first.has_failed or test.marker.pinned or any(first.doubts)):
+            return _Judged(first.outcome, Evidence(assumptions=[*kept["proved"], AS_BEFORE]))
         seconds = round(self._share_for(first), 2)
-        if not (seconds or first.has_failed or test.marker.pinned or kept.get("failures")):
-            return first.outcome, _facts(Evidence(doubts=[_NO_BUDGET]))
-        budget = Budget(seconds, None, None)
-        reruns = Reruns(
-            base, budget, lambda it: len(it.found) > 1 and not all(each.has_failed for each in it.found.values())
-        )
+        needs_no_run = not (first.choices or first.has_threads or first.analysis.reversals or base.faults)
+        if not (seconds or needs_no_run or first.has_failed or test.marker.pinned or kept.get("failures")):
+            return _undecided(first.outcome, *first.doubts, _NO_BUDGET)
+        reruns = Reruns(base, Budget(None if needs_no_run else seconds, None, None), _has_a_pass_and_a_failure)
         reruns.first_seed = option(self._config, "first-seed") or kept.get("seed", 0)
-        reruns.resumed = kept.get("frontier") if is_unchanged else None
+        reruns.resumed = kept.get("frontier")
         reruns.known = [*test.marker.pinned, *kept.get("failures", ())]
         test.ready = None if "cancel" in base.faults else first
         play(reruns.search(), test.try_all)
@@ -140,152 +203,73 @@ class Suite:
         self._tried_leads.update(key for key, is_tried in reruns.frontier.leads.items() if is_tried)
         failures = [each for each in reruns.found.values() if each.has_failed]
         passes = [each for each in reruns.found.values() if not each.has_failed]
-        test.keep(reruns, failures if passes else [])
+        self._cache.keep(test.item, first, reruns, failures if passes else [])
         warnings = [misfit_warning(reruns.replayed[each]) for each in test.marker.pinned if each in reruns.replayed]
-        evidence = Evidence()
-        evidence.add(reruns.evidence)
-        more = {"orders": reruns.runs, "warning": next(filter(None, warnings), None)}
         if failures and passes:
-            reports, facts = self._unstable(test, reruns, passes[0], failures[0])
-            return reports, facts | more
-        if first.has_failed:
-            differs = bool(passes or reruns.unconfirmed)
-            why = "it differs between reruns of one order" if differs else "it fails in every order that was tried"
-            evidence.doubt(why)
-            add_section(first.outcome, f"This is no race that asyncgraph can name: {why}.")
-        elif failures or any(each.has_failed for each in reruns.unconfirmed.values()):
-            evidence.doubt(
-                "it differs between reruns of one order: a rerun failed, and its schedule did not repeat that"
-            )
-        return first.outcome, _facts(evidence) | more
+            judged = self._unstable(test, reruns, passes[0], failures[0], seconds)
+        else:
+            judged = _Judged(first.outcome, reruns.evidence)
+            if first.has_failed:
+                differs = bool(passes or reruns.unconfirmed)
+                why = "it differs between reruns of one order" if differs else "it fails in every order that was tried"
+                reruns.evidence.doubt(why)
+                first.outcome.add_section(f"This is no race that asyncgraph can name: {why}.")
+            elif failures or any(each.has_failed for each in reruns.unconfirmed.values()):
+                reruns.evidence.doubt(
+                    "it differs between reruns of one order: a rerun failed, and its schedule did not repeat that"
+                )
+        judged.more |= {"orders": reruns.runs, "warning": next(filter(None, warnings), None)}
+        return judged
 
-    def _unstable(
-        self, test: _Test, reruns: Reruns, passed: Trial, failed: Trial
-    ) -> tuple[list[pytest.TestReport], dict[str, Any]]:
+    def _is_accepted(self, race: ProgramRace) -> bool:
+        finding = Finding(race, None)
+        return finding.is_ignored() or (self._baseline is not None and self._baseline.accepts(finding))
+
+    def _unstable(self, test: SuiteTest, reruns: Reruns, passed: Trial, failed: Trial, seconds: float) -> _Judged:
         lead = reruns.causes.get(failed.key)
         is_known = lead is not None and lead_key(lead) in self._first_with_cause
         races = play(explain(reruns, advises=not is_known, most=1), test.try_all)
         failed = reruns.found[failed.key]
-        command = test.command(failed.schedule)
-        facts = _facts(Evidence(varies=True))
+        judged = _Judged(failed.outcome, Evidence(varies=True))
         if not races:
-            add_section(failed.outcome, f"{tell(failed.events, failed.notes)}\nRepeat with: {command}")
-            return failed.outcome, facts
-        finding = Finding(races[0], None, command)
-        facts["cause"] = cause = cause_facts(
-            finding, races[0], Path(option(self._config, "baseline") or "file").resolve().parent
-        )
-        if finding.is_ignored() or (self._baseline is not None and self._baseline.accepts(finding)):
-            return passed.outcome, facts | {"is_accepted": True}
-        earlier = self._first_with_cause.setdefault(cause["key"], test.item.nodeid)
-        if lead is not None:
-            self._first_with_cause.setdefault(lead_key(lead), earlier)
-        if earlier == test.item.nodeid:
-            text = _explanation(races[0], failed.schedule)
-        else:
-            text = f"race[{races[0].code}]: {headline(races[0])}\n  It is the race that is explained for {earlier}."
-            for report in failed.outcome:
-                report.longrepr = f"{text}\nRepeat with: {command}" if report.failed else report.longrepr
-            return failed.outcome, facts
-        add_section(failed.outcome, f"{text}\nRepeat with: {command}")
-        return failed.outcome, facts
+            failed.outcome.add_section(
+                f"{tell(failed.events, failed.notes)}\nRepeat with: {test.command(failed.schedule)}"
+            )
+            return judged
+        if self._is_accepted(races[0]):
+            started = real_time()
+            further = Reruns(reruns.base, Budget(max(seconds, _RUNS_FOR_A_PROOF * passed.seconds), None, None))
+            races += play(other_races(further, races, self._is_accepted), test.try_all)
+            self._seconds_left -= real_time() - started
+            judged = _Judged(passed.outcome, Evidence(varies=True, doubts=further.evidence.doubts))
+            lead = None
+        folder = Path(option(self._config, "baseline") or "file").resolve().parent
+        judged.more["causes"] = causes = [
+            cause_facts(Finding(race, None, test.command(race.schedule)), race, folder, self._is_accepted(race))
+            for race in races
+        ]
+        if not causes[-1]["is_accepted"]:
+            if len(races) > 1 and races[-1]._witness is not None:
+                judged.run = races[-1]._witness.outcome
+            earlier = self._first_with_cause.setdefault(causes[-1]["key"], test.item.nodeid)
+            if lead is not None:
+                self._first_with_cause.setdefault(lead_key(lead), earlier)
+            _tell_of(races[-1], judged.run, test, earlier)
+        return judged
 
 
-def _explanation(race: ProgramRace, schedule: str | None) -> str:
+def _has_a_pass_and_a_failure(reruns: Reruns) -> bool:
+    return len(reruns.found) > 1 and not all(each.has_failed for each in reruns.found.values())
+
+
+def _tell_of(race: ProgramRace, failed: Withheld, test: SuiteTest, explained_for: str) -> None:
+    repeat = f"Repeat with: {test.command(race.schedule)}"
+    if explained_for != test.item.nodeid:
+        text = f"race[{race.code}]: {headline(race)}\n  It is the race that is explained for {explained_for}."
+        for report in failed.reports:
+            report.longrepr = f"{text}\n{repeat}" if report.failed else report.longrepr
+        return
     lines = [race_text(race), *([_LEANS_ON_TIMING] if race._leans_on_timing else []), story_of(race)]
     lines.append("Its schedule repeated it {} times in {}.".format(*race._replays))
-    return "\n".join([*lines, f"Pin it with: @pytest.mark.schedules(0, pinned=[{schedule!r}])"])
-
-
-def _facts(evidence: Evidence | None) -> dict[str, Any]:
-    if evidence is None:
-        return {"verdict": NOTHING_TO_ORDER}
-    return {"verdict": {True: STABLE, False: UNSTABLE, None: UNDECIDED}[evidence.is_stable()], **evidence.as_json()}
-
-
-def _code_digest(files: list[str], base: Order) -> str:
-    """A search goes on from where it stopped only if none of the code that ran has changed."""
-    digest = hashlib.sha256(repr((__version__, base.faults)).encode())
-    for file in files:
-        with contextlib.suppress(OSError):
-            status = os.stat(file)
-            digest.update(repr((file, status.st_size, status.st_mtime_ns)).encode())
-    return digest.hexdigest()
-
-
-class _Test:
-    ready: Trial | None = None  # the first run, which a search need not make again
-    seconds: float | None = None  # that the first run took
-
-    def __init__(self, item: pytest.Function) -> None:
-        self.item, self.marker = item, marker_of(item)
-        self._cache: Any = getattr(item.config, "cache", None)
-        self._cache_key = f"asyncgraph/{hashlib.sha256(item.nodeid.encode()).hexdigest()[:24]}"
-        if item.get_closest_marker("schedules") is not None:
-            vars(item)["asyncgraph_seed"] = 0
-
-    def run(self, order: Order, is_watched: bool = True) -> ScopedRun:
-        limits = self.marker.limits
-        if self.seconds is not None:
-            limits = Limits(limits.steps, min(limits.seconds, _LEAST_RUN_SECONDS + 5 * self.seconds))
-
-        def new_scope() -> Scope:
-            scope = Scope(
-                "fifo", limits=limits, takes_every_run=is_watched, real_time=bool(option(self.item.config, "real-time"))
-            )
-            set_to_try(scope, order, is_watched=is_watched)
-            return scope
-
-        return run_once(
-            self.item, ScopedRun(new_scope, has_own_graph=self.item.get_closest_marker("schedules") is not None)
-        )
-
-    def try_all(self, orders: list[Order]) -> list[Trial]:
-        if self.ready is not None and len(orders) == 1 and orders[0].is_checked:
-            ready, self.ready = self.ready, None
-            return [ready]
-        return [self.run(order).trial(order) for order in orders]
-
-    def command(self, schedule: str | None) -> str:
-        if schedule is None:
-            return command_for(self.item, "--asyncgraph")
-        is_real_time = option(self.item.config, "real-time")
-        return command_for(
-            self.item, f"--asyncgraph-schedule={schedule}", *(["--asyncgraph-real-time"] if is_real_time else [])
-        )
-
-    def replay(self, schedule: str) -> tuple[list[pytest.TestReport], dict[str, Any]]:
-        """The schedule comes from a run that found pools and caches warm, so it may need a second run to fit."""
-        order = Order(schedule=schedule)
-        try:
-            set_to_try(Scope("fifo"), order)
-        except ScheduleError as error:
-            raise pytest.UsageError(str(error)) from None
-        (trial,) = self.try_all([order])
-        if not trial.has_failed:
-            (trial,) = self.try_all([order])
-        if trial.has_failed:
-            lines = [tell(trial.events, trial.notes), f"Repeat with: {self.command(schedule)}"]
-            if not self.item.config.getoption("usepdb", False) and not (usual := self.try_all([Order()])[0]).has_failed:
-                race = play(race_between(usual, trial, Order(), None, advises=False), self.try_all)
-                lines[:0] = [race_text(race)] if race else []
-            add_section(trial.outcome, "\n".join(lines))
-        return trial.outcome, {"warning": misfit_warning(trial)}
-
-    def kept(self) -> dict[str, Any]:
-        kept = self._cache.get(self._cache_key, {}) if self._cache else {}
-        return kept if isinstance(kept, dict) and kept.get("version") == __version__ else {}
-
-    def keep(self, reruns: Reruns, failures: list[Trial]) -> None:
-        if self._cache is None:
-            return
-        kept: dict[str, Any] = {"version": __version__, "seed": reruns.next_seed}
-        kept["failures"] = [each.schedule for each in failures if each.schedule]
-        if reruns.frontier and reruns.can_resume and len(reruns.found) == 1:
-            kept["frontier"] = reruns.frontier.saved()
-        elif not reruns.evidence.doubts and [each.has_failed for each in reruns.found.values()] == [False]:
-            kept["proved"] = reruns.evidence.assumptions
-        if "frontier" in kept or "proved" in kept:
-            files = sorted({key[0] for key in rewritten})
-            kept |= {"files": files, "code": _code_digest(files, reruns.base)}
-        self._cache.set(self._cache_key, kept)
+    lines += [f"Pin it with: @pytest.mark.schedules(0, pinned=[{race.schedule!r}])", repeat]
+    failed.add_section("\n".join(lines))

@@ -25,12 +25,13 @@ _LISTED = 20
 _KINDS = (".json", ".sarif", ".html")
 
 
-def cause_facts(finding: Finding, race: ProgramRace, baseline_folder: Path) -> dict[str, Any]:
+def cause_facts(finding: Finding, race: ProgramRace, baseline_folder: Path, is_accepted: bool) -> dict[str, Any]:
     """Plain values, which can leave a worker."""
     entries = sorted(finding.entries(baseline_folder))
     return {
         "key": json.dumps(entries),
         "entries": entries,
+        "is_accepted": is_accepted,
         "race": finding.as_json() | {"leans_on_timing": race._leans_on_timing},
         "sarif": sarif_result(finding, Path()),
         "view": race_view(race, finding.replay),
@@ -41,6 +42,8 @@ class SuiteReport:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._tests: dict[str, dict[str, Any]] = {}
+        self._was_interrupted = False
+        self._cut_short: str | None = None  # why some of the tests were not examined
         self._files = [Path(each).absolute() for each in option(config, "report") or ()]
         baseline = option(config, "baseline")
         self._new_baseline = Path(baseline).absolute() if baseline and not Path(baseline).exists() else None
@@ -60,11 +63,8 @@ class SuiteReport:
     def _causes(self) -> list[dict[str, Any]]:
         causes: dict[str, dict[str, Any]] = {}
         for test, facts in self._tests.items():
-            if cause := facts.get("cause"):
-                known = causes.setdefault(
-                    cause["key"], cause | {"tests": [], "is_accepted": facts.get("is_accepted", False)}
-                )
-                known["tests"].append(test)
+            for cause in facts.get("causes", ()):
+                causes.setdefault(cause["key"], cause | {"tests": []})["tests"].append(test)
         return list(causes.values())
 
     def _last_line(self) -> str:
@@ -73,19 +73,35 @@ class SuiteReport:
         return f"asyncgraph: {decided}, {counts[NOTHING_TO_ORDER]} with {NOTHING_TO_ORDER}"
 
     def _evidence(self) -> Evidence:
-        evidence = Evidence(
-            any(facts["verdict"] == UNSTABLE and not facts.get("is_accepted") for facts in self._tests.values())
-        )
+        evidence = Evidence(any(map(_has_a_new_race, self._tests.values())))
+        evidence.doubt(self._cut_short)
         for test, facts in self._tests.items():
-            evidence.doubts += [
-                f"{test}: {doubt}" for doubt in facts.get("doubts", ())[:1] if facts["verdict"] == UNDECIDED
-            ]
+            evidence.doubts += [f"{test}: {doubt}" for doubt in facts.get("doubts", ())[:1]]
         evidence.assume(*(each for facts in self._tests.values() for each in facts.get("assumptions", ())))
         return evidence
 
-    def pytest_sessionfinish(self) -> None:
-        if hasattr(self._config, "workerinput") or not self._tests:
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._cut_short = "some tests could not be collected, and so were not examined"
+
+    def pytest_keyboard_interrupt(self) -> None:
+        self._was_interrupted = True  # `pytest.exit` can give any status
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, error: Any) -> None:
+        if error:
+            self._cut_short = "a worker crashed, so its test was not examined"
+
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        if hasattr(self._config, "workerinput") or self._config.getoption("collectonly"):
             return
+        has_ended = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) and not self._was_interrupted
+        if self._cut_short is None and (not has_ended or session.shouldfail or session.shouldstop):
+            self._cut_short = "the session stopped early, so later tests were not examined"
+        if not self._tests:
+            self._cut_short = self._cut_short or "no test was examined"
+        if self._cut_short:  # a baseline would lack the races of the tests that were left out
+            self._new_baseline = None
         if self._new_baseline is not None:
             baseline = Baseline(self._new_baseline, is_renewed=True)
             baseline.add({tuple(entry) for cause in self._causes() for entry in cause["entries"]})
@@ -122,6 +138,10 @@ class SuiteReport:
             ]
             lines += _first_few([f"    {test}" for test in cause["tests"]], is_verbose)
         lines += _first_few([f"undecided: {doubt}" for doubt in evidence.doubts], is_verbose)
+        for test, facts in self._tests.items() if is_verbose else ():
+            lines += (
+                [f"asyncgraph's own error in {test}:", *facts["failure"].splitlines()] if "failure" in facts else []
+            )
         lines += _first_few([f"assuming: {each}" for each in evidence.assumptions], is_verbose, 5)
         if self._new_baseline is not None and self._tests:
             lines.append(f"wrote {self._new_baseline.name}. From now on, only races that it lacks fail a test")
@@ -129,6 +149,11 @@ class SuiteReport:
             terminalreporter.section("asyncgraph")
         for line in [*lines, self._last_line()]:
             terminalreporter.write_line(printable(line))
+
+
+def _has_a_new_race(facts: dict[str, Any]) -> bool:
+    causes = facts.get("causes", ())
+    return facts["verdict"] == UNSTABLE and not (causes and all(cause["is_accepted"] for cause in causes))
 
 
 def _first_few(lines: list[str], is_verbose: bool, most: int = _LISTED) -> list[str]:

@@ -11,10 +11,11 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import pytest
-from _pytest.runner import runtestprotocol
 
 from ..agent.places import is_library
 from ..core.text import shell_command
+from ..errors import InternalFailure
+from ..runtime.clock import real_time
 from ..runtime.control import controlling, within
 from ..runtime.current import current_scope
 from ..runtime.patches import virtual_clocks
@@ -25,6 +26,7 @@ from ..runtime.time_functions import clocks_put_back, keep_clocks_ahead
 from ..search.orders import Order, Trial
 from ..search.trials import ending_of, trial_of
 from ..watch.watcher import Watcher
+from .protocol import Withheld, run_withheld
 
 __test__ = False
 
@@ -34,9 +36,10 @@ class ScopedRun:
     new_scope: Callable[[], Scope]
     has_own_graph: bool  # it gets a new default graph
     scope: Scope | None = None
-    reports: list[pytest.TestReport] = dataclasses.field(default_factory=list)
+    withheld: Withheld = dataclasses.field(default_factory=Withheld)
     failure: tuple[Any, ...] = ()  # equal for runs that fail in the same way
     ending: str = ""
+    our_failure: InternalFailure | None = None
     stack: contextlib.ExitStack = dataclasses.field(default_factory=contextlib.ExitStack)
 
     @property
@@ -50,62 +53,35 @@ class ScopedRun:
 
     def trial(self, order: Order) -> Trial:
         assert self.scope is not None
-        return trial_of(self.scope, order, self.failure, self.reports, self.ending)
+        return trial_of(self.scope, order, self.failure, self.withheld, self.ending)
+
+    def close(self) -> None:
+        """An error of ours is kept for after the run, since pytest would take it for the teardown's."""
+        try:
+            self.stack.close()
+        except InternalFailure as failure:
+            self.our_failure = failure
 
 
 _RUN = pytest.StashKey[ScopedRun]()
 
 
-class _Withholding:
-    """Stands for pytest's hooks, and keeps the reports of subtests from being logged before a run has been chosen."""
-
-    def __init__(self, hooks: Any, reports: list[pytest.TestReport]) -> None:
-        self._hooks, self._reports = hooks, reports
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._hooks, name)
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._reports.append(report)
-
-
 def run_once(item: pytest.Item, run: ScopedRun) -> ScopedRun:
-    """Function-scoped fixtures are made and torn down. Wider ones stay, until `log_reports`."""
-    session, hooks_for, subtests = item.session, item.session.gethookproxy, list[pytest.TestReport]()
     item.stash[_RUN] = run
-    item._report_sections.clear()
-    if vars(item).pop("_instance", None) is not None:  # a method gets a new instance of its class
-        vars(item)["_obj"] = None
     try:
-        with replaced(session, "gethookproxy", lambda path: _Withholding(hooks_for(path), subtests)):
-            setup, *rest = runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
+        run.withheld = run_withheld(item)
     finally:
         del item.stash[_RUN]
-        run.stack.close()
+        run.close()
         keep_clocks_ahead()
-    run.reports = [setup, *subtests, *rest]
+    if run.our_failure is not None:
+        raise run.our_failure
+    # Another plugin has the last word on a report, as when it allows a retry or expects a failure.
+    if not run.withheld.has_failed:
+        run.failure, run.ending = (), ""
+    elif not run.failure:
+        run.failure, run.ending = ("call", None), "the test fails"
     return run
-
-
-def log_reports(
-    item: pytest.Item, nextitem: pytest.Item | None, reports: list[pytest.TestReport], **facts: Any
-) -> None:
-    """`facts` go with the last report, which is how they reach the summary from a worker of xdist."""
-    call = pytest.CallInfo.from_call(lambda: item.session._setupstate.teardown_exact(nextitem), "teardown")
-    if call.excinfo is not None:
-        reports = [*reports[:-1], item.ihook.pytest_runtest_makereport(item=item, call=call)]
-    vars(reports[-1])["asyncgraph"] = facts
-    for report in reports:
-        item.ihook.pytest_runtest_logreport(report=report)
-    item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
-
-
-def add_section(reports: list[pytest.TestReport], text: str) -> None:
-    for report in [each for each in reports if each.failed][:1]:
-        if hasattr(report.longrepr, "addsection"):
-            report.longrepr.addsection("asyncgraph", text)  # type: ignore[union-attr]
-        else:
-            report.sections.append(("asyncgraph", text))
 
 
 def command_for(item: pytest.Item, *options: str) -> str:
@@ -133,6 +109,7 @@ def _fresh_graph() -> contextlib.AbstractContextManager[Any]:
 def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
     """The scope opens before the fixtures, which may build graphs, sessions and loops too."""
     if (run := item.stash.get(_RUN, None)) is not None:
+        run.failure, run.ending = (), ""
         if run.has_own_graph:
             run.stack.enter_context(_fresh_graph())
         scope = run.scope = run.new_scope()
@@ -167,8 +144,13 @@ def pytest_fixture_setup(fixturedef: pytest.FixtureDef[Any]) -> Generator[None, 
         return (yield)
     scope = Scope("fifo", outer.seed, limits=NO_LIMITS)
     scope.observe(Watcher(scope, False))
-    with controlling(scope):
-        return (yield)
+    started = real_time()
+    try:
+        with contextlib.suppress(InternalFailure), controlling(scope):  # nothing is concluded from this scope
+            result = yield
+    finally:
+        outer.leave_out(real_time() - started)
+    return result
 
 
 @contextlib.contextmanager
@@ -193,11 +175,14 @@ def _restarting_each_example(handle: Any, run: ScopedRun) -> Iterator[None]:
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
-    with item.stash[_RUN].stack if _RUN in item.stash else contextlib.nullcontext():
+    try:
         yield
+    finally:
+        if _RUN in item.stash:
+            item.stash[_RUN].close()
 
 
-@pytest.hookimpl(wrapper=True)
+@pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[Any]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:

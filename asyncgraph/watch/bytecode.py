@@ -14,6 +14,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
+from asyncgraph.core.unpatched import __builtins__
+
 VERSION = sys.version_info[:2]
 IS_SUPPORTED = sys.implementation.name == "cpython" and VERSION <= (3, 15)
 
@@ -24,8 +26,13 @@ _CACHES = [
 _JUMPS = frozenset(op for op in dis.hasjrel if op < 256)
 _BACKWARD = frozenset(op for op in _JUMPS if "BACKWARD" in dis.opname[op] or dis.opname[op] == "END_ASYNC_FOR")
 _EXTENDED_ARG = dis.opmap["EXTENDED_ARG"]
+_parse_exception_table = vars(dis)["_parse_exception_table"]
 
 Position = tuple[int | None, int | None, int | None, int | None]  # first and last line, first and last column
+
+
+class UnknownBytecode(Exception):
+    """The code is not as the compiler of this Python is known to write it."""
 
 
 class Instruction:
@@ -73,13 +80,10 @@ def disassemble(code: CodeType) -> tuple[list[Instruction], list[Handler]]:
             instruction.target = unit - argument if op in _BACKWARD else unit + argument
         start, argument = unit, 0
     index_at[unit] = len(instructions)
-    if VERSION >= (3, 14):  # END_ASYNC_FOR may point into the caches of an instruction
-        for offset in range(unit - 1, -1, -1):
-            index_at.setdefault(offset, index_at[offset + 1])
     for instruction in instructions:
         if instruction.target is not None:
             instruction.target = index_at[instruction.target]
-    rows = vars(dis)["_parse_exception_table"](code)
+    rows = _parse_exception_table(code)
     handlers = [
         Handler(index_at[row.start // 2], index_at[row.end // 2], index_at[row.target // 2], row.depth, row.lasti)
         for row in rows

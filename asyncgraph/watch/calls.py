@@ -6,28 +6,47 @@ C code that no table names reads and writes whatever it is handed, and all that 
 from __future__ import annotations
 
 import builtins
+import contextvars
 import functools
-import inspect
 import operator
 import sys
 import types
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from inspect import CO_GENERATOR
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ..core.introspection import (
+    class_attribute,
+    ids_of,
+    is_a,
+    is_descriptor,
+    is_written_in_c,
+    module_of_class,
+    name_of,
+    qualname_of,
+    stored_attribute,
+    stored_text,
+)
 from . import containers, files, futures
+from .classes import remember
 from .containers import CONSTANT, PYTHON, look_at, sort_of, touch_deeply
 from .effects import Effect, class_in_c, effect_of_function, effect_of_method, look, makes
 from .hooks import read_attribute
 from .instrument import (
     GENERATOR,
+    REFUSED,
     UNWATCHED,
-    class_attribute,
+    WATCHED,
     code_kinds,
     discover,
+    discover_attribute,
     meet_type,
     watch_function,
 )
+from .keys import token_of
 from .log import (
     INSERT,
     PLAIN,
@@ -35,7 +54,6 @@ from .log import (
     Hook,
     awaited,
     hook_for,
-    is_a,
     is_skipped,
     note_read,
     note_write,
@@ -43,10 +61,24 @@ from .log import (
 )
 
 _FUNCTION, _METHOD, _BUILTIN = types.FunctionType, types.MethodType, types.BuiltinFunctionType
-_UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
+_UNBOUND = ids_of(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
 _CACHE = type(functools.lru_cache(len))
 _NO_KEYWORDS: Mapping[str, Any] = types.MappingProxyType({})
-_effects: dict[Any, Effect] = {}
+_GETTERS = ids_of(operator.attrgetter, operator.itemgetter, operator.methodcaller)
+# The scheduler knows what these modules' unwatched functions do, so a loop that calls them may still be polling.
+_WAITING_MODULES = (
+    "asyncgraph",
+    "threading",
+    "asyncio",
+    "concurrent",
+    "trio",
+    "sniffio",
+    "selectors",
+    "posixpath",
+    "typing",
+    "enum",
+)
+_effects: dict[Any, Effect] = {}  # a class is in a key by its id
 
 
 @hook_for("call")
@@ -62,25 +94,30 @@ class Call(Hook):
         kind = type(function)
         if kind is _METHOD:
             kind = type(function := function.__func__)
-        if kind is _FUNCTION:
-            if code_kinds.get(id(function.__code__)) != 0:
-                _call_python(self, function, operands)
+        if kind is not _FUNCTION or code_kinds.get(id(function.__code__)) != WATCHED:
+            self.note_safely(operands)
+
+    def note(self, operands: tuple[Any, ...]) -> None:
+        function = operands[0]
+        kind = type(function)
+        if kind is _METHOD and type(function.__func__) is _FUNCTION:
+            _call_python(self, function.__func__, operands)
             return
         expressions, names = self.details
         if kind is _BUILTIN:
-            if function in _HARMLESS:
+            if id(function) in _HARMLESS:
                 return
             owner = function.__self__
             if owner is builtins:
                 effect = _effects.get(("builtins", function.__name__))
-            elif type(owner) in _COMMON_OWNERS:
-                effect = _effects.get((type(owner), function.__name__, False))
+            elif id(type(owner)) in _COMMON_OWNERS:
+                effect = _effects.get((id(type(owner)), function.__name__, False))
             else:
                 effect = None
             if effect is not None and not names:  # the short way for most calls of C code
                 effect(self, None if owner is builtins else owner, operands[1 : len(expressions)], _NO_KEYWORDS)
                 return
-        elif kind is type and function in _CONVERSIONS and len(operands) == 2 and type(operands[1]) in PLAIN:
+        elif id(function) in _CONVERSIONS and len(operands) == 2 and id(type(operands[1])) in PLAIN:
             return
         if names:
             call(self, operands[0], operands[1 : -len(names)], dict(zip(names, operands[-len(names) :], strict=True)))
@@ -88,34 +125,33 @@ class Call(Hook):
             call(self, operands[0], operands[1 : len(expressions)], _NO_KEYWORDS)
 
 
-_HARMLESS = frozenset((isinstance, issubclass, id, callable, ord, chr))
-_CONVERSIONS = frozenset((str, int, float, bool, type))
-_COMMON_OWNERS = frozenset((str, bytes, dict, list, set, tuple))
+_HARMLESS = ids_of(isinstance, issubclass, id, callable, ord, chr)
+_CONVERSIONS = ids_of(str, int, float, bool, type)
+_COMMON_OWNERS = ids_of(str, bytes, dict, list, set, tuple)
 
 
 @hook_for("call with stars")
 class CallWithStars(Hook):
     __slots__ = ()
 
-    def __getitem__(self, operands: tuple[Any, ...]) -> None:
-        if state.is_special and is_skipped(self):
-            return
+    def note(self, operands: tuple[Any, ...]) -> None:
         function, arguments, *keywords = operands
         if type(arguments) is not tuple:
             look_at(arguments, self)
-        given = tuple(arguments) if type(arguments) in (tuple, list) else ()
+        given = tuple(arguments) if type(arguments) is tuple or type(arguments) is list else ()
         call(self, function, given, keywords[0] if keywords and type(keywords[0]) is dict else _NO_KEYWORDS)
-
-
-DRIVER_EFFECTS: dict[type, Callable[[str], Effect]] = {}  # for classes written in C, by a method's name
 
 
 def _call_python(hook: Hook, function: types.FunctionType, arguments: Sequence[Any]) -> None:
     kind = watch_function(function)
     if kind == GENERATOR:
         awaited.append((hook, None))
+    elif kind == REFUSED:
+        state.listener.unseen.note_refused(function)
+        _touch_all(hook, None, arguments, _NO_KEYWORDS)
     elif kind == UNWATCHED:  # it may call what it is given
-        if function.__code__.co_flags & inspect.CO_GENERATOR:
+        state.changes += not stored_text(function, "__module__").startswith(_WAITING_MODULES)
+        if function.__code__.co_flags & CO_GENERATOR:
             awaited.append((hook, None))
         for each in arguments:
             if callable(each):
@@ -136,7 +172,7 @@ def call(hook: Hook, function: Any, arguments: Sequence[Any], keywords: Mapping[
         call(hook, function.__func__, (function.__self__, *arguments), keywords)
     elif issubclass(kind, type):
         _construct(hook, function, arguments, keywords)
-    elif kind in _UNBOUND:
+    elif id(kind) in _UNBOUND:
         if arguments:
             _call_method(hook, arguments[0], function.__name__, arguments[1:], keywords)
     elif kind is types.GenericAlias:
@@ -145,12 +181,12 @@ def call(hook: Hook, function: Any, arguments: Sequence[Any], keywords: Mapping[
         call(hook, function.func, (*function.args, *arguments), {**function.keywords, **keywords})
     elif kind is _CACHE:
         _call_cached(hook, function, arguments, keywords)
-    elif kind in (operator.attrgetter, operator.itemgetter, operator.methodcaller):
+    elif id(kind) in _GETTERS:
         _call_getter(hook, function, arguments)
     elif type(method := class_attribute(kind, "__call__")) is _FUNCTION:
         meet_type(kind)
         _call_python(hook, method, [*arguments, *keywords.values()])
-    elif kind.__name__ == "ufunc":  # NumPy's: what follows its inputs is written
+    elif name_of(kind) == "ufunc" and is_written_in_c(kind):  # NumPy's: what follows its inputs is written
         outputs = {"out": arguments[function.nin :]} if len(arguments) > function.nin else {}
         _call_function(hook, function, arguments[: function.nin], {**keywords, **outputs})
     elif kind is not weakref.ref:  # a function that Cython or NumPy has made, for one
@@ -159,8 +195,8 @@ def call(hook: Hook, function: Any, arguments: Sequence[Any], keywords: Mapping[
 
 def _call_function(hook: Hook, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
     kind = type(function)
-    module = (containers.is_written_in_c(kind) and getattr(function, "__module__", None)) or kind.__module__
-    key = module, getattr(function, "__qualname__", None) or getattr(function, "__name__", "")
+    module = (is_written_in_c(kind) and stored_text(function, "__module__")) or module_of_class(kind)
+    key = module, stored_text(function, "__qualname__") or stored_text(function, "__name__")
     if key not in _effects:
         _effects[key] = _complete(_SPECIAL.get(key) or files.effect_of(*key) or effect_of_function(*key), module)
     _effects[key](hook, None, arguments, keywords)
@@ -168,16 +204,17 @@ def _call_function(hook: Hook, function: Any, arguments: Sequence[Any], keywords
 
 def _call_method(hook: Hook, owner: Any, name: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
     kind = type(owner)
-    key = (owner, name, True) if issubclass(kind, type) else (kind, name, False)
-    if key not in _effects:
-        of_a_driver = next((make(name) for driver, make in DRIVER_EFFECTS.items() if issubclass(kind, driver)), None)
-        effect = of_a_driver or futures.effect_of(kind, name) or effect_of_method(owner, name)
-        base = class_in_c(key[0], name)
-        _effects[key] = _complete(effect, base.__module__ if containers.is_written_in_c(base) else "builtins")
-    if name == "run" and kind.__name__ == "Context" and arguments:
+    subject = owner if issubclass(kind, type) else kind
+    effect = _effects.get(key := (id(subject), name, subject is owner))
+    if effect is None:
+        base = class_in_c(subject, name)
+        module = module_of_class(base) if is_written_in_c(base) else "builtins"
+        known = futures.effect_of(kind, name) or effect_of_method(owner, name)
+        effect = remember(subject, _effects, key, _complete(known, module))
+    if name == "run" and kind is contextvars.Context and arguments:
         call(hook, arguments[0], arguments[1:], keywords)
     else:
-        _effects[key](hook, owner, arguments, keywords)
+        effect(hook, owner, arguments, keywords)
 
 
 def _touch_all(hook: Hook, owner: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
@@ -203,27 +240,25 @@ def _complete(known: Effect | None, module: str) -> Effect:
 
 
 def _construct(hook: Hook, kind: type, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-    plan = _effects.get(kind)
-    if plan is None:
-        plan = _effects[kind] = _plan_construction(kind)
+    plan = _effects.get(id(kind)) or remember(kind, _effects, id(kind), _plan_construction(kind))
     sort_of(kind)
     plan(hook, kind, arguments, keywords)
 
 
 def _plan_construction(kind: type) -> Effect:
-    is_in_python = [type(class_attribute(kind, name)) in (_FUNCTION, staticmethod) for name in ("__new__", "__init__")]
+    is_in_python = [is_a(class_attribute(kind, name), _FUNCTION | staticmethod) for name in ("__new__", "__init__")]
     if type(class_attribute(type(kind), "__call__")) is _FUNCTION or is_in_python[0]:
         return _expect_if_plain  # it may return an old object, and `object.__new__` says when it does not
     if is_in_python[1]:
         return _expect
-    special = effect_of_function(kind.__module__, kind.__qualname__)
-    if special is not None and kind.__module__ == "builtins":
+    special = effect_of_function(module_of_class(kind), qualname_of(kind))
+    if special is not None and module_of_class(kind) == "builtins":
         return lambda hook, kind, arguments, keywords: special(hook, None, arguments, keywords)
     return _make_holder if sort_of(kind) == PYTHON or kind is functools.partial else makes(look)
 
 
 def _expect(hook: Hook, kind: type, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-    state.expected = kind, hook
+    state.expected = id(kind), hook
 
 
 def _expect_if_plain(hook: Hook, kind: type, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
@@ -240,15 +275,16 @@ def _make_holder(hook: Hook, kind: type, arguments: Sequence[Any], keywords: Map
 
 def _call_cached(hook: Hook, cached: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
     """`functools.lru_cache`. Only afterwards is it known whether the call filled an entry."""
-    discover(cached.__wrapped__)
-    token, misses = containers.token_of((*arguments, *keywords.values())), cached.cache_info().misses
+    discover(wrapped := stored_attribute(cached, "__wrapped__"))
+    token, misses = token_of((*arguments, *keywords.values())), cached.cache_info().misses
     note_read(cached, token, READ, hook)
+    is_a_librarys = containers.is_a_librarys(wrapped)
 
     def then(result: Any, hook: Hook) -> None:
         if cached.cache_info().misses != misses:
             # If it has no identity to compare, it matters to nobody who worked the result out first.
             is_plain = sort_of(type(result)) in (CONSTANT, containers.TUPLE)
-            if not is_plain or not containers.is_a_librarys(cached.__wrapped__):
+            if not is_plain or not is_a_librarys:
                 note_write(cached, token, INSERT, hook)
 
     awaited.append((hook, then))
@@ -256,14 +292,17 @@ def _call_cached(hook: Hook, cached: Any, arguments: Sequence[Any], keywords: Ma
 
 def _call_getter(hook: Hook, getter: Any, arguments: Sequence[Any]) -> None:
     for owner in arguments[:1]:
-        for name in getter.__reduce__()[1]:
-            if type(getter) is operator.itemgetter:
-                containers.read_item(owner, name, hook)
-            elif type(getter) is operator.attrgetter:
+        names = getter.__reduce__()[1]
+        if type(getter) is operator.itemgetter:
+            for key in names:
+                containers.read_item(owner, key, hook)
+        elif type(getter) is operator.attrgetter:
+            for name in names:
                 _read_path(hook, owner, name.split("."))
-            else:
-                discover(class_attribute(type(owner), str(name).partition(".")[0]))
-                touch_deeply([owner], hook, writes=True, trusts_methods=True)
+        else:
+            if names and type(names[0]) is str:
+                discover_attribute(type(owner), names[0])
+            touch_deeply([owner], hook, writes=True, trusts_methods=True)
 
 
 def _read_path(hook: Hook, owner: Any, names: Sequence[str]) -> None:
@@ -271,8 +310,8 @@ def _read_path(hook: Hook, owner: Any, names: Sequence[str]) -> None:
     for place, name in enumerate(names):
         read_attribute(hook, owner, name)
         if place + 1 < len(names):
-            owner = inspect.getattr_static(owner, name, None)
-            if hasattr(type(owner), "__get__"):
+            owner = class_attribute(owner, name) if is_a(owner, type) else stored_attribute(owner, name)
+            if is_descriptor(owner):
                 return
 
 
@@ -294,7 +333,3 @@ _SPECIAL: dict[tuple[str, str], Effect] = {
     ("builtins", "eval"): _run_code,
     ("_operator", "call"): _call_first,
 }
-
-
-def forget_effects() -> None:
-    _effects.clear()

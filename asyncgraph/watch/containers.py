@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 import collections
-import gc
-import io
 import itertools
-import os
 import sys
 import types
 import weakref
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from gc import get_referents
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..agent.places import is_library
-from .instrument import class_attribute, discover, meet_type, met_types
+from ..core.introspection import (
+    class_attribute,
+    ids_of,
+    is_a,
+    is_written_in_c,
+    module_of_class,
+    mro_of,
+    name_of,
+    stored_attribute,
+)
+from .classes import remember
+from .instrument import discover, meet_type
+from .keys import ANY_KEY, has_key, token_of
 from .log import (
     ADDS,
-    APPEND,
     DELETE,
     INSERT,
     PLAIN,
@@ -32,12 +43,12 @@ from .log import (
     Hook,
     aliases,
     fresh,
-    is_a,
     note_named,
     note_read,
     note_write,
     state,
 )
+from .streams import use_stream
 
 # How an object is treated, by its type.
 CONSTANT, PYTHON, DICT, LIST, SET, TUPLE, VIEW, ITERATOR, STREAM, ARRAY, OPAQUE = range(11)
@@ -64,30 +75,31 @@ _VIEWS: tuple[type, ...] = (
     ),
 )
 _VIEWS += (types.MappingProxyType, memoryview)
-_PYTHON_BASES = (object, types.SimpleNamespace, types.CellType, types.MethodType)
+_PYTHON_BASES = ids_of(object, types.SimpleNamespace, types.CellType, types.MethodType)
 
-_sorts: dict[type, int] = {}
+_WALK_A_TUPLE = ids_of(zip, map, itertools.product, itertools.zip_longest)
+_DEFAULT_FACTORY = vars(collections.defaultdict)["default_factory"]
+
+_sorts: dict[int, int] = {}
+CURSORS: dict[type, Callable[[Any], None]] = {}  # a driver's iterators, each with what notes the fetch of a row
 
 
 def sort_of(kind: type) -> int:
-    sort = _sorts.get(kind)
+    sort = _sorts.get(id(kind))
     if sort is None:
-        sort = _sorts[kind] = _work_out_sort(kind)
-    if kind not in met_types:
+        sort = remember(kind, _sorts, id(kind), _work_out_sort(kind))
         meet_type(kind)
     return sort
 
 
-def forget_types() -> None:
-    _sorts.clear()
-
-
 def _work_out_sort(kind: type) -> int:
     # A Python class is what its nearest base that is written in C makes it.
-    base = next(each for each in type.__getattribute__(kind, "__mro__") if is_written_in_c(each))
-    module = str(base.__module__)
-    if base in _PYTHON_BASES or issubclass(base, BaseException) or base.__name__ == "Generic":
+    base = next(each for each in mro_of(kind) if is_written_in_c(each))
+    module = module_of_class(base)
+    if id(base) in _PYTHON_BASES or issubclass(base, BaseException) or name_of(base) == "Generic":
         return PYTHON
+    if issubclass(base, tuple(CURSORS)):
+        return ITERATOR
     if issubclass(base, _CONSTANT_TYPES) or module in _CONSTANT_MODULES or module.startswith("ctypes"):
         return CONSTANT if base is kind or issubclass(base, (int, str, bytes, float, type)) else PYTHON
     if module.startswith("numpy"):
@@ -98,46 +110,32 @@ def _work_out_sort(kind: type) -> int:
     if issubclass(base, tuple | frozenset):
         return TUPLE
     if module == "_io":
-        return PYTHON if base.__name__.endswith("Base") else STREAM
-    return ITERATOR if hasattr(base, "__next__") else OPAQUE
+        return PYTHON if name_of(base).endswith("Base") else STREAM
+    return ITERATOR if class_attribute(base, "__next__") else OPAQUE
 
 
-def is_written_in_c(kind: type) -> bool:
-    flags, names = type.__getattribute__(kind, "__flags__"), type.__getattribute__(kind, "__dict__")
-    return not flags & (1 << 9) or type(names.get("__new__")) is types.BuiltinFunctionType or bool(flags & (1 << 8))
+def read_key(container: Any, key: Any, hook: Hook) -> None:
+    token = _token(key)
+    if token is ANY_KEY:
+        note_read(container, None, READ_ITEMS, hook)
+    else:
+        note_read(container, token, READ, hook)
 
 
-def token_of(key: Any) -> Hashable:
-    """Equal for equal keys, without holding the key."""
-    kind = type(key)
-    if kind in PLAIN:
+def write_key(container: Any, key: Any, action: Action, hook: Hook, mark: Hashable = None, value: Any = None) -> None:
+    token = _token(key)
+    if token is ANY_KEY:
+        note_write(container, None, WRITE_ALL, hook, value=value)
+    else:
+        note_write(container, token, action, hook, mark, value)
+
+
+def _token(key: Any) -> Hashable:
+    """The instruction will call the key's own methods, so those are discovered."""
+    if id(type(key)) in PLAIN:
         return key  # type: ignore[no-any-return]
-    was_on = state.is_on
-    state.set_on(False)
-    try:
-        if kind is tuple and all(type(each) in PLAIN for each in key):
-            return key  # type: ignore[no-any-return]
-        return _HASHED, hash(key)
-    except Exception:  # the operation itself will raise it
-        return None
-    finally:
-        state.set_on(was_on)
-        if kind not in met_types:
-            meet_type(kind)
-
-
-_HASHED = "<key>"
-
-
-def has_key(mapping: Any, key: Any) -> bool:
-    was_on = state.is_on
-    state.set_on(False)
-    try:
-        return dict.__contains__(mapping, key)
-    except Exception:
-        return False
-    finally:
-        state.set_on(was_on)
+    meet_type(type(key))
+    return token_of(key)
 
 
 def _is_fresh(thing: Any) -> bool:
@@ -150,11 +148,11 @@ def read_item(container: Any, key: Any, hook: Hook, may_insert: bool = True) -> 
     if sort == DICT:
         if _is_fresh(container):
             return
-        note_read(container, token := token_of(key), READ, hook)
+        read_key(container, key, hook)
         if may_insert and is_a(container, collections.defaultdict) and not has_key(container, key):
-            discover(container.default_factory)
+            discover(factory := _DEFAULT_FACTORY.__get__(container))
             # Inserting a zero commutes with adding to it.
-            note_write(container, token, INSERT, hook, ADDS if container.default_factory is int else None)
+            write_key(container, key, INSERT, hook, ADDS if factory is int else None)
     elif sort == LIST and type(key) is int and key >= 0:
         note_read(container, key, READ_INDEX, hook)
     elif sort not in (CONSTANT, PYTHON, TUPLE):
@@ -167,7 +165,7 @@ def write_item(container: Any, key: Any, value: Any, hook: Hook, mark: Hashable)
         if _is_fresh(container):
             note_write(container, None, WRITE, hook, value=value)
         else:
-            note_write(container, token_of(key), WRITE if has_key(container, key) else INSERT, hook, mark, value)
+            write_key(container, key, WRITE if has_key(container, key) else INSERT, hook, mark, value)
     elif sort == LIST and type(key) is int and key >= 0:
         note_read(container, None, READ_INDEX, hook)
         note_write(container, key, WRITE, hook, mark, value)
@@ -178,8 +176,8 @@ def write_item(container: Any, key: Any, value: Any, hook: Hook, mark: Hashable)
 def delete_item(container: Any, key: Any, hook: Hook) -> None:
     sort = sort_of(type(container))
     if sort in (DICT, SET):
-        note_write(container, token := token_of(key), DELETE, hook)
-        note_read(container, token, READ, hook)  # it fails, or gives a default, if another has been there first
+        write_key(container, key, DELETE, hook)
+        read_key(container, key, hook)  # it fails, or gives a default, if another has been there first
     elif sort not in (CONSTANT, PYTHON):
         change(container, hook)
 
@@ -188,11 +186,11 @@ def test_membership(container: Any, key: Any, hook: Hook) -> None:
     sort = sort_of(type(container))
     if sort in (DICT, SET):
         if not _is_fresh(container):
-            note_read(container, token_of(key), READ, hook)
+            read_key(container, key, hook)
     elif sort == ITERATOR:
         advance(container, hook)
     elif sort not in (CONSTANT, PYTHON):
-        if type(key) not in PLAIN:
+        if id(type(key)) not in PLAIN:
             meet_type(type(key))
         look_at(container, hook, READ_ITEMS)
 
@@ -226,13 +224,18 @@ def _sources(thing: Any) -> list[Any]:
             return [thing.obj]
         except ValueError:  # it has been released
             return []
-    return gc.get_referents(thing)
+    return get_referents(thing)
 
 
 def _memory_of(array: Any) -> Any:
-    while (base := getattr(array, "base", None)) is not None:
+    while sort_of(type(array)) == ARRAY and (base := array_attribute(array, "base")) is not None:
         array = base
     return array
+
+
+def array_attribute(array: Any, name: str) -> Any:
+    """As NumPy holds it, whatever a subclass says."""
+    return vars(sys.modules["numpy"].ndarray)[name].__get__(array)
 
 
 def advance(iterator: Any, hook: Hook, action: Action = READ_ALL) -> None:
@@ -241,6 +244,11 @@ def advance(iterator: Any, hook: Hook, action: Action = READ_ALL) -> None:
     if sort_of(kind) == STREAM:
         use_stream(iterator, WRITE_ALL, hook)
         return
+    for cursor, note_fetch in CURSORS.items():
+        if issubclass(kind, cursor):
+            state.note_outside_change()
+            note_fetch(iterator)
+            return
     note_write(iterator, None, WRITE_ALL, hook)
     state.outside_changes += 1
     if kind is not types.GeneratorType and kind is not _RANGE_ITERATOR:
@@ -251,9 +259,9 @@ _RANGE_ITERATOR = type(iter(range(0)))
 
 
 def read_sources(iterator: Any, hook: Hook, action: Action = READ_ALL) -> None:
-    for source in gc.get_referents(iterator):
+    for source in get_referents(iterator):
         sort = sort_of(type(source))
-        if sort == TUPLE and type(iterator) in (zip, map, itertools.product, itertools.zip_longest):
+        if sort == TUPLE and id(type(iterator)) in _WALK_A_TUPLE:
             for each in source:
                 if sort_of(type(each)) == ITERATOR:
                     advance(each, hook, action)
@@ -278,38 +286,6 @@ def change(thing: Any, hook: Hook, action: Action = WRITE_ALL) -> None:
         state.outside_changes += 1
 
 
-def stream_name(stream: Any) -> tuple[str, Hashable] | None:
-    """A file is the same state through every object that has it open."""
-    try:
-        descriptor, name = stream.fileno(), getattr(stream, "name", None)
-        if descriptor in (1, 2) and (not isinstance(name, str) or name.startswith("<")):
-            return "stream", "stdout" if descriptor == 1 else "stderr"
-        if isinstance(name, str | bytes | os.PathLike):
-            return "file", os.path.realpath(os.fsdecode(name))
-        return "stream", os.fstat(descriptor).st_ino
-    except (OSError, ValueError):
-        return None
-
-
-def use_stream(stream: Any, action: Action, hook: Hook) -> None:
-    for wrapper, inner in ((io.TextIOWrapper, "buffer"), (io.BufferedIOBase, "raw")):
-        if is_a(stream, wrapper) and type(stream) is not io.BytesIO:
-            try:
-                stream = getattr(wrapper if inner == "buffer" else type(stream), inner).__get__(stream)
-            except (AttributeError, ValueError):
-                break
-    state.note_outside_change()
-    name = stream_name(stream) if type(stream) is io.FileIO else None
-    if name is not None:
-        is_a_read = action == WRITE_ALL and not stream.closed and not stream.writable()
-        note_named(name, None, READ_ALL if is_a_read else action, hook)
-    if name is None or action != APPEND:
-        if action == READ_ALL:
-            note_read(stream, None, action, hook)
-        else:
-            note_write(stream, None, action, hook)
-
-
 def touch_deeply(
     roots: Iterable[Any], hook: Hook, writes: bool, orders_dicts: bool = True, trusts_methods: bool = False
 ) -> None:
@@ -317,7 +293,7 @@ def touch_deeply(
 
     With `trusts_methods`, it reaches into an object of a Python class only through that class's methods.
     """
-    pending = [each for each in roots if type(each) not in PLAIN]
+    pending = [each for each in roots if id(type(each)) not in PLAIN]
     seen = set(map(id, pending))
     for thing in pending:
         kind = type(thing)
@@ -326,7 +302,7 @@ def touch_deeply(
             if callable(thing):
                 discover(thing)
             continue
-        if str(kind.__module__).startswith(_NEVER_ENTERED):
+        if module_of_class(kind).startswith(_NEVER_ENTERED):
             continue
         if kind is types.MethodType:  # its code is watched when it runs
             discover(thing)
@@ -344,9 +320,9 @@ def touch_deeply(
             look_at(thing, hook, READ_ITEMS if is_unordered else READ_ALL)
         if sort == STREAM or kind is types.GeneratorType:
             continue
-        inside = gc.get_referents(thing)
-        for each in inside if not PLAIN.issuperset(map(type, inside)) else ():
-            if type(each) not in PLAIN and id(each) not in seen:
+        inside = get_referents(thing)
+        for each in inside if not PLAIN.issuperset(map(id, map(type, inside))) else ():
+            if id(type(each)) not in PLAIN and id(each) not in seen:
                 seen.add(id(each))
                 pending.append(each)
         if len(pending) > _LARGEST_WALK:
@@ -359,5 +335,5 @@ _NEVER_ENTERED = ("asyncgraph.", "asyncio.", "logging", "threading", "enum", "ty
 
 
 def is_a_librarys(function: Any) -> bool:
-    code = getattr(function, "__code__", None)
-    return code is None or is_library(code.co_filename)
+    code = stored_attribute(function, "__code__")
+    return type(code) is not types.CodeType or is_library(code.co_filename)

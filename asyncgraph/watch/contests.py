@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..policies.waits import Actor
 from ..runtime.threads.caller import PARKED, Caller
 from .segments import Contest, Segment, Window

@@ -9,6 +9,9 @@ import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ..core.introspection import ids_of, is_a, module_of_class, mro_of, name_of, names_in
 from . import containers
 from .containers import (
     ARRAY,
@@ -22,40 +25,48 @@ from .containers import (
     STREAM,
     TUPLE,
     VIEW,
+    array_attribute,
     change,
-    has_key,
     look_at,
+    read_key,
     sort_of,
-    token_of,
     touch_deeply,
+    write_key,
 )
 from .hooks import alias_dict, look_inside, read_attribute, write_attribute
-from .instrument import class_attribute, discover
+from .instrument import discover, discover_attribute
+from .keys import has_key
 from .log import (
     APPEND,
     DELETE,
     INSERT,
     PLAIN,
-    READ,
     READ_ALL,
     READ_ITEMS,
     READ_SIZE,
-    WRITE,
     WRITE_ALL,
     Action,
     Hook,
     awaited,
     fresh,
-    is_a,
     mark_of,
-    note_read,
     note_write,
     state,
 )
+from .streams import close_stream, use_stream
 
 Arguments = Sequence[Any]
 Keywords = Mapping[str, Any]
 Effect = Callable[[Hook, Any, Arguments, Keywords], None]  # given the hook, the method's owner, and the arguments
+
+_EXACT = ids_of(int, str, bytes)
+_SEQUENCES = ids_of(list, tuple)
+_COLLECTIONS = _SEQUENCES | ids_of(set, frozenset)
+# Walking over one of these hashes nothing. An `OrderedDict` looks each of its keys up.
+_WALKED_IN_C = ids_of(
+    list, set, dict, bytearray, collections.deque, collections.defaultdict, collections.Counter,
+    *map(type, ({}.keys(), {}.values(), {}.items())),
+)  # fmt: skip
 
 
 def nothing(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
@@ -67,7 +78,7 @@ def nothing(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) ->
 def look(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
     """It reads its arguments, but not what they hold."""
     for each in (*arguments, *keywords.values()) if keywords else arguments:
-        if type(each) not in PLAIN:
+        if id(type(each)) not in PLAIN:
             look_at(each, hook)
             if callable(each):
                 discover(each)
@@ -83,7 +94,7 @@ def _reads_arguments(hook: Hook, owner: Any, arguments: Arguments, keywords: Key
 
 def _shows(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
     for each in (owner, *arguments, *keywords.values()):
-        if type(each) not in PLAIN:
+        if id(type(each)) not in PLAIN:
             look_inside(each, hook, orders_dicts=True)
 
 
@@ -117,7 +128,7 @@ def makes(effect: Effect) -> Effect:
 def _note_new_contents(result: Any, hook: Hook) -> None:
     pending = [result]
     for each in pending:
-        if type(each) in (list, dict):
+        if type(each) is list or type(each) is dict:
             fresh[id(each)] = hook
             pending += each.values() if type(each) is dict else each
         elif type(each) is tuple:
@@ -132,7 +143,7 @@ def _parses(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) ->
 
 def _first(action: Action) -> Effect:
     def read_first(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
-        if arguments and type(arguments[0]) not in PLAIN and sort_of(type(arguments[0])) not in (ITERATOR, STREAM):
+        if arguments and id(type(arguments[0])) not in PLAIN and sort_of(type(arguments[0])) not in (ITERATOR, STREAM):
             look_at(arguments[0], hook, action)
 
     return read_first
@@ -140,25 +151,28 @@ def _first(action: Action) -> Effect:
 
 def _reduces(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
     """As `sum` and `sorted`, whose results do not depend on the order of whole numbers or of texts."""
-    if len(arguments) == 1 and not keywords.get("key") and sort_of(type(arguments[0])) in (DICT, LIST, SET, VIEW):
-        items = arguments[0]
-        is_plain = type(items).__module__ in ("builtins", "collections") and type(items) is not memoryview
-        if is_plain and (id(items) not in fresh or sort_of(type(items)) == VIEW):
-            kinds = set(map(type, items))
-            if kinds == {tuple}:
-                kinds = {type(part) for item in items for part in item}
-            if kinds <= {int, str, bytes} or (kinds <= {float} and not hook.name.endswith("sum")):
-                look_at(items, hook, READ_ITEMS)
-                return
+    is_by_value = len(arguments) == 1 and keywords.get("key") is None
+    if (
+        is_by_value
+        and id(type(items := arguments[0])) in _WALKED_IN_C
+        and (id(items) not in fresh or sort_of(type(items)) == VIEW)
+    ):
+        items = list(items)
+        if all(type(item) is tuple for item in items):
+            items = [part for item in items for part in item]
+        kinds = ids_of(*map(type, items))
+        if kinds <= _EXACT or (kinds == {id(float)} and not hook.name.endswith("sum")):
+            look_at(arguments[0], hook, READ_ITEMS)
+            return
     look(hook, owner, arguments, keywords)
-    for each in arguments[:1] if len(arguments) == 1 and not keywords.get("key") else ():
+    for each in arguments[:1] if is_by_value else ():
         if sort_of(type(each)) in (LIST, TUPLE):
             look_inside(each, hook, orders_dicts=False)
 
 
 def _collects(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
     for each in arguments:
-        if type(each) not in PLAIN:
+        if id(type(each)) not in PLAIN:
             look_at(each, hook, READ_ITEMS)
 
 
@@ -171,7 +185,7 @@ def _getattr(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -
 def _setattr(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
     subject, name, value = (*(() if owner is None else (owner,)), *arguments, None, None, None)[:3]
     if type(name) is str:
-        discover(class_attribute(type(subject), name))
+        discover_attribute(type(subject), name)
         sort_of(type(subject))
         write_attribute(
             hook, subject, name, value, mark_of(value) if len(arguments) + (owner is not None) > 2 else None
@@ -197,9 +211,9 @@ def _next(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> N
 
 def _print(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
     _shows(hook, None, arguments, {})
-    stream = keywords.get("file") or sys.stdout
+    stream = sys.stdout if keywords.get("file") is None else keywords["file"]
     if sort_of(type(stream)) == STREAM:
-        containers.use_stream(stream, APPEND, hook)
+        use_stream(stream, APPEND, hook)
     else:
         for name in ("write", "flush"):
             read_attribute(hook, stream, name)
@@ -216,7 +230,7 @@ def _computes_arrays(hook: Hook, owner: Any, arguments: Arguments, keywords: Key
     if "out" in keywords or len(arguments) > 2:
         touch_deeply([keywords.get("out"), *arguments[2:]], hook, writes=True)
     handed = [owner, *arguments, *keywords.values()]
-    handed += [item for each in handed if type(each) in (list, tuple) for item in each if type(item) not in PLAIN]
+    handed += [item for each in handed if id(type(each)) in _SEQUENCES for item in each if id(type(item)) not in PLAIN]
     if not any(map(_may_hide_an_array, handed)):
         awaited.append((hook, functools.partial(_note_if_new, set(map(id, handed)))))
 
@@ -225,12 +239,12 @@ def _may_hide_an_array(thing: Any) -> bool:
     """`np.asarray` and the like can return an old array that such an object holds."""
     kind = type(thing)
     if sort_of(kind) == ARRAY:
-        return bool(thing.dtype.hasobject)
-    return kind not in PLAIN and kind not in (list, tuple) and sort_of(kind) != CONSTANT
+        return bool(array_attribute(thing, "dtype").hasobject)
+    return id(kind) not in PLAIN and id(kind) not in _SEQUENCES and sort_of(kind) != CONSTANT
 
 
 def _note_if_new(handed: set[int], result: Any, hook: Hook) -> None:
-    if sort_of(type(result)) == ARRAY and result.base is None and id(result) not in handed:
+    if sort_of(type(result)) == ARRAY and array_attribute(result, "base") is None and id(result) not in handed:
         fresh[id(result)] = hook
 
 
@@ -319,16 +333,16 @@ def _set_item(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) 
 
 
 def _set_default(owner: Any, key: Any, hook: Hook) -> None:
-    note_read(owner, token := token_of(key), READ, hook)
+    read_key(owner, key, hook)
     if not has_key(owner, key):
-        note_write(owner, token, INSERT, hook)
+        write_key(owner, key, INSERT, hook)
 
 
 def _pop_key(owner: Any, key: Any, hook: Hook) -> None:
-    if has_key(owner, key):
+    if has_key(owner, key) is not False:
         containers.delete_item(owner, key, hook)
     else:
-        note_read(owner, token_of(key), READ, hook)
+        read_key(owner, key, hook)
 
 
 def _update(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
@@ -341,18 +355,16 @@ def _update(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) ->
 
 
 def _add_to_set(owner: Any, item: Any, hook: Hook) -> None:
-    note_write(owner, None if id(owner) in fresh else token_of(item), INSERT, hook, "add")
+    write_key(owner, None if id(owner) in fresh else item, INSERT, hook, "add")
 
 
 def _discard(owner: Any, item: Any, hook: Hook) -> None:
-    note_write(owner, token_of(item), DELETE, hook, "discard")
+    write_key(owner, item, DELETE, hook, "discard")
 
 
 def _update_set(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
     _collects(hook, None, arguments, {})
-    if id(owner) in fresh or any(
-        type(each) not in (set, frozenset, list, tuple) or len(each) > 100 for each in arguments
-    ):
+    if id(owner) in fresh or any(id(type(each)) not in _COLLECTIONS or len(each) > 100 for each in arguments):
         change(owner, hook)
         return
     for item in [item for each in arguments for item in each]:
@@ -376,7 +388,7 @@ def _on_owner(action: Action) -> Effect:
     def on_owner(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
         look_at(owner, hook, action)
         for each in arguments:
-            if type(each) not in PLAIN:
+            if id(type(each)) not in PLAIN:
                 look_at(each, hook, action)
 
     return on_owner
@@ -384,18 +396,14 @@ def _on_owner(action: Action) -> Effect:
 
 def _on_stream(action: Action) -> Effect:
     def on_stream(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
-        containers.use_stream(owner, action, hook)
+        use_stream(owner, action, hook)
         look(hook, None, arguments, keywords)
 
     return on_stream
 
 
 def _close_stream(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
-    """Closing or flushing a file hands over what was written to it."""
-    if type(owner).__name__ in ("StringIO", "BytesIO"):
-        note_write(owner, "closed", WRITE, hook)
-    elif not owner.closed and owner.writable():
-        containers.use_stream(owner, APPEND, hook)
+    close_stream(owner, hook)
 
 
 _EVERY_CONTAINER = {
@@ -451,7 +459,7 @@ _CHANGE_AN_ARRAY = "fill sort put resize itemset partition setfield byteswap set
 
 def class_in_c(kind: type, name: str) -> type:
     """The base that has this method written in C."""
-    return next((each for each in kind.__mro__ if type(vars(each).get(name)) in _C_METHODS), kind)
+    return next((each for each in mro_of(kind) if id(type(names_in(each).get(name))) in _C_METHODS), kind)
 
 
 def effect_of_method(owner: Any, name: str) -> Effect | None:
@@ -460,26 +468,26 @@ def effect_of_method(owner: Any, name: str) -> Effect | None:
     if name in _OF_EVERY_OBJECT:
         return _OF_EVERY_OBJECT[name]
     if is_a(owner, type):  # a class method, such as `dict.fromkeys`
-        return _by_module(owner.__module__) if owner.__module__ != "builtins" else makes(look)
+        return _by_module(module_of_class(owner)) if module_of_class(owner) != "builtins" else makes(look)
     base = class_in_c(kind, name)
     if sort in (DICT, LIST, SET):
         return _METHODS[sort].get(name) or _EVERY_CONTAINER.get(name) or _changes_its_owner
     if sort == STREAM:
         return _METHODS[STREAM].get(name) or _on_stream(WRITE_ALL)
-    if kind.__name__ == "ufunc" and name == "at":
+    if name_of(kind) == "ufunc" and name == "at":
         return _changes_first
     if sort == ARRAY:
         return _changes_its_owner if name in _CHANGE_AN_ARRAY or name.startswith(("__i", "__set")) else _computes_arrays
     if issubclass(kind, str | bytes):
         return _shows if name.startswith(("format", "__mod")) else makes(look) if "split" in name else look
-    if base.__module__ == "builtins" and sort in (CONSTANT, TUPLE, VIEW):
+    if module_of_class(base) == "builtins" and sort in (CONSTANT, TUPLE, VIEW):
         return _varies if name.endswith(("send", "throw", "close")) else _looks_at_its_owner
     if base is object or (sort == PYTHON and name == "__init__"):
         return reads if name.startswith(("__reduce", "__getstate")) else nothing
-    if sort == ITERATOR and base.__module__ in ("builtins", "itertools"):
+    if sort == ITERATOR and module_of_class(base) in ("builtins", "itertools"):
         return _looks_at_its_owner
-    effect = _by_module(base.__module__)
-    if sort in (OPAQUE, ITERATOR) and (effect in (look, _reads_arguments) or "random" in base.__module__):
+    effect = _by_module(module_of_class(base))
+    if sort in (OPAQUE, ITERATOR) and (effect in (look, _reads_arguments) or "random" in module_of_class(base)):
         # A hash, a compressor or a generator of numbers has state of its own, whatever its module's functions do.
         return _looks_at_its_owner if name in _ONLY_READ else _changes_its_owner
     if effect is _changes_its_owner and name in _ONLY_READ:
@@ -487,7 +495,7 @@ def effect_of_method(owner: Any, name: str) -> Effect | None:
     return effect
 
 
-_C_METHODS = (
+_C_METHODS = ids_of(
     types.MethodDescriptorType,
     types.WrapperDescriptorType,
     types.ClassMethodDescriptorType,

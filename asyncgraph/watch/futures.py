@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
-import asyncio
 import types
+from asyncio import Future
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ..core.introspection import is_a, stored_text
 from .effects import Effect
 from .instrument import discover, meet_type
-from .log import READ, WRITE, Hook, hook_for, is_a, is_skipped, state
+from .log import READ, WRITE, Hook, hook_for, is_skipped, state
 
 STATE = "state"
+
+
+def is_done(future: Any) -> bool:
+    return stored_text(future, "_state") != "PENDING"
+
+
+def is_cancelled(future: Any) -> bool:
+    return stored_text(future, "_state") == "CANCELLED"
 
 
 def _completes(hook: Hook, future: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
@@ -56,7 +67,7 @@ _EFFECTS: dict[str, Effect] = {
 
 
 def effect_of(kind: type, name: str) -> Effect | None:
-    return _EFFECTS.get(name) if issubclass(kind, asyncio.Future) else None
+    return _EFFECTS.get(name) if issubclass(kind, Future) else None
 
 
 @hook_for("await")
@@ -64,9 +75,11 @@ class Await(Hook):
     __slots__ = ()
 
     def __getitem__(self, operand: Any) -> None:
-        if type(operand) is types.CoroutineType or (state.is_special and is_skipped(self)):
-            return
-        if is_a(operand, asyncio.Future):
+        if type(operand) is not types.CoroutineType and not (state.is_special and is_skipped(self)):
+            self.note_safely(operand)
+
+    def note(self, operand: Any) -> None:
+        if is_a(operand, Future):
             state.listener.future_awaited(operand, self)
         else:
             meet_type(type(operand))

@@ -1,22 +1,36 @@
 """The hooks of attributes, variables, items and operators. `rewrite.py` says where each kind goes.
 
-These run millions of times, so each starts with the quickest test that lets it return.
+These run millions of times. So the commonest kinds have a `__getitem__` of their own, which deals with the usual case
+by steps that cannot fail, and leaves the rest to `note`.
 """
 
 from __future__ import annotations
 
-import _thread
-import sys
-import types
+from _thread import _local, get_ident
 from collections.abc import Hashable
+from types import FunctionType, GeneratorType, ModuleType
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ..core.introspection import (
+    class_attribute,
+    is_a,
+    is_descriptor,
+    module_of_class,
+    mro_of,
+    names_in,
+    stored_attribute,
+)
+from ..core.unpatched import program_frame
 from . import containers
+from .classes import remember
 from .containers import CONSTANT, DICT, ITERATOR, LIST, PYTHON, SET, TUPLE, VIEW, look_at, sort_of, touch_deeply
-from .instrument import class_attribute, discover, hooks_with_types, meet_type
+from .instrument import discover, discover_attribute, meet_type
 from .log import (
     ADDS,
     APPEND,
+    NO_TYPES,
     PLAIN,
     READ,
     READ_ALL,
@@ -26,12 +40,12 @@ from .log import (
     WRITE_ALL,
     Function,
     Hook,
+    NumberedHook,
     Thing,
     aliases,
     awaited,
     fresh,
     hook_for,
-    is_a,
     is_skipped,
     log,
     mark_of,
@@ -44,20 +58,23 @@ from .log import (
 # What a read of an attribute amounts to, by the type of its owner.
 _OWN, _NOTHING, _MAYBE_OF_THE_CLASS, _IN_ITS_DICT, _OF_A_CLASS, _THE_DICT, _INHERITED = range(1, 8)
 class_attributes_written: set[str] = set()
-_readers: dict[str, set[Hook]] = {}
+_readers: dict[str, dict[Any, dict[Any, int]]] = {}  # for each name, the tables of the hooks that read it
+_names_of_module = vars(ModuleType)["__dict__"].__get__
+stand_ins: dict[tuple[int, int], dict[str, Any]] = {}  # for a thread's part of a `threading.local`
 
 
-def _remember(hook: Hook, kind: Any, treatment: int) -> int:
-    if not hook.types:
-        hooks_with_types.append(hook)
-    hook.types[kind] = treatment
-    return treatment
+def _remember(hook: Hook, kind: type, key: Hashable, treatment: int, name: str = "") -> int:
+    if hook.types is NO_TYPES:
+        hook.types = {}
+    if name and treatment == _OWN:
+        remember(kind, _readers.setdefault(name, {}), (id(hook.types), id(kind)), hook.types)
+    return remember(kind, hook.types, key, treatment)
 
 
 def _treatment(kind: type, name: str) -> int:
     sort, found = sort_of(kind), class_attribute(kind, name)
     discover(found)
-    if issubclass(kind, types.ModuleType | _thread._local):
+    if issubclass(kind, ModuleType | _local):
         return _IN_ITS_DICT
     if kind is super:
         return _INHERITED
@@ -65,20 +82,19 @@ def _treatment(kind: type, name: str) -> int:
         return _THE_DICT
     if issubclass(kind, type):
         return _OF_A_CLASS
-    if kind.__module__ == "_asyncio" or class_attribute(kind, "_asyncio_future_blocking") is not None:
-        return _NOTHING if found is not None and hasattr(type(found), "__get__") and callable(found) else _OWN
-    if (sort == CONSTANT and kind is not types.FunctionType) or (sort != PYTHON and callable(found)):
+    if module_of_class(kind) == "_asyncio" or class_attribute(kind, "_asyncio_future_blocking") is not None:
+        return _NOTHING if is_descriptor(found) and callable(found) else _OWN
+    if (sort == CONSTANT and kind is not FunctionType) or (sort != PYTHON and callable(found)):
         return _NOTHING  # the call itself has a hook
-    is_plain_data = found is not None and not hasattr(type(found), "__get__")
+    is_plain_data = found is not None and not is_descriptor(found)
     return _MAYBE_OF_THE_CLASS if is_plain_data or name in class_attributes_written else _OWN
 
 
 def read_attribute(hook: Hook, owner: Any, name: str) -> None:
     """The general form, for `getattr` and the like."""
-    treatment = hook.types.get(key := (type(owner), name))
+    treatment = hook.types.get(key := (id(type(owner)), name))
     if treatment is None:
-        _readers.setdefault(name, set()).add(hook)
-        treatment = _remember(hook, key, _treatment(*key))
+        treatment = _remember(hook, type(owner), key, _treatment(type(owner), name), name)
     if treatment == _MAYBE_OF_THE_CLASS and id(owner) in fresh:
         log[0, name, READ, None, hook] = None
     elif treatment in (_OWN, _MAYBE_OF_THE_CLASS):
@@ -90,33 +106,34 @@ def read_attribute(hook: Hook, owner: Any, name: str) -> None:
 
 def _prepare(owner: Any, name: str, treatment: int) -> None:
     if treatment == _OF_A_CLASS:
-        discover(class_attribute(owner, name))
+        discover_attribute(owner, name)
     elif treatment == _THE_DICT:
         alias_dict(owner)
-    elif treatment == _INHERITED and owner.__self_class__ is not None:
-        discover_inherited(owner.__self_class__, name)
+    elif treatment == _INHERITED and (kind := stored_attribute(owner, "__self_class__")) is not None:
+        discover_inherited(kind, name)
 
 
 def _namespace(owner: Any) -> Any:
-    return _thread._local.__getattribute__(owner, "__dict__") if is_a(owner, _thread._local) else vars(owner)
+    if not is_a(owner, _local):
+        return _names_of_module(owner)
+    if type(class_attribute(type(owner), "__init__")) is FunctionType:  # a thread's first look would call it
+        return stand_ins.setdefault((id(owner), get_ident()), {})
+    return _local.__getattribute__(owner, "__dict__")
 
 
 def alias_dict(owner: Any) -> None:
-    if not is_a(owner, type | types.ModuleType):
-        try:
-            aliases[id(object.__getattribute__(owner, "__dict__"))] = id(owner)
-        except AttributeError:
-            return
+    if not is_a(owner, type | ModuleType | _local) and (names := stored_attribute(owner, "__dict__")) is not None:
+        aliases[id(names)] = id(owner)
 
 
 @hook_for("attribute")
-class ReadAttribute(Hook):
+class ReadAttribute(NumberedHook):
     __slots__ = ()
 
     def __getitem__(self, owner: Any) -> None:
         if state.is_special and is_skipped(self):
             return
-        treatment = self.types.get(type(owner))
+        treatment = self.types.get(id(type(owner)))
         if treatment == _OWN:
             key = id(owner)
             if key not in fresh:
@@ -125,12 +142,11 @@ class ReadAttribute(Hook):
             key = id(owner)
             log[self.tag if key in fresh else key + self.tag] = None
         elif treatment != _NOTHING:
-            self._read_slowly(owner, treatment)
+            self.note_safely(owner)
 
-    def _read_slowly(self, owner: Any, treatment: int | None) -> None:
-        if treatment is None:
-            _readers.setdefault(self.name, set()).add(self)
-            treatment = _remember(self, type(owner), _treatment(type(owner), self.name))
+    def note(self, owner: Any) -> None:
+        kind = type(owner)
+        treatment = self.types.get(id(kind)) or _remember(self, kind, id(kind), _treatment(kind, self.name), self.name)
         if treatment == _IN_ITS_DICT:
             log[id(names := _namespace(owner)) + self.tag] = None
             if self.name not in names:  # a module's `__getattr__` makes it
@@ -148,19 +164,16 @@ class ReadAttribute(Hook):
 class ReadInherited(Hook):
     __slots__ = ()
 
-    def __getitem__(self, owner: Any) -> None:
-        if not (state.is_special and is_skipped(self)) and (kind := _class_of(owner)) not in self.types:
-            _remember(self, kind, _NOTHING)
+    def note(self, owner: Any) -> None:
+        kind = owner if is_a(owner, type) else type(owner)
+        if id(kind) not in self.types:
+            _remember(self, kind, id(kind), _NOTHING)
             discover_inherited(kind, self.name)
 
 
-def _class_of(owner: Any) -> type:
-    return owner if is_a(owner, type) else type(owner)
-
-
 def discover_inherited(kind: type, name: str) -> None:
-    for base in kind.__mro__:
-        discover(vars(base).get(name))
+    for base in mro_of(kind):
+        discover(names_in(base).get(name))
 
 
 def _mark(hook: Hook, value: Any) -> Hashable:
@@ -171,12 +184,12 @@ def _mark(hook: Hook, value: Any) -> Hashable:
 
 def write_attribute(hook: Hook, owner: Any, name: str, value: Any, mark: Hashable) -> None:
     kind = type(owner)
-    if issubclass(kind, types.ModuleType | _thread._local):
+    if issubclass(kind, ModuleType | _local):
         owner = _namespace(owner)
     elif issubclass(kind, type) and name not in class_attributes_written:
         class_attributes_written.add(name)
-        for reader in _readers.pop(name, ()):  # they must now log a read through a fresh object too
-            reader.types.clear()
+        for table in list(_readers.pop(name, {}).values()):  # they must now log a read through a fresh object too
+            table.clear()
     if name == "__dict__" or name == "__class__":
         note_write(owner, None, WRITE_ALL, hook)
     else:
@@ -187,12 +200,10 @@ def write_attribute(hook: Hook, owner: Any, name: str, value: Any, mark: Hashabl
 class WriteAttribute(Hook):
     __slots__ = ()
 
-    def __getitem__(self, operands: tuple[Any, Any]) -> None:
-        if state.is_special and is_skipped(self):
-            return
+    def note(self, operands: tuple[Any, Any]) -> None:
         owner, value = operands
-        if type(owner) not in self.types:
-            _remember(self, type(owner), _treatment(type(owner), self.name))
+        if id(kind := type(owner)) not in self.types:
+            _remember(self, kind, id(kind), _treatment(kind, self.name))
         if id(owner) in fresh and state.trail is None:
             state.changes += 1
         else:
@@ -200,7 +211,7 @@ class WriteAttribute(Hook):
 
 
 @hook_for("global")
-class ReadGlobal(Hook):
+class ReadGlobal(NumberedHook):
     __slots__ = ("entry",)
 
     def __init__(self, function: Function, *spec: Any) -> None:
@@ -216,16 +227,14 @@ class ReadGlobal(Hook):
 class WriteGlobal(Hook):
     __slots__ = ()
 
-    def __getitem__(self, operands: tuple[None, Any]) -> None:
-        if not (state.is_special and is_skipped(self)):
-            frame: Any = sys._getframe(1)
-            names = frame.f_globals if id(frame.f_globals) == self.function.globals_id else frame.f_back.f_globals
-            things.setdefault(id(names), Thing("module", self.function.module, None))
-            note_write(names, self.name, WRITE, self, _mark(self, operands[1]), operands[1])
+    def note(self, operands: tuple[None, Any]) -> None:
+        names = program_frame().f_globals
+        things.setdefault(id(names), Thing("module", self.function.module, None))
+        note_write(names, self.name, WRITE, self, _mark(self, operands[1]), operands[1])
 
 
 @hook_for("cell")
-class ReadCell(Hook):
+class ReadCell(NumberedHook):
     __slots__ = ()
 
     def __getitem__(self, cell: Any) -> None:
@@ -240,9 +249,8 @@ class ReadCell(Hook):
 class WriteCell(Hook):
     __slots__ = ()
 
-    def __getitem__(self, operands: tuple[Any, Any]) -> None:
-        if not (state.is_special and is_skipped(self)):
-            note_write(operands[0], self.name, WRITE, self, _mark(self, operands[1]), operands[1])
+    def note(self, operands: tuple[Any, Any]) -> None:
+        note_write(operands[0], self.name, WRITE, self, _mark(self, operands[1]), operands[1])
 
 
 @hook_for("item")
@@ -254,23 +262,24 @@ class ReadItem(Hook):
             return
         container, key = operands
         kind = type(container)
-        if kind is dict and type(key) in PLAIN:
+        if kind is dict and (type(key) is str or type(key) is int):
             owner = id(container)
             if owner not in fresh and (owner := aliases.get(owner, owner)) not in fresh:
                 log[owner, key, READ, None, self] = None
         elif kind is not tuple and kind is not str and not (kind is list and id(container) in fresh):
-            containers.read_item(container, key, self)
+            self.note_safely(operands)
+
+    def note(self, operands: tuple[Any, Any]) -> None:
+        containers.read_item(operands[0], operands[1], self)
 
 
 @hook_for("set item")
 class WriteItem(Hook):
     __slots__ = ()
 
-    def __getitem__(self, operands: tuple[Any, Any, Any]) -> None:
-        if state.is_special and is_skipped(self):
-            return
+    def note(self, operands: tuple[Any, Any, Any]) -> None:
         container, key, value = operands
-        if type(container) is dict and id(container) in fresh and state.trail is None and type(key) in PLAIN:
+        if type(container) is dict and id(container) in fresh and state.trail is None and id(type(key)) in PLAIN:
             state.changes += 1
         else:
             containers.write_item(container, key, value, self, _mark(self, value))
@@ -280,49 +289,52 @@ class WriteItem(Hook):
 class DeleteItem(Hook):
     __slots__ = ()
 
-    def __getitem__(self, operands: tuple[Any, Any]) -> None:
-        if not (state.is_special and is_skipped(self)):
-            containers.delete_item(operands[0], operands[1], self)
+    def note(self, operands: tuple[Any, Any]) -> None:
+        containers.delete_item(operands[0], operands[1], self)
 
 
 @hook_for("contains")
 class Contains(Hook):
     __slots__ = ()
 
-    def __getitem__(self, operands: tuple[Any, Any]) -> None:
-        if not (state.is_special and is_skipped(self)) and type(operands[0]) not in PLAIN:
+    def note(self, operands: tuple[Any, Any]) -> None:
+        if id(type(operands[0])) not in PLAIN:
             containers.test_membership(operands[0], operands[1], self)
 
 
-@hook_for("truth")
-class Truth(Hook):
+class _OfAnOperand(Hook):
+    """Most operands are numbers or texts, which are no state."""
+
     __slots__ = ()
 
     def __getitem__(self, operand: Any) -> None:
-        if (state.is_special and is_skipped(self)) or type(operand) in PLAIN:
-            return
+        if not (state.is_special and is_skipped(self)) and id(type(operand)) not in PLAIN:
+            self.note_safely(operand)
+
+
+@hook_for("truth")
+class Truth(_OfAnOperand):
+    __slots__ = ()
+
+    def note(self, operand: Any) -> None:
         if sort_of(type(operand)) not in (ITERATOR, containers.STREAM):
             look_at(operand, self, READ_SIZE)
 
 
 @hook_for("look", "operand")
-class Look(Hook):
+class Look(_OfAnOperand):
     __slots__ = ()
 
-    def __getitem__(self, operand: Any) -> None:
-        if (state.is_special and is_skipped(self)) or type(operand) in PLAIN:
-            return
+    def note(self, operand: Any) -> None:
         is_set_algebra = self.kind == "operand" and sort_of(type(operand)) == SET
         look_at(operand, self, READ_ITEMS if is_set_algebra else READ_ALL)
 
 
 @hook_for("compare", "show")
-class LookInside(Hook):
+class LookInside(_OfAnOperand):
     __slots__ = ()
 
-    def __getitem__(self, operand: Any) -> None:
-        if (state.is_special and is_skipped(self)) or type(operand) in PLAIN:
-            return
+    def note(self, operand: Any) -> None:
         look_inside(operand, self, orders_dicts=self.kind == "show")
 
 
@@ -336,8 +348,8 @@ def look_inside(operand: Any, hook: Hook, orders_dicts: bool) -> None:
 class Change(Hook):
     __slots__ = ()
 
-    def __getitem__(self, container: Any) -> None:
-        if not (state.is_special and is_skipped(self)) and sort_of(type(container)) != PYTHON:
+    def note(self, container: Any) -> None:
+        if sort_of(type(container)) != PYTHON:
             containers.change(container, self)
 
 
@@ -348,11 +360,13 @@ class InPlace(Hook):
     __slots__ = ()
 
     def __getitem__(self, operands: tuple[Any, Any]) -> None:
+        adds_ints = state.adds_ints = type(operands[0]) is int and type(operands[1]) is int
+        if not (adds_ints or (state.is_special and is_skipped(self))):
+            self.note_safely(operands)
+
+    def note(self, operands: tuple[Any, Any]) -> None:
         left, right = operands
-        state.adds_ints = type(left) is int and type(right) is int
-        if state.adds_ints or (state.is_special and is_skipped(self)):
-            return
-        if type(right) not in PLAIN:
+        if id(type(right)) not in PLAIN:
             look_at(right, self)
         if (sort := sort_of(type(left))) not in (CONSTANT, PYTHON, TUPLE):
             containers.change(left, self, APPEND if sort == LIST and self.details else WRITE_ALL)
@@ -362,9 +376,7 @@ class InPlace(Hook):
 class Iterate(Hook):
     __slots__ = ()
 
-    def __getitem__(self, iterable: Any) -> None:
-        if state.is_special and is_skipped(self):
-            return
+    def note(self, iterable: Any) -> None:
         sort = sort_of(type(iterable))
         if sort == ITERATOR or sort == containers.STREAM:
             containers.advance(iterable, self)
@@ -380,14 +392,14 @@ class Next(Hook):
     __slots__ = ()
 
     def __getitem__(self, iterator: Any) -> None:
-        if state.is_special:
-            if is_skipped(self):
-                return
-        elif id(iterator) in fresh:  # so the step has read what it walks over
-            return
+        # With no other thread, a step that has made the iterator has read what it walks over.
+        if not (is_skipped(self) if state.is_special else id(iterator) in fresh):
+            self.note_safely(iterator)
+
+    def note(self, iterator: Any) -> None:
         sort = sort_of(type(iterator))
         if id(iterator) in fresh:
-            if sort == ITERATOR and type(iterator) is not types.GeneratorType:
+            if sort == ITERATOR and type(iterator) is not GeneratorType:
                 containers.read_sources(iterator, self)
         elif sort != PYTHON:
             look_at(iterator, self)
@@ -399,9 +411,12 @@ class Enter(Hook):
 
     def __getitem__(self, manager: Any) -> None:
         state.entered = self
-        if type(manager) not in self.types and not (state.is_special and is_skipped(self)):
-            meet_type(type(manager))
-            _remember(self, type(manager), _NOTHING)
+        if id(type(manager)) not in self.types and not (state.is_special and is_skipped(self)):
+            self.note_safely(manager)
+
+    def note(self, manager: Any) -> None:
+        meet_type(type(manager))
+        _remember(self, type(manager), id(type(manager)), _NOTHING)
 
 
 @hook_for("made")
@@ -412,7 +427,7 @@ class Made(Hook):
         if not (state.is_special and is_skipped(self)):
             fresh[key := id(thing)] = self
             if key in aliases:
-                del aliases[key]
+                aliases.pop(key, None)
 
 
 @hook_for("begin")
@@ -423,7 +438,7 @@ class BeginInit(Hook):
 
     def __getitem__(self, thing: Any) -> None:
         expected = state.expected
-        if expected is not None and expected[0] is type(thing) and not (state.is_special and is_skipped(self)):
+        if expected is not None and expected[0] == id(type(thing)) and not (state.is_special and is_skipped(self)):
             fresh[id(thing)], state.expected = expected[1], None
 
 
@@ -434,17 +449,22 @@ class Returned(Hook):
     __slots__ = ()
 
     def __getitem__(self, result: Any) -> None:
-        if not awaited or awaited[-1][0] is not self.details:
-            # An inner call that raised has left its request behind.
-            if len(awaited) < 2 or awaited[-2][0] is not self.details:
+        # An inner call that raised may have left its request above ours.
+        for request in awaited[:-3:-1]:
+            if request[0] is self.details:
+                if not (state.is_special and is_skipped(self)):
+                    self.note_safely((result, request))
                 return
-            awaited.pop()
-        if state.is_special and is_skipped(self):
-            return
-        hook, then = awaited.pop()
+
+    def note(self, operands: tuple[Any, Any]) -> None:
+        result, request = operands
+        for place in (-1, -2):  # if other threads have run meanwhile, the requests are gone
+            if len(awaited) >= -place and awaited[place] is request:
+                del awaited[place:]
+                break
+        hook, then = request
         if then is not None:
             then(result, hook)
         elif hook.kind != "iterate" or sort_of(type(result)) == ITERATOR:
             fresh[key := id(result)] = hook
-            if key in aliases:
-                del aliases[key]
+            aliases.pop(key, None)

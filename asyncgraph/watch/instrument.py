@@ -6,33 +6,53 @@ call, the property behind an attribute, the special methods of an operand's clas
 
 from __future__ import annotations
 
-import functools
-import inspect
-import types
-import weakref
-import zlib
-from types import CodeType
+from functools import partial
+from hashlib import blake2b
+from inspect import CO_GENERATOR, CO_OPTIMIZED
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any
+from weakref import ref
+
+from asyncgraph.core.unpatched import __builtins__
 
 from ..agent.places import is_library
+from ..core.introspection import (
+    class_attribute,
+    ids_of,
+    is_descriptor,
+    is_made_at_run_time,
+    mro_of,
+    names_in,
+    stored_attribute,
+)
 from ..runtime.clock import overhead
+from .classes import forget_classes, remember
 from .known import is_watched, known
-from .log import HOOK_KINDS, Function, Hook, awaited, hooks_off
+from .log import HOOK_KINDS, Function, Hook, awaited, hooks_off, release_numbers
 from .rewrite import Rewritten, rewrite
 
-WATCHED, GENERATOR, UNWATCHED = range(3)
-CodeKey = tuple[str, str, int, int]
+# A function is *refused* if its rewritten code could not be verified. It runs as it was written.
+WATCHED, GENERATOR, UNWATCHED, REFUSED = range(4)
 
 code_kinds: dict[int, int] = {}  # by the id of each code object that needs nothing more
-rewritten: dict[CodeKey, Rewritten] = {}  # which another process may have worked out
-substitutes: dict[tuple[str, str, int], CodeType] = {}  # code with a fix applied, while that is being checked
 functions_of: dict[int, Function] = {}  # by the id of watched code
-met_types: set[type] = set()
-_watched: dict[tuple[int, int], tuple[CodeType, CodeType]] = {}  # by the ids of the original and of its globals
-_originals: dict[int, CodeType] = {}
-_unwatched: list[CodeType] = []
-_swapped: weakref.WeakSet[types.FunctionType] = weakref.WeakSet()
+substitutes: dict[tuple[str, str, int], CodeType] = {}  # code with a fix applied, while that is being checked
+met_types: dict[int, None] = {}
+_watched: dict[str, dict[tuple[int, int], CodeType]] = {}  # by file, then by the ids of the original and its globals
+_alive: dict[int, ref[CodeType]] = {}  # the code in `code_kinds`
+_gone: list[Function] = []  # whose code has been freed
+_swapped: dict[int, ref[FunctionType]] = {}
 _WRAPPED = ("__func__", "func", "fget", "fset", "fdel", "__wrapped__", "wrapped")
+_METHODS = ids_of(FunctionType, staticmethod, classmethod)
+_RARELY_CALLED = ("__init_subclass__", "__class_getitem__", "__set_name__", "__annotate_func__", "__annotate__")
+_FREED_BEFORE_TIDYING = 200  # functions
+
+
+class Rewrites:
+    """What another process has worked out, or will want. Only a server that forks keeps these."""
+
+    are_kept = False
+    by_digest: dict[bytes, Rewritten | str] = {}  # noqa: RUF012
 
 
 class Inherits(Hook):
@@ -45,61 +65,71 @@ class Inherits(Hook):
         self.twins[self.function.is_soft][operands]
 
 
-def key_of(code: CodeType) -> CodeKey:
-    return (
-        code.co_filename,
-        code.co_qualname,
-        code.co_firstlineno,
-        zlib.crc32(code.co_code + repr(code.co_names).encode()),
-    )
+def _rewritten(code: CodeType, told: tuple[str, ...] | None) -> Rewritten | str:
+    if not Rewrites.are_kept:
+        return rewrite(code, told)
+    # The digest covers all that rewriting reads, so that code is never given another's instructions.
+    constants = [each.co_name if type(each) is CodeType else type(each) is tuple and each for each in code.co_consts]
+    names = code.co_name, code.co_names, code.co_varnames, code.co_cellvars, code.co_freevars, told
+    counts = code.co_flags, code.co_argcount, code.co_kwonlyargcount, code.co_firstlineno, code.co_stacksize
+    key = blake2b(repr((code.co_code, code.co_linetable, code.co_exceptiontable, constants, names, counts)).encode())
+    if (digest := key.digest()) not in Rewrites.by_digest:
+        Rewrites.by_digest[digest] = rewrite(code, told)
+    return Rewrites.by_digest[digest]
+
+
+def _note_kind(code: CodeType, kind: int) -> None:
+    code_kinds[id(code)], _alive[id(code)] = kind, ref(code, partial(_code_freed, id(code)))
+
+
+def _code_freed(identity: int, reference: Any) -> None:
+    del code_kinds[identity], _alive[identity]
+    if identity in functions_of:
+        _gone.append(functions_of.pop(identity))
 
 
 def watched_code(code: CodeType, globals_: dict[str, Any]) -> CodeType:
-    """The same code if it is not to be watched, or is watched already."""
+    """The same code if it is not to be watched, cannot be, or is watched already."""
     if id(code) in code_kinds:
         return code
-    if (found := _watched.get((id(code), id(globals_)))) is not None:
-        return found[1]
-    module = globals_.get("__name__")
-    module = module if isinstance(module, str) else ""
+    if (found := _watched.get(code.co_filename, {}).get((id(code), id(globals_)))) is not None:
+        return found
+    module = dict.get(globals_, "__name__")
+    module = module if type(module) is str else ""
     if not is_watched(module, code.co_qualname, code.co_filename == "<string>"):
-        code_kinds[id(code)] = UNWATCHED
-        _unwatched.append(code)
+        _note_kind(code, UNWATCHED)
         return code
-    source = substitutes.get((code.co_filename, code.co_qualname, code.co_firstlineno), code)
-    new = _with_hooks(source, module, globals_)
-    _watched[id(code), id(globals_)], _originals[id(new)] = (code, new), code
-    code_kinds[id(new)] = GENERATOR if code.co_flags & inspect.CO_GENERATOR else WATCHED
+    new = _with_hooks(code, module, globals_)
+    if new is not code and code.co_flags & CO_OPTIMIZED:  # the top level of a module or a class runs once
+        _watched.setdefault(code.co_filename, {})[id(code), id(globals_)] = new
     return new
 
 
-def _with_hooks(code: CodeType, module: str, globals_: dict[str, Any]) -> CodeType:
-    meaning, key = known(module, code.co_qualname), key_of(code)
-    if key not in rewritten:
-        rewritten[key] = rewrite(code, None if meaning is None else meaning.variables)
-    assembled, specs, extra_stack = rewritten[key]
+def _with_hooks(original: CodeType, module: str, globals_: dict[str, Any]) -> CodeType:
+    code = substitutes.get((original.co_filename, original.co_qualname, original.co_firstlineno), original)
+    meaning = known(module, code.co_qualname)
+    told = code.co_varnames[:1] if code.co_name == "__fspath__" else None  # `files.py` wants its result
+    result = _rewritten(code, told if meaning is None else meaning.variables)
+    if type(result) is not Rewritten:
+        _note_kind(original, REFUSED)
+        return original
     function = Function(code.co_filename, module, code.co_qualname, id(globals_))
-    function.rule, function.is_soft = meaning, meaning is not None and meaning.is_soft
-    made = [HOOK_KINDS[spec.kind](function, *spec) for spec in specs]
+    function.rule, function.is_soft, function.original = meaning, meaning is not None and meaning.is_soft, original
+    made = [HOOK_KINDS[spec.kind](function, *spec) for spec in result.hooks]
     _link(made)
     if meaning is not None and meaning.is_soft:
         for hook in made:
             hook.is_soft = True
     elif meaning is not None:
-        made = _with_soft_twins(function, made, [HOOK_KINDS[spec.kind](function, *spec) for spec in specs])
+        made = _with_soft_twins(function, made, [HOOK_KINDS[spec.kind](function, *spec) for spec in result.hooks])
     # The functions of a library's module or class are many, and are left until they are called.
-    is_lazy = not code.co_flags & inspect.CO_OPTIMIZED and is_library(code.co_filename)
+    is_lazy = not code.co_flags & CO_OPTIMIZED and is_library(code.co_filename)
     constants = [
         watched_code(each, globals_) if type(each) is CodeType and not is_lazy else each for each in code.co_consts
     ]
-    new = code.replace(
-        co_code=assembled.code,
-        co_linetable=assembled.line_table,
-        co_exceptiontable=assembled.exception_table,
-        co_consts=(*constants, None, awaited, *made),
-        co_stacksize=code.co_stacksize + extra_stack,
-    )
+    new = result.applied_to(code, (*constants, None, awaited, *made))
     functions_of[id(new)] = function
+    _note_kind(new, GENERATOR if code.co_flags & CO_GENERATOR else WATCHED)
     return new
 
 
@@ -125,7 +155,12 @@ def _with_soft_twins(function: Function, hard: list[Hook], soft: list[Hook]) -> 
     return both
 
 
-def watch_function(function: types.FunctionType) -> int:
+def original_of(code: CodeType) -> CodeType:
+    function = functions_of.get(id(code))
+    return code if function is None else function.original
+
+
+def watch_function(function: FunctionType) -> int:
     code = function.__code__
     if (kind := code_kinds.get(id(code))) is not None:
         return kind
@@ -133,82 +168,84 @@ def watch_function(function: types.FunctionType) -> int:
         new = watched_code(code, function.__globals__)
         if new is not code:
             function.__code__ = new
-            _swapped.add(function)
+            _swapped[id(function)] = ref(function, partial(_swapped.pop, id(function)))
     return code_kinds[id(new)]
 
 
 def discover(thing: Any, depth: int = 0) -> None:
     """Watch the Python code that calling this object, or using it as a descriptor, would run."""
     kind = type(thing)
-    if kind is types.FunctionType:
+    if kind is FunctionType:
         if watch_function(thing) == UNWATCHED and depth < 4:  # such as a decorator of typing's or dataclasses'
-            discover(vars(thing).get("__wrapped__"), depth + 1)
-    elif kind is types.MethodType:
+            discover(stored_attribute(thing, "__wrapped__"), depth + 1)
+    elif kind is MethodType:
         discover(thing.__func__, depth + 1)
-    elif kind is functools.partial:
+    elif kind is partial:
         for each in (thing.func, *thing.args, *thing.keywords.values()) if depth < 4 else ():
             discover(each, depth + 1)
     elif issubclass(kind, type):
         meet_type(thing)
-    elif thing is not None and depth < 4 and (hasattr(kind, "__get__") or hasattr(kind, "__call__")):  # noqa: B004
+    elif (
+        thing is not None
+        and depth < 4
+        and kind is not BuiltinFunctionType
+        and (callable(thing) or is_descriptor(thing))
+    ):
         meet_type(kind)
-        for name in _WRAPPED if kind is not types.BuiltinFunctionType else ():
-            try:
-                discover(object.__getattribute__(thing, name), depth + 1) if _is_stored(kind, name) else None
-            except AttributeError:
-                continue
+        for name in _WRAPPED:
+            discover(stored_attribute(thing, name), depth + 1)
 
 
-def _is_stored(kind: type, name: str) -> bool:
-    """Whether reading the attribute runs no code of the class's."""
-    found = class_attribute(kind, name)
-    return found is None or type(found) in (types.MemberDescriptorType, types.GetSetDescriptorType)
-
-
-def class_attribute(kind: type, name: str) -> Any:
-    for base in type.__getattribute__(kind, "__mro__"):
-        if name in (names := type.__getattribute__(base, "__dict__")):
-            return names[name]
-    return None
+def discover_attribute(kind: type, name: str) -> None:
+    discover(class_attribute(kind, name))
 
 
 def meet_type(kind: type) -> None:
     """Watch the special methods of a class, which operators and C code call with no hook in between."""
-    if kind in met_types:
+    if id(kind) in met_types:
         return
-    met_types.add(kind)
-    for base in type.__getattribute__(kind, "__mro__")[1:-1]:
+    remember(kind, met_types, id(kind), None)
+    for base in mro_of(kind)[1:-1]:
         meet_type(base)
-    if type.__getattribute__(kind, "__flags__") & (1 << 9):  # only a class that was made at run time can have any
-        for name, value in list(type.__getattribute__(kind, "__dict__").items()):
-            if type(name) is str and name.endswith("__") and type(value) in _METHODS and name not in _RARELY_CALLED:
+    if is_made_at_run_time(kind):  # no other class can have any
+        for name, value in list(names_in(kind).items()):
+            if type(name) is str and name.endswith("__") and id(type(value)) in _METHODS and name not in _RARELY_CALLED:
                 discover(value)
         meet_type(type(kind))
 
 
-_METHODS = (types.FunctionType, staticmethod, classmethod)
-_RARELY_CALLED = ("__init_subclass__", "__class_getitem__", "__set_name__", "__annotate_func__", "__annotate__")
-
-
 def restore_all() -> None:
     """Give every function its own code back. The watched code is kept for the next time."""
-    for function in list(_swapped):
-        function.__code__ = _originals.get(id(function.__code__), function.__code__)
+    for reference in list(_swapped.values()):
+        if (function := reference()) is not None:
+            function.__code__ = original_of(function.__code__)
     _swapped.clear()
-    met_types.clear()
-    for hook in hooks_with_types:
-        hook.types.clear()
-    hooks_with_types.clear()
+    forget_classes()
 
 
-hooks_with_types: list[Hook] = []
+def unwatch(function: FunctionType) -> None:
+    """Let go of the watched code of a function that will not run again, such as a test."""
+    pending = [function.__code__]
+    function.__code__ = original_of(function.__code__)
+    for code in pending:
+        pending += [each for each in code.co_consts if type(each) is CodeType]
+        _watched.get(code.co_filename, {}).pop((id(original_of(code)), id(function.__globals__)), None)
+
+
+def tidy() -> None:
+    """Between two runs, free what was kept for code that has gone, so that a long session does not grow."""
+    for file in [file for file in _watched if file.startswith("<") and not file.startswith("<frozen")]:
+        del _watched[file]  # generated code lasts as long as its functions do
+    if len(_gone) > _FREED_BEFORE_TIDYING:
+        forget_classes()
+        while _gone:
+            release_numbers(_gone.pop())
 
 
 def set_substitutes(new: dict[tuple[str, str, int], CodeType]) -> None:
     if new != substitutes:
-        files = {file for file, _, _ in (*new, *substitutes)}
         restore_all()
+        for file, _, _ in (*new, *substitutes):
+            _watched.pop(file, None)
         substitutes.clear()
         substitutes.update(new)
-        for key in [key for key, (code, _) in _watched.items() if code.co_filename in files]:
-            _unwatched.extend(_watched.pop(key))  # they are known by id, and so must stay alive

@@ -12,6 +12,8 @@ import functools
 import re
 from typing import NamedTuple
 
+from asyncgraph.core.unpatched import __builtins__
+
 # These keep no state that a program can race on, or the scheduler itself stands for them.
 _UNWATCHED_MODULES = re.compile(
     r"(asyncgraph|importlib|_frozen_importlib\w*|zipimport|abc|enum|typing|typing_extensions|annotationlib|inspect|re"
@@ -158,7 +160,7 @@ _KNOWN_IN_PART += ("sqlalchemy.util._collections", "sqlalchemy.util.langhelpers"
 _ALWAYS_HARD = re.compile(r"TaskGroup\._abort|CancelScope\.(cancel|_deliver_cancellation|_timeout)$")
 
 
-@functools.cache
+@functools.lru_cache(1 << 14)
 def is_watched(module: str, function: str, is_generated: bool) -> bool:
     """`is_generated` is for code with no file, such as a dataclass's methods."""
     if module in _WATCHED_FUNCTIONS and re.match(_WATCHED_FUNCTIONS[module], function):
@@ -168,7 +170,7 @@ def is_watched(module: str, function: str, is_generated: bool) -> bool:
     return not (module in _UNWATCHED_FUNCTIONS and re.match(_UNWATCHED_FUNCTIONS[module], function))
 
 
-@functools.cache
+@functools.lru_cache(1 << 14)
 def known(module: str, function: str) -> Known | None:
     """None for a function whose accesses are all hard."""
     if module not in _KNOWN or _ALWAYS_HARD.match(function):

@@ -6,13 +6,16 @@ import asyncio
 import collections
 import itertools
 import re
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ..core.introspection import is_a, name_of, stored_attribute
 from ..core.sites import Site
+from ..core.unpatched import getframe
 from ..core.walk import reachable
 from ..policies.waits import Actor, Wait
 from ..runtime.connections import Connection
@@ -23,7 +26,7 @@ from ..runtime.scope import Scope
 from ..runtime.threads.caller import Caller
 from ..runtime.timers import Timer
 from .contests import Contests
-from .futures import STATE
+from .futures import STATE, is_done
 from .known import is_watched, known
 from .log import (
     READ,
@@ -88,7 +91,7 @@ class Recorder(StepRecorder):
                 reference = weakref.ref(thing)
             except TypeError:
                 reference = None
-            found = self._tokens[key] = reference, (type(thing).__name__, next(self._numbers))
+            found = self._tokens[key] = reference, (name_of(type(thing)), next(self._numbers))
         return found[1]
 
     def note_on(self, thing: Any, part: Hashable, action: Action, hook: Hook) -> None:
@@ -153,16 +156,15 @@ class Recorder(StepRecorder):
             if not puts:
                 del self._items[key]
 
-    def on_timeout(self, seconds: Any, note: Callable[[], None]) -> None:
-        if isinstance(seconds, int | float):
-            self._note_timeout(seconds)
+    def on_timeout(self, seconds: float, note: Callable[[], None]) -> None:
+        self._note_timeout(seconds)
         self._on_timeout[self._holder] = note
 
     def _note_timeout(self, seconds: float) -> None:
         self.recording.shortest_timeout = min(self.recording.shortest_timeout, seconds)
 
     def actor_made(self, actor: Actor, thing: Any) -> None:
-        pool = thing[1] if isinstance(thing, tuple) else None
+        pool = thing[1] if is_a(thing, tuple) else None
         if self.is_watching and pool is not None:
             # Jobs start in the order of their submission. That matters if they must wait for a worker.
             is_serial = pool._max_workers == 1
@@ -187,20 +189,20 @@ class Recorder(StepRecorder):
         state.changes += 1
         while future is not None:
             self.note_on(future, STATE, READ, hook)
-            if future.done():
+            if is_done(future):
                 return
-            if not isinstance(future, asyncio.Task):
+            if not is_a(future, asyncio.Task):
                 self.future_completes(future, hook)
                 return
             self.note_on(future, "cancel", WRITE, hook)
             note_wait_given_up(future)
             if self.recording.struck:
                 self.recording.struck.append((self._scope.actors.of(future, "task"), len(self.recording.segments)))
-            future = getattr(future, "_fut_waiter", None)
+            future = stored_attribute(future, "_fut_waiter")
 
     def future_awaited(self, future: Any, hook: Hook) -> None:
         self.note_on(future, STATE, READ, _WAKES)
-        if future.done():
+        if is_done(future):
             self.follow(future)
         else:
             self.note_on(future, "waiters", WRITE, _WAKES)
@@ -217,7 +219,7 @@ class Recorder(StepRecorder):
             if actor in self._attempting:  # whoever released the lock need not have come first
                 segment.edges = []
                 return
-        elif isinstance(callback, asyncio.Handle):
+        elif is_a(callback, asyncio.Handle):
             self.note_on(callback, "called off", READ, _OF_A_TASK)
             if getattr(callback, "_callback", None) is END_SLEEP and arguments:
                 self.future_completes(arguments[0], _OF_A_TASK)
@@ -225,9 +227,9 @@ class Recorder(StepRecorder):
                 return
             if segment.parent is not None and segment.parent.kind == "Socket":  # one socket's events come in order
                 segment.actor = self._socket_actors.pop(segment.parent, None)
-        if task is None and isinstance(callback, asyncio.Handle) and not callback.cancelled():
+        if task is None and is_a(callback, asyncio.Handle) and not callback.cancelled():
             self.first_call(getattr(callback, "_callback", None), arguments or (), {})
-        if arguments and isinstance(arguments[0], asyncio.Future):
+        if arguments and is_a(arguments[0], asyncio.Future):
             token = self.token_of(arguments[0])
             adders = self._signals.pop((token, id(callback._callback)), ())
             segment.edges = [
@@ -236,7 +238,7 @@ class Recorder(StepRecorder):
             ]
 
     def callback_ends(self, actor: Actor | None, task: Any) -> None:
-        if isinstance(task, asyncio.Task) and task.done() and self._current is not None:
+        if is_a(task, asyncio.Task) and is_done(task) and self._current is not None:
             self.note_on(task, STATE, WRITE, _OF_A_TASK)
             self._signals[self.token_of(task), ""] = [self._current]
         super().callback_ends(actor, task)
@@ -293,7 +295,7 @@ class Recorder(StepRecorder):
     # What the runtime reports.
 
     def synchronized(self, operation: Sync, thing: Any) -> None:
-        if isinstance(thing, Connection):
+        if is_a(thing, Connection):
             self._socket_used(operation, thing)
         elif operation is Sync.CLEAR:
             if (missed := self._arranged.pop(thing, None)) is not None:
@@ -301,19 +303,19 @@ class Recorder(StepRecorder):
         elif operation is Sync.ARRANGE:
             self.current()
             self.step_of(thing).edges = [self._mark()]
-        elif type(thing).__name__ == "CancelScope":  # trio's
+        elif name_of(type(thing)) == "CancelScope":  # trio's
             self.note_on(thing, "cancelled", WRITE if operation is Sync.CANCEL else READ, _OF_A_TASK)
             statuses = [thing._cancel_status] if operation is Sync.CANCEL and thing._cancel_status else []
             for status in reachable(statuses, lambda status: status._children):
                 for task in status._tasks:
                     note_wait_given_up(task)
-        elif type(thing).__name__ == "Nursery":
+        elif name_of(type(thing)) == "Nursery":
             (self.signal if operation is Sync.PUT else self.follow)(thing)
         elif operation is Sync.CANCEL:
             self.future_cancelled(thing, self._hook_of_caller("cancel") or _OF_A_TASK)
         elif not state.is_on:
             return
-        elif isinstance(thing, threading.Thread):
+        elif is_a(thing, threading.Thread):
             if operation is Sync.JOIN:
                 self.follow(thing)
             else:
@@ -321,15 +323,15 @@ class Recorder(StepRecorder):
         elif (hook := self._hook_of_caller("lock")) is None:
             if operation is Sync.RELEASE:
                 self._last_releases[self.current().head] = self._window
-        elif type(thing).__name__ == "SimpleQueue":
+        elif name_of(type(thing)) == "SimpleQueue":
             self._simple_queue_used(operation, thing, hook)
         else:
             self.lock_used(operation, thing, hook, is_raw=True)
 
     def _hook_of_caller(self, kind: str) -> Hook | None:
         """None inside a primitive that is known by what it does, or in code that is not watched."""
-        frame: Any = sys._getframe(2)
-        while frame is not None and module_of(frame).startswith("asyncgraph.runtime"):
+        frame: Any = getframe(2)
+        while frame is not None and module_of(frame).startswith(("asyncgraph.runtime", "asyncgraph.watch")):
             frame = frame.f_back
         while frame is not None:
             module, name = module_of(frame), frame.f_code.co_qualname
@@ -366,7 +368,7 @@ class Recorder(StepRecorder):
             elif operation is Sync.ACQUIRE:
                 self._contests.win(self._holder, segment, is_fair=not is_raw)
         if not is_raw:
-            frame: Any = sys._getframe(1)
+            frame: Any = getframe(1)
             while frame.f_back is not None and module_of(frame).startswith(_WRAPPERS):
                 frame = frame.f_back
             hook = _hook_at("lock", frame)

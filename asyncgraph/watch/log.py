@@ -10,12 +10,19 @@ from __future__ import annotations
 import enum
 import re
 import sys
+from collections import deque
 from collections.abc import Callable, Hashable
+from types import CellType, CodeType
 from typing import Any, NamedTuple
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..agent.places import is_library
+from ..core.introspection import ids_of, module_of_class, qualname_of
 from ..core.sites import Site
+from ..core.unpatched import getframe
 from ..runtime.current import local
+from ..runtime.failures import absorb
 
 
 class Action(enum.IntEnum):
@@ -38,36 +45,61 @@ ADDS = "adds"  # the mark of an integer `+=`
 WORLD = ("world", "")  # what a step touches if it cannot be seen into at all
 ID_BITS = 56
 ID_MASK = (1 << ID_BITS) - 1
-PLAIN = frozenset((int, str, bytes, bool, float, complex, type(None)))
+PLAIN = ids_of(int, str, bytes, bool, float, complex, type(None))
+NO_TYPES: dict[Any, int] = {}  # most hooks never need a table of their own
+IS_FREE_THREADED = not getattr(sys, "_is_gil_enabled", lambda: True)()
+_NO_LETTER = re.compile(r"\W", re.ASCII)
 
 
 class Function:
     """What the hooks of one code object share."""
 
-    __slots__ = ("file", "globals_id", "is_soft", "module", "name", "qualname", "rule")
+    __slots__ = ("file", "globals_id", "is_soft", "module", "name", "numbers", "original", "qualname", "rule")
+    original: CodeType
 
     def __init__(self, file: str, module: str, qualname: str, globals_id: int) -> None:
         self.file, self.module, self.qualname, self.globals_id = file, module, qualname, globals_id
         # Comprehensions are functions only in Python 3.11, and a point's label must not depend on that.
         parts = [part for part in qualname.split(".") if not part.endswith(("comp>", "<locals>"))]
-        self.name = re.sub(r"\W", "", parts[-1] if parts else "module", flags=re.ASCII)
+        self.name = _NO_LETTER.sub("", parts[-1] if parts else "module")
         self.is_soft = False  # in its latest call
         self.rule: Any = None
+        self.numbers: list[int] = []  # of its hooks
 
 
 class Hook:
-    """One place in the code that may touch shared state."""
+    """One place in the code that may touch shared state. Watched code evaluates `hook[operands]` there.
 
-    __slots__ = ("details", "function", "is_soft", "kind", "label", "line", "may_switch", "name", "tag", "types")
+    A hook runs none of the program's code, keeps none of its objects, and raises no error of its own.
+    """
+
+    __slots__ = ("details", "function", "is_soft", "kind", "label", "line", "may_switch", "name", "types")
 
     def __init__(self, function: Function, kind: str, name: str, line: int, may_switch: bool, details: Any) -> None:
         self.function, self.kind, self.name, self.line = function, kind, name, line
         self.may_switch, self.details = may_switch, details
         self.is_soft = False
         self.label = ""  # of its switch point, once it has been reached
-        self.types: dict[Any, int] = {}  # what it has worked out about each type that it has met
-        self.tag = len(hooks) << ID_BITS
-        hooks.append(self)
+        self.types = NO_TYPES  # what it has worked out about each class that it has met, by the id of the class
+
+    def __getitem__(self, operands: Any) -> None:
+        # This repeats `note_safely`, since a call costs as much as most hooks do.
+        if not (is_skipped(self) if state.is_special else local.place is None):
+            try:
+                self.note(operands)
+            except Exception as error:
+                absorb(error)
+
+    def note_safely(self, operands: Any) -> None:
+        if local.place is not None:  # a thread that takes no turns may run watched code at any time
+            try:
+                self.note(operands)
+            except Exception as error:
+                absorb(error)
+
+    def note(self, operands: Any) -> None:
+        """Log what the instruction is about to touch."""
+        raise NotImplementedError
 
     @property
     def site(self) -> Site:
@@ -78,7 +110,27 @@ class Hook:
         return type, ([],)
 
 
-hooks: list[Hook] = []
+class NumberedHook(Hook):
+    """It logs a read as one number: the id of the object, plus a tag that says where it is in `hooks`."""
+
+    __slots__ = ("tag",)
+
+    def __init__(self, function: Function, *spec: Any) -> None:
+        super().__init__(function, *spec)
+        number = _free_numbers.pop() if _free_numbers else len(hooks)
+        hooks[number], self.tag = self, number << ID_BITS
+        function.numbers.append(number)
+
+
+def release_numbers(function: Function) -> None:
+    """Its code has been freed, and no recording refers to it."""
+    for number in function.numbers:
+        del hooks[number]
+    _free_numbers.extend(function.numbers)
+
+
+hooks: dict[int, Hook] = {}
+_free_numbers: list[int] = []
 HOOK_KINDS: dict[str, type[Hook]] = {}
 
 
@@ -93,14 +145,14 @@ def hook_for(*kinds: str) -> Callable[[Any], Any]:
 def hook_outside_code(kind: str, name: str, site: Site | None, is_soft: bool = False, details: Any = None) -> Hook:
     """For an access that the scheduler or an adapter knows of."""
     key = kind, name, site, is_soft, details
-    if key not in _outside_hooks:
+    if key not in outside_hooks:
         file, line = site or ("", 0)
-        hook = _outside_hooks[key] = Hook(Function(file, "", "", 0), kind, name, line, False, details)
+        hook = outside_hooks[key] = Hook(Function(file, "", "", 0), kind, name, line, False, details)
         hook.is_soft = is_soft
-    return _outside_hooks[key]
+    return outside_hooks[key]
 
 
-_outside_hooks: dict[Hashable, Hook] = {}
+outside_hooks: dict[Hashable, Hook] = {}
 
 
 class Thing(NamedTuple):
@@ -134,7 +186,7 @@ class State:
         self.changes = 0  # writes of any sort, by which a loop that polls is told from one that works
         self.outside_changes = 0  # the calls among those whose effects we cannot compare
         self.trail: list[Any] | None = None  # the values written, while a loop is suspected of spinning
-        self.expected: tuple[type, Hook] | None = None  # the class whose `__init__` is about to get a new object
+        self.expected: tuple[int, Hook] | None = None  # the id of the class whose `__init__` will get a new object
         self.adds_ints = False
         self.entered: Hook | None = None  # the latest `with`, which may be of a lock
 
@@ -144,7 +196,7 @@ class State:
 
     def set_on(self, is_on: bool) -> None:
         self.is_on = is_on and self.listener is not None
-        self.is_special = not self.is_on or self.is_threaded or self.is_detailed
+        self.is_special = not self.is_on or self.is_threaded or self.is_detailed or IS_FREE_THREADED
 
 
 class hooks_off:
@@ -178,21 +230,16 @@ awaited = _AwaitedCalls()  # calls whose results a hook wants, each with what to
 stacks: dict[Hook, tuple[Site, ...]] = {}
 
 
-def is_a(thing: Any, kinds: Any) -> bool:
-    """`isinstance` asks a proxy for its `__class__`, which runs the program's code. A hook must never do that."""
-    return issubclass(type(thing), kinds)
-
-
 def is_skipped(hook: Hook) -> bool:
     """The slower start of a hook. This is where a thread may lose its turn."""
     place = local.place
     if place is None:
         return True
     # A thread that lost its turn to the watchdog comes back here.
-    if not state.is_on and (state.listener is None or not state.listener.takes_turn_again(place[1])):
+    listener, me = state.listener, place[1]
+    if listener is None or not (state.is_on or listener.takes_turn_again(me)):
         return True
-    me = place[1]
-    if me.is_picking or me.is_collecting or (me is not place[0].holder and not state.listener.takes_turn_again(me)):
+    if me.is_picking or me.is_collecting or (me is not place[0].holder and not listener.takes_turn_again(me)):
         return True
     if state.is_threaded and (hook.may_switch or state.preempts) and not hook.is_soft:
         place[0].switch_point(me, hook.label or _label(hook))
@@ -202,15 +249,15 @@ def is_skipped(hook: Hook) -> bool:
 
 
 def _label(hook: Hook) -> str:
-    name = re.sub(r"\W", "", hook.name.rpartition(".")[2], flags=re.ASCII) or hook.kind.replace(" ", "_")
+    name = _NO_LETTER.sub("", hook.name.rpartition(".")[2]) or hook.kind.replace(" ", "_")
     hook.label = f"{'' if hook.may_switch else 'preempt:'}{hook.function.name}.{name}"
     return hook.label
 
 
 def user_stack() -> tuple[Site, ...]:
     """The user's own lines that led here, outermost first."""
-    frame: Any = sys._getframe(1)
-    greenlet = sys.modules["greenlet"].getcurrent() if hasattr(sys.modules.get("greenlet"), "getcurrent") else None
+    frame: Any = getframe(1)
+    greenlet = getattr(sys.modules.get("greenlet"), "getcurrent", type(None))()
     sites = []
     while frame is not None:
         file = frame.f_code.co_filename
@@ -239,7 +286,7 @@ def note_write(
     if not hook.is_soft:
         state.changes += 1
     if state.trail is not None:
-        state.trail.append((hook, part, value if type(value) in PLAIN else id(value), _fingerprint(thing)))
+        state.trail.append((hook, part, value if id(type(value)) in PLAIN else id(value), _fingerprint(thing)))
     if key in fresh:
         return
     if key not in things:
@@ -257,29 +304,28 @@ def note_named(name: tuple[str, Hashable], part: Hashable, action: Action, hook:
 
 
 def _fingerprint(thing: Any) -> Any:
-    if type(thing).__module__ in ("builtins", "collections") and hasattr(type(thing), "__len__"):
-        return len(thing), id(next(iter(thing), None))
-    return None
+    base: Any = next((each for each in (dict, list, set, deque, bytearray) if issubclass(type(thing), each)), None)
+    return None if base is None else (base.__len__(thing), id(next(base.__iter__(thing), None)))
 
 
 def _described(thing: Any, key: int) -> Thing:
     kind = type(thing)
     if issubclass(kind, type):
-        module = "" if thing.__module__ == "__main__" else f"{thing.__module__}."
-        return Thing("class", module + thing.__qualname__.rpartition("<locals>.")[2], None)
+        module = "" if module_of_class(thing) == "__main__" else f"{module_of_class(thing)}."
+        return Thing("class", module + qualname_of(thing).rpartition("<locals>.")[2], None)
     if kind is dict and thing.get("__builtins__") is not None and type(thing.get("__name__")) is str:
         return Thing("module", thing["__name__"], None)
-    if kind.__name__ == "cell":
+    if kind is CellType:
         return Thing("cell", "", None)
-    is_container = kind.__module__ in ("builtins", "collections", "itertools", "numpy", "_io", "array")
+    is_container = module_of_class(kind) in ("builtins", "collections", "itertools", "numpy", "_io", "array")
     return Thing(
-        "container" if is_container else "object", kind.__qualname__.rpartition("<locals>.")[2], made_by.get(key)
+        "container" if is_container else "object", qualname_of(kind).rpartition("<locals>.")[2], made_by.get(key)
     )
 
 
 def mark_of(value: Any) -> Hashable:
     """Two stores of one plain value commute."""
     kind: Any = type(value)
-    if kind in PLAIN and (kind not in (str, bytes) or len(value) < 200):
+    if id(kind) in PLAIN and (kind not in (str, bytes) or len(value) < 200):
         return kind, repr(value) if kind is float else value
     return None

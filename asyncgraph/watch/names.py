@@ -7,10 +7,13 @@ import re
 import tempfile
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..agent.places import is_library
 from ..core.sites import Site
 from ..core.text import shorten
-from .log import PLAIN, WORLD, Hook
+from .keys import OPAQUE
+from .log import WORLD, Hook
 from .parts import SeenAccess
 
 _NAMED = ("file", "stream", "server", "table", "key", "process", "variable", "row lock")
@@ -65,7 +68,7 @@ def state_name(access: SeenAccess, other: SeenAccess | None = None) -> str:
     if is_by_name and isinstance(part, str):
         return f"{thing.name}.{part}" if thing.name != "SimpleNamespace" else f"{_owner(hook) or thing.name}.{part}"
     name = _expression(hook, _container(hook)) or f"a {thing.name}"
-    has_key = part is not None and (type(part) in PLAIN or (type(part) is tuple and part[:1] != ("<key>",)))
+    has_key = part is not None and (type(part) is not tuple or part[:1] != (OPAQUE,))
     return f"{name}[{shorten(repr(part), 40)}]" if has_key and access.resource[1] == part else name
 
 

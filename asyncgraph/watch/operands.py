@@ -1,51 +1,56 @@
 """Works out, without running it, what is on the stack before each instruction of a function.
 
-That says which operands need no hook, what to call a container in a report, and where the interpreter could switch
-threads.
+That says which operands need no hook, which slots hold no object, and what to call a container in a report.
 """
 
 from __future__ import annotations
 
-import dis
 import functools
 from collections.abc import Iterator, Sequence
+from dis import HAVE_ARGUMENT, opname, stack_effect
 from types import CodeType
 
-from .bytecode import VERSION, Handler, Instruction
+from asyncgraph.core.unpatched import __builtins__
+
+from .bytecode import VERSION, Handler, Instruction, UnknownBytecode
 
 # An operand is one of these, or else the expression that it came from, such as "self.items".
-UNKNOWN, CONSTANT, NULL, MAYBE_NULL = "", "<constant>", "<null>", "<self or null>"
+UNKNOWN, CONSTANT, NULL, MAYBE_NULL = "", "<constant>", "<null>", "<perhaps no object>"
+NO_OBJECT = (NULL, MAYBE_NULL)
 NULL_GOES_FIRST = VERSION < (3, 13)  # before the callable
-
 CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
-_ENDS_OF_BLOCKS: tuple[str, ...] = (
-    "RETURN_VALUE",
-    "RETURN_CONST",
-    "RAISE_VARARGS",
-    "RERAISE",
-    "JUMP_FORWARD",
-    "JUMP_BACKWARD",
+
+Stack = tuple[str, ...]
+
+_ENDS_OF_BLOCKS = frozenset(
+    "RETURN_VALUE RETURN_CONST RAISE_VARARGS RERAISE JUMP_FORWARD JUMP_BACKWARD JUMP_BACKWARD_NO_INTERRUPT".split()
 )
-_ENDS_OF_BLOCKS += ("JUMP_BACKWARD_NO_INTERRUPT",)
-_CONSTANTS = frozenset(("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT"))
-_IMMUTABLE_RESULTS = frozenset(
-    "IS_OP CONTAINS_OP UNARY_NOT TO_BOOL CHECK_EXC_MATCH BUILD_STRING FORMAT_VALUE FORMAT_SIMPLE FORMAT_WITH_SPEC "
-    "CONVERT_VALUE COMPARE_OP".split()
-)
-_NO_RESULT: tuple[str, ...] = (
-    "POP_",
-    "STORE_",
-    "DELETE_",
-    "JUMP",
-    "NOP",
-    "NOT_TAKEN",
-    "RESUME",
-    "KW_NAMES",
-    "PRECALL",
-    "MAKE_CELL",
-)
-_NO_RESULT += ("COPY_FREE_VARS", "END_FOR", "LIST_APPEND", "LIST_EXTEND", "SET_ADD", "SET_UPDATE", "MAP_ADD", "DICT_")
-_ONLY_PUSH = ("LOAD_", "FOR_ITER", "IMPORT_FROM", "BUILD_", "GET_LEN", "MATCH_", "GET_ANEXT", "RETURN_GENERATOR")
+# What each instruction leaves on top of the stack. One that is neither here nor in `_apply` is not known.
+_RESULTS_BY_NAMES: dict[str, Stack] = {
+    """NOP NOT_TAKEN RESUME KW_NAMES PRECALL MAKE_CELL COPY_FREE_VARS SETUP_ANNOTATIONS PRINT_EXPR IMPORT_STAR
+    POP_TOP POP_ITER POP_EXCEPT END_FOR END_ASYNC_FOR JUMP_IF_FALSE_OR_POP JUMP_IF_TRUE_OR_POP
+    POP_JUMP_IF_FALSE POP_JUMP_IF_TRUE POP_JUMP_IF_NONE POP_JUMP_IF_NOT_NONE
+    POP_JUMP_FORWARD_IF_FALSE POP_JUMP_FORWARD_IF_TRUE POP_JUMP_FORWARD_IF_NONE POP_JUMP_FORWARD_IF_NOT_NONE
+    POP_JUMP_BACKWARD_IF_FALSE POP_JUMP_BACKWARD_IF_TRUE POP_JUMP_BACKWARD_IF_NONE POP_JUMP_BACKWARD_IF_NOT_NONE
+    STORE_ATTR STORE_DEREF STORE_FAST STORE_FAST_STORE_FAST STORE_GLOBAL STORE_NAME STORE_SLICE STORE_SUBSCR
+    DELETE_ATTR DELETE_DEREF DELETE_FAST DELETE_GLOBAL DELETE_NAME DELETE_SUBSCR
+    LIST_APPEND LIST_EXTEND SET_ADD SET_UPDATE MAP_ADD DICT_MERGE DICT_UPDATE""": (),
+    """CALL CALL_KW CALL_FUNCTION_EX CALL_INTRINSIC_1 CALL_INTRINSIC_2 BINARY_OP BINARY_SLICE
+    UNARY_INVERT UNARY_NEGATIVE UNARY_POSITIVE MAKE_FUNCTION SET_FUNCTION_ATTRIBUTE IMPORT_NAME IMPORT_FROM
+    BUILD_CONST_KEY_MAP BUILD_INTERPOLATION BUILD_LIST BUILD_MAP BUILD_SET BUILD_SLICE BUILD_TEMPLATE BUILD_TUPLE
+    LIST_TO_TUPLE LOAD_ASSERTION_ERROR LOAD_BUILD_CLASS LOAD_CLASSDEREF LOAD_CLOSURE LOAD_LOCALS
+    LOAD_FROM_DICT_OR_DEREF LOAD_FROM_DICT_OR_GLOBALS GET_AITER GET_ANEXT GET_AWAITABLE GET_YIELD_FROM_ITER GET_LEN
+    FOR_ITER SEND END_SEND CLEANUP_THROW YIELD_VALUE ASYNC_GEN_WRAP RETURN_GENERATOR PREP_RERAISE_STAR
+    WITH_EXCEPT_START MATCH_CLASS MATCH_KEYS MATCH_MAPPING MATCH_SEQUENCE""": (UNKNOWN,),
+    "BEFORE_WITH BEFORE_ASYNC_WITH PUSH_EXC_INFO CHECK_EG_MATCH": (UNKNOWN, UNKNOWN),
+    """LOAD_CONST LOAD_SMALL_INT LOAD_COMMON_CONSTANT IS_OP CONTAINS_OP COMPARE_OP UNARY_NOT TO_BOOL CHECK_EXC_MATCH
+    BUILD_STRING FORMAT_VALUE FORMAT_SIMPLE FORMAT_WITH_SPEC CONVERT_VALUE""": (CONSTANT,),
+    "PUSH_NULL": (NULL,),
+    "LOAD_FAST_AND_CLEAR": (MAYBE_NULL,),
+    "LOAD_SPECIAL": (UNKNOWN, MAYBE_NULL),
+    "GET_ITER": (UNKNOWN, MAYBE_NULL) if VERSION >= (3, 15) else (UNKNOWN,),
+}
+_RESULTS = {name: results for names, results in _RESULTS_BY_NAMES.items() for name in names.split()}
 
 
 def fast_names(code: CodeType) -> tuple[str, ...]:
@@ -65,91 +70,134 @@ def name_in(code: CodeType, instruction: Instruction) -> str:
     return code.co_names[instruction.argument >> shifts.get(instruction.name, 0)]
 
 
-def stacks(
-    code: CodeType, instructions: Sequence[Instruction], handlers: Sequence[Handler]
-) -> Iterator[tuple[int, list[str] | None, bool]]:
-    """Each index, the stack there, and whether another path joins there. Code that nothing reaches has no stack."""
-    names = fast_names(code)
-    arriving = {each.target: [UNKNOWN] * (each.depth + 1 + each.pushes_offset) for each in handlers}
-    joins = {*arriving, *(each.target for each in instructions)}
-    stack: list[str] | None = []
-    for index, instruction in enumerate(instructions):
-        if index in joins:
-            stack = stack if stack is not None else arriving.get(index)
-            if stack and stack[-1] != NULL:  # the two paths of a conditional expression differ in their last value
-                stack[-1] = UNKNOWN
-        yield index, stack, index in joins
-        if stack is None:
-            continue
-        if instruction.target is not None and instruction.target > index:
-            jumped = list(stack)
-            _resize(jumped, _effect(instruction.op, instruction.argument, True))
-            arriving.setdefault(instruction.target, jumped)
-        if instruction.name in _ENDS_OF_BLOCKS:
-            stack = None
-        else:
-            _apply(code, names, instruction, stack)
+class Flow:
+    """Follows every path through a function: jumps both ways, and the way from each instruction to its handler."""
+
+    def __init__(self, code: CodeType, instructions: Sequence[Instruction], handlers: Sequence[Handler]) -> None:
+        self.stacks: list[Stack | None] = [None] * len(instructions)  # code that nothing reaches has none
+        self.joins = {each.target for each in handlers} | {each.target for each in instructions}
+        self._code, self._names, self._instructions = code, fast_names(code), instructions
+        self._handler_of: list[Handler | None] = [None] * len(instructions)
+        for handler in handlers:
+            self._handler_of[handler.start : handler.end] = [handler] * (handler.end - handler.start)
+        self._pending: list[int] = []
+        self._arrive(0, ())
+        while self._pending:
+            self._walk(self._pending.pop())
+
+    def _arrive(self, index: int, stack: Stack) -> None:
+        """Where paths join, a slot keeps only what they agree on."""
+        if stack and stack[-1] not in NO_OBJECT:
+            stack = (*stack[:-1], UNKNOWN)
+        known = self.stacks[index]
+        if known is not None and known != stack:
+            if len(known) != len(stack):
+                raise UnknownBytecode("two paths join with stacks of different depths")
+            stack = tuple(map(_merged, known, stack))
+        if known != stack:
+            self.stacks[index] = stack
+            self._pending.append(index)
+
+    def _walk(self, index: int) -> None:
+        """From one join to the next."""
+        stack, protected = self.stacks[index] or (), None
+        while True:
+            instruction, handler = self._instructions[index], self._handler_of[index]
+            if handler is not None and len(stack) >= handler.depth and protected != (handler, stack[: handler.depth]):
+                protected = handler, stack[: handler.depth]
+                offset = (MAYBE_NULL,) if handler.pushes_offset else ()
+                self._arrive(handler.target, (*stack[: handler.depth], *offset, UNKNOWN))
+            if instruction.target is not None and instruction.name != "END_ASYNC_FOR":  # which only points there
+                self._arrive(instruction.target, _resized(stack, _effect(instruction.op, instruction.argument, True)))
+            if instruction.name in _ENDS_OF_BLOCKS:
+                return
+            stack, index = _apply(self._code, self._names, instruction, stack), index + 1
+            if index in self.joins:
+                self._arrive(index, stack)
+                return
+            self.stacks[index] = stack
+
+    def _successors(self, index: int) -> Iterator[int]:
+        instruction, handler = self._instructions[index], self._handler_of[index]
+        if instruction.name not in _ENDS_OF_BLOCKS:
+            yield index + 1
+        if instruction.target is not None and instruction.name != "END_ASYNC_FOR":
+            yield instruction.target
+        if handler is not None:
+            yield handler.target
+
+    @functools.cached_property
+    def back_edges(self) -> set[int]:
+        """The jumps that close a loop. A handler lies at a function's end and jumps back too, but in no circle."""
+        found, seen, on_path, path = set(), {0}, {0}, [(0, self._successors(0))]
+        while path:
+            index, successors = path[-1]
+            following = next(successors, None)
+            if following is None:
+                on_path.remove(path.pop()[0])
+            elif following in on_path:
+                found.add(index)
+            elif following not in seen:
+                seen.add(following)
+                on_path.add(following)
+                path.append((following, self._successors(following)))
+        return found
 
 
-@functools.cache
+def _merged(one: str, other: str) -> str:
+    if one == other:
+        return one
+    return MAYBE_NULL if one in NO_OBJECT or other in NO_OBJECT else UNKNOWN
+
+
+@functools.lru_cache(4096)
 def _effect(op: int, argument: int, jumps: bool) -> int:
-    name = dis.opname[op]
+    name = opname[op]
     if name == "RETURN_GENERATOR":
         return 1
     if VERSION < (3, 12) and name in ("PRECALL", "CALL"):  # as they really behave, which the compiler books otherwise
         return 0 if name == "PRECALL" else -argument - 1
-    return dis.stack_effect(op, argument if op >= dis.HAVE_ARGUMENT else None, jump=jumps)
+    return stack_effect(op, argument if op >= HAVE_ARGUMENT else None, jump=jumps)
 
 
-def _resize(stack: list[str], change: int) -> None:
-    if change < 0:
-        del stack[change:]
-    else:
-        stack += [UNKNOWN] * change
+def _resized(stack: Stack, change: int) -> Stack:
+    if len(stack) + change < 0:
+        raise UnknownBytecode("an instruction takes more than the stack holds")
+    return stack[:change] if change < 0 else stack + (UNKNOWN,) * change
 
 
-def _apply(code: CodeType, names: Sequence[str], instruction: Instruction, stack: list[str]) -> None:
+def _apply(code: CodeType, names: Sequence[str], instruction: Instruction, stack: Stack) -> Stack:
     name, argument = instruction.name, instruction.argument
-    if name in _CONSTANTS:
-        stack.append(CONSTANT)
-    elif name.endswith(("_LOAD_FAST", "_LOAD_FAST_BORROW")):
-        if name.startswith("STORE"):
-            stack.pop()
-        else:
-            stack.append(names[argument >> 4])
-        stack.append(names[argument & 15])
-    elif name.startswith("LOAD_FAST") or name == "LOAD_DEREF":
-        stack.append(names[argument])
+    if name in ("LOAD_FAST", "LOAD_FAST_BORROW", "LOAD_FAST_CHECK", "LOAD_DEREF"):
+        return (*stack, names[argument])
+    results: Stack
+    if name == "BINARY_SUBSCR" or (name == "BINARY_OP" and argument == 26):
+        results = (f"{stack[-2]}[...]" if stack[-2] not in (UNKNOWN, CONSTANT) else UNKNOWN,)
+    elif name in _RESULTS:
+        results = _RESULTS[name]
     elif name in ("LOAD_GLOBAL", "LOAD_NAME"):
-        _push_callable(stack, name_in(code, instruction), name == "LOAD_GLOBAL" and bool(argument & 1))
+        results = _callable(name_in(code, instruction), name == "LOAD_GLOBAL" and bool(argument & 1))
     elif name in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
-        owner = stack[-1]
-        del stack[-3 if name == "LOAD_SUPER_ATTR" else -1 :]
-        _push_callable(
-            stack, f"{'' if owner == CONSTANT else owner}.{name_in(code, instruction)}", loads_a_method(instruction)
-        )
-    elif name == "PUSH_NULL":
-        stack.append(NULL)
+        owner = "" if stack[-1] == CONSTANT else stack[-1]
+        results = _callable(f"{owner}.{name_in(code, instruction)}", loads_a_method(instruction))
+    elif name in ("LOAD_FAST_LOAD_FAST", "LOAD_FAST_BORROW_LOAD_FAST_BORROW"):
+        results = names[argument >> 4], names[argument & 15]
+    elif name == "STORE_FAST_LOAD_FAST":
+        results = (names[argument & 15],)
     elif name == "COPY":
-        stack.append(stack[-argument])
+        results = (stack[-argument],)
     elif name == "SWAP":
-        stack[-1], stack[-argument] = stack[-argument], stack[-1]
-    elif name == "LOAD_SPECIAL":
-        stack[-1:] = UNKNOWN, MAYBE_NULL
-    elif name == "BINARY_SUBSCR" or (name == "BINARY_OP" and argument == 26):
-        stack[-2:] = [f"{stack[-2]}[...]" if stack[-2] not in (UNKNOWN, CONSTANT) else UNKNOWN]
+        results = (stack[-1], *stack[1 - argument : -1], stack[-argument])
+    elif name in ("UNPACK_SEQUENCE", "UNPACK_EX"):
+        results = (UNKNOWN,) * (_effect(instruction.op, argument, False) + 1)
     else:
-        change = _effect(instruction.op, argument, False)
-        _resize(stack, change)
-        if stack and not name.startswith(_NO_RESULT):
-            replaced = max(change, 1) if name.startswith(_ONLY_PUSH) else max(change, 0) + 1
-            stack[-replaced:] = [UNKNOWN] * len(stack[-replaced:])
-            if name in _IMMUTABLE_RESULTS:
-                stack[-1] = CONSTANT
+        raise UnknownBytecode(f"the instruction {name} is not known")
+    stack = _resized(stack, _effect(instruction.op, argument, False))
+    return stack[: len(stack) - len(results)] + results
 
 
-def _push_callable(stack: list[str], expression: str, is_called: bool) -> None:
+def _callable(expression: str, is_called: bool) -> Stack:
+    """A method's load counts as the plain load and the NULL that the rewriter puts in its place."""
     if not is_called:
-        stack.append(expression)
-    else:
-        stack += (NULL, expression) if NULL_GOES_FIRST else (expression, NULL)
+        return (expression,)
+    return (NULL, expression) if NULL_GOES_FIRST else (expression, NULL)

@@ -20,6 +20,8 @@ import dataclasses
 from collections.abc import Collection, Hashable, Iterator
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..agent.places import is_library
 from ..core.access import Access
 from ..runtime.observer import Sync
@@ -106,6 +108,15 @@ def shared_accesses(recording: Recording) -> Iterator[SeenAccess]:
             elif recording.is_all_read:
                 uses.actions.add(READ_ITEMS)
             yield from _expanded(identity, uses)
+
+
+def files_in(recording: Recording) -> list[tuple[str, bool]]:
+    """Each path that the run touched, and whether its first access was a write."""
+    found: dict[Any, bool] = {}
+    for entry in recording.entries:
+        if type(entry) is tuple and type(entry[0]) is tuple and entry[0][0] == "file" and entry[1] is None:
+            found.setdefault(entry[0][1], entry[2] in _WRITES)
+    return list(found.items())
 
 
 def writes_in(recording: Recording, segments: Collection[Segment]) -> Iterator[SeenAccess]:

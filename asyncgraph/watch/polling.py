@@ -7,14 +7,16 @@ gives up the turn now and then, as the GIL would make it.
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ..core.unpatched import getframe
 from ..runtime.current import local
 from ..runtime.frames import running_frames, site_of
 from ..runtime.scheduler import Scheduler
 from ..runtime.threads.caller import Caller, at_once
-from .log import Function, Hook, hook_for, is_skipped, state
+from .log import Function, Hook, hook_for, state
 
 _IDLE_ROUNDS = 2  # that are like the one before, until a loop counts as polling
 _ROUNDS_A_TURN = 1_000
@@ -35,8 +37,8 @@ class Loop(Hook):
         self.idle = self.rounds = 0
         self.trails: list[Any] = []
 
-    def __getitem__(self, nothing: None) -> None:
-        if (state.is_special and is_skipped(self)) or (place := local.place) is None:
+    def note(self, nothing: None) -> None:
+        if (place := local.place) is None:
             return
         step = state.listener.steps_by_others(place[1])
         self.rounds = self.rounds + 1 if step == self.step else 0
@@ -74,9 +76,7 @@ class Loop(Hook):
                 scheduler.block(me, at_once, "")
             return
         frames = [
-            frame
-            for frame in running_frames(sys._getframe(2))
-            if "asyncgraph" not in frame.f_globals.get("__name__", "")
+            frame for frame in running_frames(getframe(1)) if "asyncgraph" not in frame.f_globals.get("__name__", "")
         ]
         inner = [site_of(frame) for frame in frames if frame.f_code.co_name != "<module>"][-_SHOWN_FRAMES:]
         me.spins_at = [site for site in inner if site.package != "asyncio"] or [self.site]

@@ -7,13 +7,18 @@ from __future__ import annotations
 
 import asyncio
 import re
-import sys
 from collections.abc import Callable
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ..core.introspection import is_a, stored_attribute
+from ..core.unpatched import program_frame
 from ..runtime.frames import awaited_frames, site_of
 from ..runtime.observer import Sync
 from ..runtime.timers import HOLD
+from .files import path_given
+from .futures import is_cancelled
 from .instrument import functions_of
 from .known import POOLS
 from .log import READ, READ_ITEMS, WRITE, Hook, hook_for, hook_outside_code, is_skipped, note_read, state
@@ -33,15 +38,29 @@ def _decides(hook: Hook, primitive: Any, part: str, writes: bool = True) -> None
         state.listener.note_on(primitive, part, WRITE, _hard(hook))
 
 
+def _number(value: Any, otherwise: float = 1) -> float:
+    """An object that only acts as a number is not asked for its value."""
+    return float.__float__(value) if is_a(value, float) else int.__index__(value) if is_a(value, int) else otherwise
+
+
+def _capacity(queue: Any, name: str = "maxsize") -> float:
+    return _number(stored_attribute(queue, name))
+
+
+def _caller_of_the_primitive() -> Any:
+    """The frame that called the function whose hook is running."""
+    return program_frame().f_back
+
+
 def _may_give_up(hook: Hook, primitive: Any, blocks: Any, timeout: Any) -> None:
     """A wait that can end without success sees the state of that moment."""
-    if hook.function.qualname == "Queue.put" and (primitive.maxsize <= 0 or _is_a_pools(hook)):  # it always succeeds
+    if hook.function.qualname == "Queue.put" and (_capacity(primitive) <= 0 or _is_a_pools(hook)):  # it always succeeds
         return
-    is_brief = isinstance(timeout, int | float) and (timeout <= HOLD or state.listener.allows_delays())
-    if blocks is False or blocks == 0 or is_brief:
+    is_brief = timeout is not None and (_number(timeout, 0) <= HOLD or state.listener.allows_delays())
+    if _number(blocks) == 0 or is_brief:
         _peek(hook, primitive)
     if timeout is not None:
-        state.listener.on_timeout(timeout, lambda: _peek(hook, primitive))
+        state.listener.on_timeout(_number(timeout, 0), lambda: _peek(hook, primitive))
 
 
 def _peek(hook: Hook, primitive: Any) -> None:
@@ -83,7 +102,7 @@ def _release(hook: Hook, lock: Any) -> None:
 
 def _set(hook: Hook, event: Any) -> None:
     """The first to set it is the one that its waiters follow."""
-    is_first = not (getattr(event, "_value", False) or getattr(event, "_flag", False))
+    is_first = not (any(stored_attribute(event, name) is True for name in ("_value", "_flag")))
     _decides(hook, event, "first", writes=is_first)
     if is_first:
         state.listener.signal(event, replaces=True)
@@ -109,7 +128,7 @@ def _finished(hook: Hook, future: Any) -> None:
 
 def _when_done(hook: Hook, future: Any) -> None:
     """Either this thread or the one that finishes the future runs the callback, which comes after both."""
-    if future._state in ("PENDING", "RUNNING"):
+    if stored_attribute(future, "_state") in ("PENDING", "RUNNING"):
         state.listener.signal(future, part="callbacks")
 
 
@@ -125,12 +144,13 @@ def _invoke(hook: Hook, future: Any) -> None:
 def _is_a_pools(hook: Hook) -> bool:
     """Whether the queue belongs to a pool of connections, or feeds one of anyio's workers."""
     pools = (*POOLS, "anyio._backends._asyncio") if hook.function.module == "queue" else POOLS
-    frame: Any = sys._getframe(3)
+    frame = _caller_of_the_primitive()
     for _ in range(4):
-        if (frame := frame.f_back) is None:
+        if frame is None:
             return False
         if frame.f_globals.get("__name__") in pools:
             return True
+        frame = frame.f_back
     return False
 
 
@@ -151,8 +171,8 @@ def _take(hook: Hook, queue: Any) -> None:
 
 def _sized(hook: Hook, size: Any, queue: Any) -> None:
     """A thread's `get` that finds no item, or its `put` that finds no room."""
-    caller = sys._getframe(3).f_code.co_name if hook.function.is_soft else ""
-    is_refused = (caller == "get" and not size) or (caller == "put" and size >= queue.maxsize)
+    caller = _caller_of_the_primitive().f_code.co_name if hook.function.is_soft else ""
+    is_refused = (caller == "get" and not _number(size)) or (caller == "put" and _number(size) >= _capacity(queue))
     if is_refused and not _is_a_pools(hook):
         state.listener.must_wait(queue, "head" if caller == "get" else "tail", _hard(hook))
 
@@ -162,7 +182,7 @@ def _taken(hook: Hook, item: Any, queue: Any) -> None:
 
 
 def _put_now(hook: Hook, queue: Any) -> None:
-    hook.function.is_soft = hook.function.is_soft or queue._maxsize <= 0  # it cannot fail
+    hook.function.is_soft = hook.function.is_soft or _capacity(queue, "_maxsize") <= 0  # it cannot fail
 
 
 def _send(hook: Hook, stream: Any, item: Any, value: Any) -> None:
@@ -193,7 +213,7 @@ def _joined_queue(hook: Hook, result: Any, queue: Any) -> None:
 
 
 def _has_failed(future: Any) -> bool:
-    return bool(future.cancelled() or future._exception is not None)
+    return is_cancelled(future) or stored_attribute(future, "_exception") is not None
 
 
 def _one_of_many_ended(hook: Hook, group: Any, decides: bool) -> None:
@@ -215,7 +235,7 @@ def _one_waited(hook: Hook, waiter: Any, return_when: Any, child: Any) -> None:
 
 
 def _child_ended(hook: Hook, group: Any, child: Any) -> None:
-    _one_of_many_ended(hook, group, not child.cancelled() and child._exception is not None)
+    _one_of_many_ended(hook, group, not is_cancelled(child) and _has_failed(child))
 
 
 def _call_off(hook: Hook, handle: Any) -> None:
@@ -253,7 +273,7 @@ _RULES: dict[str, Rule] = {
 
 def is_soft_here(frame: Any) -> bool:
     """Whether the function of this frame is running as part of a soft one."""
-    function = functions_of.get(id(frame.f_code))
+    function = None if frame is None else functions_of.get(id(frame.f_code))
     return function is not None and function.is_soft
 
 
@@ -261,12 +281,12 @@ def is_soft_here(frame: Any) -> bool:
 class Entered(Hook):
     __slots__ = ()
 
-    def __getitem__(self, operands: tuple[Any, ...]) -> None:
-        if state.is_special and is_skipped(self):
-            return
+    def note(self, operands: tuple[Any, ...]) -> None:
         function = self.function
+        if function.rule is None:
+            return
         if not function.rule.is_soft:
-            function.is_soft = is_soft_here(sys._getframe(2))
+            function.is_soft = is_soft_here(_caller_of_the_primitive())
         if (rule := _RULES[function.rule.rule][0]) is not None:
             rule(self, *operands[2:])
 
@@ -276,6 +296,12 @@ class Left(Hook):
     __slots__ = ()
 
     def __getitem__(self, operands: tuple[Any, Any]) -> None:
-        rule = _RULES[self.function.rule.rule][1]
-        if rule is not None and operands[1] is not None and not (state.is_special and is_skipped(self)):
+        has_a_rule = self.function.rule is None or _RULES[self.function.rule.rule][1] is not None
+        if has_a_rule and operands[1] is not None and not (state.is_special and is_skipped(self)):
+            self.note_safely(operands)
+
+    def note(self, operands: tuple[Any, Any]) -> None:
+        if self.function.rule is None:  # it is a `__fspath__`
+            path_given(operands[1], operands[0])
+        elif (rule := _RULES[self.function.rule.rule][1]) is not None:
             rule(self, *operands)

@@ -9,6 +9,8 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Hashable, Iterator
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..runtime.timers import JITTER
 from .log import READ, WRITE, Entry, Hook
 from .segments import Segment, Window

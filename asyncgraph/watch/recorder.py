@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import array
 import contextlib
-import io
 import math
 import zlib
 from collections.abc import Callable
 from typing import Any
+
+from asyncgraph.core.unpatched import __builtins__
 
 from ..policies.waits import FAULT, Actor, Wait
 from ..runtime.frames import awaited_frames
@@ -17,8 +18,8 @@ from ..runtime.scope import Scope
 from ..runtime.story import Story
 from ..runtime.threads.caller import DONE, HANDING_OVER, SLEEPING, Caller
 from ..runtime.timers import HOLD, JITTER, Timer
-from .containers import touch_deeply, use_stream
-from .instrument import code_kinds
+from .containers import STREAM, sort_of, touch_deeply
+from .instrument import REFUSED, code_kinds
 from .known import is_watched
 from .log import (
     ID_MASK,
@@ -29,7 +30,6 @@ from .log import (
     awaited,
     fresh,
     hook_outside_code,
-    is_a,
     log,
     made_by,
     note_named,
@@ -39,6 +39,7 @@ from .log import (
     user_stack,
 )
 from .segments import CALLBACK, Missed, Recording, Segment, Window
+from .streams import use_stream
 from .watcher import Watcher
 
 _MOST_SEGMENTS = 400_000
@@ -52,6 +53,7 @@ class StepRecorder(Watcher):
         super().__init__(scope, True, *entry_points)
         scope.task_class = scope.task_class or ControlledTask
         self.recording = Recording(is_detailed=is_detailed)
+        self._story = scope.find(Story)
         self.serial = 0  # counts segments and windows
         self.on_step: Callable[[str], None] | None = None  # told each step's name as it begins
         self.last: Segment | None = None
@@ -77,7 +79,6 @@ class StepRecorder(Watcher):
         if self.is_watching:
             state.is_detailed = self.recording.is_detailed
             state.set_on(True)
-            self._story = self._scope.find(Story)
             self.current()
             for wait in self._scheduler.offers.ready:
                 self.offered(wait)
@@ -352,7 +353,7 @@ class StepRecorder(Watcher):
         super().actor_made(actor, thing)
         if self.is_watching and state.listener is self and actor.kind == "thread":
             self._starts.setdefault(actor, []).append(self.current())
-            if state.is_detailed and isinstance(thing, tuple):  # a pool's job
+            if state.is_detailed and type(thing) is tuple:  # a pool's job
                 self.current().handed_from = user_stack()
             self.publish_fresh()
             self.split()
@@ -384,7 +385,7 @@ class StepRecorder(Watcher):
             return
         for frame in awaited_frames(task)[:1]:
             code, module = frame.f_code, str(frame.f_globals.get("__name__"))
-            if id(code) not in code_kinds and is_watched(module, code.co_qualname, False):
+            if code_kinds.get(id(code), REFUSED) == REFUSED and is_watched(module, code.co_qualname, False):
                 self.unseen.modules[code] = module
                 self.blind_tasks.add(self._scope.actors.of(task, "task"))
 
@@ -409,7 +410,7 @@ class StepRecorder(Watcher):
         self._close_step()
         touch_deeply(self.outcome, hook, writes=False)
         for each in self.outcome:
-            if is_a(each, io.IOBase):
+            if sort_of(type(each)) == STREAM:
                 use_stream(each, READ_ALL, hook)
         self.outcome.clear()
 

@@ -2,7 +2,7 @@
 
 A hook is an object among the code's constants. The added instructions copy the operands, evaluate `hook[operands]` and
 drop the result, so they hold no object for longer than the instruction itself does. Indexing is used because, unlike a
-call, it looks the same in every version of Python.
+call, it looks the same in every version of Python. Nothing is handed out unless `verifier.py` has passed it.
 """
 
 from __future__ import annotations
@@ -13,23 +13,27 @@ from collections.abc import Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
-from .bytecode import VERSION, Assembled, Instruction, assemble, disassemble, emit
+from asyncgraph.core.unpatched import __builtins__
+
+from .bytecode import VERSION, Assembled, Instruction, UnknownBytecode, assemble, disassemble, emit
 from .operands import (
     CALLS,
     CONSTANT,
-    MAYBE_NULL,
-    NULL,
+    NO_OBJECT,
     NULL_GOES_FIRST,
     UNKNOWN,
+    Flow,
+    Stack,
     fast_names,
     loads_a_method,
     name_in,
-    stacks,
 )
+from .verifier import Unsafe, verify
 
 _INDEX = emit("BINARY_SUBSCR") if VERSION < (3, 14) else emit("BINARY_OP", 26)
 _FINISH = _INDEX + emit("POP_TOP")
-_LOAD_CELL = "LOAD_CLOSURE" if VERSION < (3, 13) else "LOAD_FAST"
+_LOAD_CELL = "LOAD_CLOSURE" if VERSION < (3, 13) else "LOAD_FAST_CHECK"
+_LOAD_LOCAL = "LOAD_FAST" if VERSION < (3, 12) else "LOAD_FAST_CHECK"
 _SKIP_IF_FALSE = "POP_JUMP_FORWARD_IF_FALSE" if VERSION < (3, 12) else "POP_JUMP_IF_FALSE"
 _ADDS = (13, 23)  # the arguments of BINARY_OP for += and -=
 _FIRST_IN_PLACE, _SUBSCRIPT = 13, 26
@@ -62,20 +66,45 @@ class Rewritten(NamedTuple):
     hooks: list[HookSpec]  # they follow the code's own constants, after `SHARED_CONSTANTS` others
     extra_stack: int
 
+    def applied_to(self, code: CodeType, constants: Sequence[Any]) -> CodeType:
+        return code.replace(
+            co_code=self.assembled.code,
+            co_linetable=self.assembled.line_table,
+            co_exceptiontable=self.assembled.exception_table,
+            co_consts=tuple(constants),
+            co_stacksize=code.co_stacksize + self.extra_stack,
+        )
+
 
 SHARED_CONSTANTS = 2  # None, and the list of calls whose results are awaited
 
 
-def rewrite(code: CodeType, told: Sequence[str] | None) -> Rewritten:
-    """`told` names the variables to hand to a hook on entry and on return, if the function has a known meaning."""
-    return _Rewriter(code, told).rewritten()
+def rewrite(code: CodeType, told: Sequence[str] | None) -> Rewritten | str:
+    """The verified code, or else why it must run as it was written.
+
+    `told` names the variables to hand to a hook on entry and on return, if the function has a known meaning.
+    """
+    try:
+        result = _Rewriter(code, told).rewritten()
+        verify(code, result.applied_to(code, [None] * (len(code.co_consts) + SHARED_CONSTANTS + len(result.hooks))))
+    except (UnknownBytecode, Unsafe, LookupError, ValueError) as error:
+        return str(error) or type(error).__name__
+    return result
+
+
+def _count_of_arguments(code: CodeType) -> int:
+    starred = (code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)).bit_count()
+    return code.co_argcount + code.co_kwonlyargcount + starred
 
 
 class _Rewriter:
     def __init__(self, code: CodeType, told: Sequence[str] | None) -> None:
         self._code, self._told = code, told
         self._instructions, self._handlers = disassemble(code)
+        self._flow = Flow(code, self._instructions, self._handlers)
         self._names = fast_names(code)
+        prologue = self._instructions[: [each.name for each in self._instructions].index("RESUME")]
+        self._first_cells = [each.argument for each in prologue if each.name == "MAKE_CELL"]
         self._hooks: list[HookSpec] = []
         self._none = emit("LOAD_CONST", len(code.co_consts))
         self._extra_stack = 4
@@ -90,10 +119,9 @@ class _Rewriter:
         instructions = self._instructions
         loop_heads = {each.target for index, each in enumerate(instructions) if (each.target or index + 1) <= index}
         switched = {each.target for each in self._handlers} | loop_heads
-        for index, stack, is_join in stacks(self._code, instructions, self._handlers):
-            instruction = instructions[index]
+        for index, (instruction, stack) in enumerate(zip(instructions, self._flow.stacks, strict=True)):
             self._line = instruction.position[0] or self._line
-            if is_join:
+            if index in self._flow.joins:
                 self._may_switch = self._may_switch or index in switched
             if stack is not None and self._has_begun:
                 self._add_hooks(index, instruction, stack)
@@ -123,17 +151,18 @@ class _Rewriter:
         return b"".join(parts) + _FINISH
 
     def _variable(self, name: str) -> bytes:
-        if name not in self._names:
+        """Only an argument, or a variable of an outer function, has a value from the start."""
+        code = self._code
+        if name not in code.co_varnames[: _count_of_arguments(code)] and name not in code.co_freevars:
             return self._none
-        is_cell = name in self._code.co_cellvars or name in self._code.co_freevars
-        return emit("LOAD_DEREF" if is_cell else "LOAD_FAST", self._names.index(name))
+        is_cell = name in code.co_freevars or self._names.index(name) in self._first_cells
+        return emit("LOAD_DEREF" if is_cell else _LOAD_LOCAL, self._names.index(name))
 
     def _on_entry(self) -> bytes:
         code, hooks = self._code, b""
-        made = [emit(_LOAD_CELL, each.argument) for each in self._prologue() if each.name == "MAKE_CELL"]
+        made = [emit(_LOAD_CELL, cell) for cell in self._first_cells]
         if code.co_flags & inspect.CO_VARKEYWORDS:
-            place = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & inspect.CO_VARARGS)
-            made.append(self._variable(code.co_varnames[place]))
+            made.append(self._variable(code.co_varnames[_count_of_arguments(code) - 1]))
         for operand in made:
             hooks += self._hook("made", "", [operand])
         if code.co_name == "__init__" and code.co_argcount:
@@ -142,10 +171,7 @@ class _Rewriter:
             hooks += self._hook("entered", "", [self._none, self._none, *map(self._variable, self._told)])
         return hooks
 
-    def _prologue(self) -> list[Instruction]:
-        return self._instructions[: [each.name for each in self._instructions].index("RESUME")]
-
-    def _add_hooks(self, index: int, instruction: Instruction, stack: list[str]) -> None:
+    def _add_hooks(self, index: int, instruction: Instruction, stack: Stack) -> None:
         name = instruction.name
         if name.endswith(("_ATTR", "_METHOD")) or name == "IMPORT_FROM":
             self._attribute(instruction, stack)
@@ -172,7 +198,7 @@ class _Rewriter:
         if instruction.target is not None and instruction.target <= index and "NO_INTERRUPT" not in name:
             self._loop(index, instruction)
 
-    def _other(self, instruction: Instruction, stack: list[str]) -> None:
+    def _other(self, instruction: Instruction, stack: Stack) -> None:
         name, place, kind = instruction.name, 1, _USES_OF_THE_TOP.get(instruction.name)
         if name.endswith(_TRUTH_TESTS):
             kind = "truth"
@@ -192,9 +218,9 @@ class _Rewriter:
         made = self._code.co_consts[self._instructions[index - 1].argument]
         return not getattr(made, "co_name", "<").startswith("<")
 
-    def _attribute(self, instruction: Instruction, stack: list[str]) -> None:
+    def _attribute(self, instruction: Instruction, stack: Stack) -> None:
         name = name_in(self._code, instruction)
-        if instruction.name == "STORE_ATTR" and stack[-2] != NULL:
+        if instruction.name == "STORE_ATTR" and stack[-2] not in NO_OBJECT:
             instruction.before = self._hook("set attribute", name, [1, 2], (stack[-1], self._take_added()))
         elif instruction.name in ("STORE_ATTR", "DELETE_ATTR"):
             instruction.before = self._hook("set attribute", name, [1, 1], (stack[-1], None))
@@ -211,7 +237,7 @@ class _Rewriter:
                 load = emit(instruction.name, instruction.argument & ~1)
             instruction.instead = load + emit("PUSH_NULL") + (emit("SWAP", 2) if NULL_GOES_FIRST else b"")
 
-    def _variable_access(self, instruction: Instruction, stack: list[str]) -> None:
+    def _variable_access(self, instruction: Instruction, stack: Stack) -> None:
         action, _, sort = instruction.name.partition("_")
         if sort == "DEREF":
             name, owner, kind = self._names[instruction.argument], emit(_LOAD_CELL, instruction.argument), "cell"
@@ -226,7 +252,7 @@ class _Rewriter:
                 return
             instruction.before = self._hook(kind, name, [owner], "called" if is_called else None)
             self._loads[len(stack) + 1] = len(self._hooks) - 1
-        elif action == "STORE" and stack[-1] != NULL:
+        elif action == "STORE" and stack[-1] not in NO_OBJECT:
             instruction.before = self._hook("set " + kind, name, [owner, 1], ("", self._take_added()))
         else:
             instruction.before = self._hook("set " + kind, name, [owner, self._none], ("", None))
@@ -235,7 +261,7 @@ class _Rewriter:
         added, self._added = self._added, None
         return added
 
-    def _item(self, instruction: Instruction, stack: list[str]) -> None:
+    def _item(self, instruction: Instruction, stack: Stack) -> None:
         name = instruction.name
         if name == "BUILD_SLICE":
             return
@@ -250,7 +276,7 @@ class _Rewriter:
             instruction.before = self._hook("item", stack[-2], [2, 1])
             self._loads[len(stack) - 1] = len(self._hooks) - 1
 
-    def _operator(self, instruction: Instruction, stack: list[str]) -> None:
+    def _operator(self, instruction: Instruction, stack: Stack) -> None:
         left, right = stack[-2:]
         if instruction.name == "CONTAINS_OP":
             instruction.before = self._hook("contains", right, [1, 2]) if right != CONSTANT else b""
@@ -265,7 +291,7 @@ class _Rewriter:
                 self._hook(kind, operand, [place]) for place, operand in ((2, left), (1, right)) if operand != CONSTANT
             )
 
-    def _iteration(self, instruction: Instruction, stack: list[str]) -> None:
+    def _iteration(self, instruction: Instruction, stack: Stack) -> None:
         iterator = 2 if VERSION >= (3, 15) else 1  # an index lies on top of it there
         if instruction.name == "FOR_ITER":
             instruction.before = self._hook("next", UNKNOWN, [iterator])
@@ -273,7 +299,7 @@ class _Rewriter:
             instruction.before = self._hook("iterate", stack[-1], [1])
             instruction.after = self._if_awaited(iterator)
 
-    def _call(self, index: int, instruction: Instruction, stack: list[str]) -> None:
+    def _call(self, index: int, instruction: Instruction, stack: Stack) -> None:
         if instruction.name == "KW_NAMES":
             self._keywords = self._code.co_consts[instruction.argument]
             return
@@ -283,7 +309,7 @@ class _Rewriter:
         count = instruction.argument
         if instruction.name == "CALL_FUNCTION_EX":
             count = 2 if VERSION >= (3, 14) else 1 + (instruction.argument & 1)
-        places = [place for place in range(count + 2 + above, above, -1) if stack[-place] not in (NULL, MAYBE_NULL)]
+        places = [place for place in range(count + 2 + above, above, -1) if stack[-place] not in NO_OBJECT]
         kind = "call with stars" if instruction.name == "CALL_FUNCTION_EX" else "call"
         expressions = tuple(stack[-place] for place in places)
         operands: list[int | bytes] = [*places] if len(places) > 1 else [*places, self._none]
@@ -304,7 +330,7 @@ class _Rewriter:
     def _loop(self, index: int, instruction: Instruction) -> None:
         """A `while` loop may be polling. It cannot be if a local variable carries something from round to round."""
         body = self._instructions[instruction.target : index]
-        if not body or body[0].name in ("FOR_ITER", "GET_ANEXT"):
+        if not body or body[0].name in ("FOR_ITER", "GET_ANEXT", "END_SEND") or index not in self._flow.back_edges:
             return
         loaded: set[int] = set()
         carries = any(each.name == "RESUME" and each.argument & 3 in (1, 2) for each in body)  # a generator's yield

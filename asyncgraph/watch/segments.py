@@ -7,6 +7,8 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..core.sites import Site
 from ..core.step import Step
 from ..policies.waits import Actor, point_key

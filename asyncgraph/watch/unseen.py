@@ -13,10 +13,14 @@ import sys
 import threading
 import types
 import weakref
+from _thread import get_ident
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ..core.unpatched import getframe
 from ..runtime.current import local
-from .instrument import UNWATCHED, code_kinds, watch_function, watched_code
+from .instrument import REFUSED, UNWATCHED, code_kinds, watch_function, watched_code
 from .known import is_watched
 from .log import state
 
@@ -60,12 +64,12 @@ class UnseenCode:
 
     def trace_call(self) -> None:
         """From a hook, for the call that comes after it."""
-        if self.is_tracing or threading.get_ident() in self._tracers:
+        if self.is_tracing or get_ident() in self._tracers:
             return
         if (setter := _free_setter()) is None:
             self.could_not_trace = True
             return
-        caller: Any = sys._getframe(1)
+        caller: Any = getframe(1)
         while _is_ours(caller):
             caller = caller.f_back
         place = id(caller)  # the frame itself would keep the program's objects alive
@@ -82,16 +86,16 @@ class UnseenCode:
             else:
                 self._note_call(frame, event, argument)
 
-        self._tracers[threading.get_ident()] = setter, trace
+        self._tracers[get_ident()] = setter, trace
         getattr(sys, setter)(trace)
 
     def stop_tracing_call(self) -> None:
-        setter, trace = self._tracers.pop(threading.get_ident(), ("settrace", None))
+        setter, trace = self._tracers.pop(get_ident(), ("settrace", None))
         if trace is not None and getattr(sys, setter.replace("set", "get"))() is trace:
             getattr(sys, setter)(None)
 
     def _note_call(self, frame: Any, event: str, argument: Any) -> None:
-        if id(frame.f_code) not in code_kinds and event == "call" and state.is_on:
+        if code_kinds.get(id(frame.f_code), REFUSED) == REFUSED and event == "call" and state.is_on:
             self._note(frame)
 
     def _note(self, frame: Any) -> None:
@@ -105,6 +109,9 @@ class UnseenCode:
         # What unwatched Python calls is its own business, as what an import runs is.
         if caller is not None and code_kinds.get(id(caller.f_code), UNWATCHED) != UNWATCHED:
             self.modules[code] = module
+
+    def note_refused(self, function: types.FunctionType) -> None:
+        self.modules[function.__code__] = str(dict.get(function.__globals__, "__name__"))
 
     def watch_from_now_on(self) -> list[str]:
         """Returns the names of what was found, in the form that `function_named` takes."""

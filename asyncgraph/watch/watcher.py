@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import gc
 import importlib.machinery
+import marshal
 import sys
 import threading
 import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ..core.introspection import class_attribute, is_a, stored_attribute
 from ..policies.waits import Actor, Wait
 from ..runtime.clock import overhead
 from ..runtime.current import current_place, local
 from ..runtime.observer import Observer, Sync
-from ..runtime.replacing import SharedPatches, replaced, when_imported
+from ..runtime.replacing import Redirect, SharedPatches, copy_of_builtin, replaced, when_imported
 from ..runtime.scope import Scope
 from ..runtime.threads.caller import AWAY, Caller, at_once
-from . import adapters, calls, containers, futures, polling, primitives  # noqa: F401 - these register their hooks
+from . import adapters, calls, files, futures, hooks, polling, primitives  # noqa: F401 - these register their hooks
 from .bytecode import IS_SUPPORTED
-from .instrument import discover, restore_all, watch_function, watched_code
+from .instrument import discover, original_of, restore_all, tidy, watch_function, watched_code
+from .keys import forget_dicts
 from .log import (
     INSERT,
+    IS_FREE_THREADED,
     Action,
     Hook,
     aliases,
@@ -33,13 +40,13 @@ from .log import (
     log,
     made_by,
     note_write,
+    outside_hooks,
     stacks,
     state,
     things,
 )
 from .unseen import UnseenCode, found_earlier
 
-IS_FREE_THREADED = not getattr(sys, "_is_gil_enabled", lambda: True)()
 _SLOWDOWN = 12  # at worst: among threads, and while looking for unseen code
 _THREAD_WORDS = ("thread", "executor", "concurrent")
 _get_code = importlib.machinery.SourceFileLoader.get_code
@@ -68,6 +75,40 @@ def _hidden_from_debuggers(bdb: Any) -> list[Any]:
     return [replaced(bdb.Bdb, "dispatch_call", dispatch)]
 
 
+def _as_written(value: Any) -> Any:
+    """The same value, with the original in place of each watched code object."""
+    kind = type(value)
+    if kind is types.CodeType:
+        return original_of(value)
+    if kind is dict:
+        return {key: _as_written(item) for key, item in value.items()}
+    return kind(map(_as_written, value)) if kind is tuple or kind is list else value
+
+
+def _marshalling(builtin: Any) -> Redirect:
+    """Hooks are constants of their code, and `marshal` cannot write them."""
+    real = copy_of_builtin(builtin)
+
+    def write(*arguments: Any, **options: Any) -> Any:
+        try:
+            return real(*arguments, **options)
+        except ValueError as error:
+            if "unmarshallable" not in str(error):
+                raise
+        return real(_as_written(arguments[0]), *arguments[1:], **options)
+
+    return Redirect(builtin, write)
+
+
+_MARSHALLING = _marshalling(marshal.dumps), _marshalling(marshal.dump)
+
+
+def _forget_the_run() -> None:
+    for table in (made_by, aliases, outside_hooks, hooks.stand_ins, files.awaited_paths):
+        table.clear()
+    forget_dicts()
+
+
 def _collection(phase: str, details: Any) -> None:
     """Finalizers run when the collector likes, so their hooks must take the slow way, which leaves them out."""
     state.set_on(state.is_on)
@@ -77,8 +118,9 @@ def _collection(phase: str, details: Any) -> None:
 def _install(stack: contextlib.ExitStack) -> None:
     gc.callbacks.append(_collection)
     stack.callback(gc.callbacks.remove, _collection)
-    for cleanup in (restore_all, containers.forget_types, calls.forget_effects, made_by.clear, aliases.clear):
-        stack.callback(cleanup)
+    stack.callback(restore_all)
+    for patch in _MARSHALLING:
+        stack.enter_context(patch)
     stack.enter_context(replaced(importlib.machinery.SourceFileLoader, "get_code", _watched_module_code))
     stack.enter_context(when_imported("bdb", _hidden_from_debuggers))
     stack.enter_context(replaced(overhead, "slowdown", _SLOWDOWN))
@@ -109,6 +151,8 @@ class Watcher(Observer):
 
     `entry_points` are functions that unwatched code will call.
     """
+
+    only_looks = True
 
     def __init__(self, scope: Scope, from_the_start: bool, *entry_points: Any) -> None:
         self.is_watching = False
@@ -149,6 +193,8 @@ class Watcher(Observer):
         self._stack.enter_context(watching)
         if outer is not None:
             outer.suspend()
+        else:
+            tidy()
         self._stack.callback(self._end, outer, (state.is_threaded, state.is_detailed, state.preempts))
         state.listener, state.is_detailed = self, False
         state.preempts = self.preempts = IS_FREE_THREADED or "preempt" in scope.faults
@@ -180,6 +226,8 @@ class Watcher(Observer):
         state.set_on(outer is not None)
         if outer is not None:
             outer._set_threaded()
+        else:
+            _forget_the_run()
 
     def _set_threaded(self) -> None:
         if self.is_watching and state.listener is self:
@@ -197,17 +245,17 @@ class Watcher(Observer):
             discover(function)
 
     def actor_made(self, actor: Actor, thing: Any) -> None:
-        if isinstance(thing, threading.Thread):
-            self.will_call(type(thing).run)
-            self.will_call(getattr(thing, "_target", None))
-        elif isinstance(thing, tuple):
+        if is_a(thing, threading.Thread):
+            self.will_call(class_attribute(type(thing), "run"))
+            self.will_call(stored_attribute(thing, "_target"))
+        elif type(thing) is tuple:
             self.will_call(thing[0])
         if self.is_watching:
             self._entry_points.clear()
 
     def first_call(self, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
         """It may be a method written in C, such as a list's `append`, which has no hooks of its own."""
-        if type(function) not in (types.FunctionType, types.MethodType) and state.is_on and state.listener is self:
+        if not is_a(function, types.FunctionType | types.MethodType) and state.is_on and state.listener is self:
             place = current_place()
             origin = place[0].current_actor(place[1]).origin if place else None
             calls.call(
@@ -227,7 +275,7 @@ class Watcher(Observer):
     def callback_begins(self, actor: Actor | None, callback: Any, task: Any) -> None:
         self._callbacks += 1
         if task is None:
-            discover(getattr(callback, "_callback", callback))
+            discover(callback._callback if is_a(callback, asyncio.Handle) else callback)
 
     def callback_ends(self, actor: Actor | None, task: Any) -> None:
         self._forget()
@@ -267,7 +315,7 @@ class Watcher(Observer):
     def note_on(self, thing: Any, part: Hashable, action: Action, hook: Hook) -> None:
         """An access to an object whose making no hook sees, such as a future."""
 
-    def on_timeout(self, seconds: Any, note: Callable[[], None]) -> None:
+    def on_timeout(self, seconds: float, note: Callable[[], None]) -> None:
         """Call this if the wait that is about to begin times out."""
 
     def lock_used(self, operation: Sync, lock: Any, hook: Hook) -> None:

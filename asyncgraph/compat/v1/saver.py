@@ -62,7 +62,7 @@ class Saver:
         if not variables and not allow_empty:
             raise ValueError("No variables to save")
         self.last_checkpoints: list[str] = []
-        self._limit, self._pads = max_to_keep, pad_step_number
+        self._limit, self._pads, self._is_relative = max_to_keep, pad_step_number, save_relative_paths
         self._period, self._last_spared = keep_checkpoint_every_n_hours * 3600, time.time()
         with name_scope(name, "save", variables.values()):
             path = placeholder_with_default(filename or "model", (), "Const")
@@ -108,7 +108,10 @@ class Saver:
         self.last_checkpoints = [*(old for old in self.last_checkpoints if old != path), path]
         expired = self.last_checkpoints.pop(0) if self._limit and len(self.last_checkpoints) > self._limit else None
         if write_state:
-            kept = [each if os.path.isabs(each) else os.path.relpath(each, folder) for each in self.last_checkpoints]
+            kept = [
+                each if os.path.isabs(each) and not self._is_relative else os.path.relpath(each, folder)
+                for each in self.last_checkpoints
+            ]
             state = _state_type()(model_checkpoint_path=kept[-1], all_model_checkpoint_paths=kept)
             _write(os.path.join(folder, latest_filename or "checkpoint"), state, as_text=True)
         if expired and time.time() - self._last_spared >= self._period:

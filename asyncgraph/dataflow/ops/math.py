@@ -389,8 +389,6 @@ def add_n(inputs: Any, name: str | None = None) -> Tensor:
 
 def accumulate_n(inputs: Any, shape: Any = None, tensor_dtype: Any = None, name: str | None = None) -> Tensor:
     """`add_n`, which also checks the sum's shape and dtype."""
-    if isinstance(shape, str):  # an earlier release took the name here
-        shape, name = None, shape
     total = add_n(inputs, name)
     if tensor_dtype is not None and total.dtype != tensor_dtype:
         raise TypeError(f"tensor_dtype is {tensor_dtype}, but the inputs are {total.dtype.name}.")

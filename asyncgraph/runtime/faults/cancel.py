@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import sys
 from collections.abc import Callable
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ...agent.places import is_library
+from ...core.unpatched import getframe
 from ...policies.waits import Actor
 from ..current import program_place
 from ..frames import awaited_frames, module_of, own_frames
@@ -92,7 +94,7 @@ class CancelTargets(Observer):
             or not self._scope.are_faults_on
         ):
             return
-        caller = sys._getframe(3)  # past the scope and the task's own method
+        caller = getframe(3)  # past the scope and the task's own method
         is_passing = module_of(caller).startswith(_PASSING_MODULES) or caller.f_code.co_name in _PASSING_FUNCTIONS
         if not is_passing and (own_frames(awaited_frames(task)) or not is_library(caller.f_code.co_filename)):
             self.keys.append(self._scope.actors.of(task, "task").key)
@@ -113,7 +115,7 @@ def _watch_cancel_scopes(
             return enter(cancel_scope)
 
         def cancelling(cancel_scope: Any, *reason: Any, **options: Any) -> None:
-            caller: Any = sys._getframe(1)
+            caller: Any = getframe(1)
             if module_of(caller) == "anyio._backends._trio":
                 caller = caller.f_back
             if on_cancel is not None and not is_library(caller.f_code.co_filename):

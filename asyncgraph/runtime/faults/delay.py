@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import asyncio.tasks
 import contextlib
-import sys
 import types
 from collections.abc import Generator
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ...core.unpatched import getframe
 from ...policies.waits import Wait
 from ..current import program_place
 from ..frames import module_of
@@ -29,7 +31,7 @@ _PASS_SLEEPS_ON += ("_might_change_registered_deadline", "__exit__", "entering")
 
 def _is_called_by_the_program() -> bool:
     """As against a checkpoint of asyncio's or anyio's own."""
-    frame: Any = sys._getframe(1)
+    frame: Any = getframe(1)
     while module_of(frame).startswith(_RUNTIME):
         frame = frame.f_back
     while frame.f_code.co_name in _PASS_SLEEPS_ON and module_of(frame).startswith((*_LOOPS, "contextlib", _RUNTIME)):

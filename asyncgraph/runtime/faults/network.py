@@ -7,6 +7,8 @@ import errno
 import os
 import socket
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..connections import Connection, is_ready
 from ..scope import Scope
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ...policies.waits import FAULT, Actor, Wait
 from ..scheduler import Scheduler
 

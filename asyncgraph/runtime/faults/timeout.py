@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..observer import Observer
 from ..scheduler import Scheduler
 from ..timers import Timer

@@ -17,8 +17,12 @@ import selectors
 import sys
 import threading
 from collections.abc import Callable, Iterable
+from types import MethodType
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ...core.introspection import is_a, stored_attribute, stored_text
 from ...policies.waits import OWNER, Actor
 from ..current import current_place, local
 from ..observer import Sync
@@ -32,10 +36,15 @@ from .turns import ControlledLoop, SocketReady
 __tracebackhide__ = True  # a deadlock is raised through here, and pytest need not show that
 
 _STOCK: Any = asyncio.SelectorEventLoop
+_TASK = asyncio.Task
 END_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
 # The callbacks of asyncio.timeout, of anyio, of `wait` and Python 3.11's `wait_for`, of aiohttp and of async_timeout.
 _DEADLINES = ("Timeout._on_timeout", "CancelScope._timeout", "_release_waiter", "TimeoutHandle.__call__")
 _real_select = selectors.DefaultSelector.select
+
+
+def _name_of(callback: Any, attribute: str) -> str:
+    return stored_text(callback.__func__ if type(callback) is MethodType else callback, attribute)
 
 
 class LoopTimer(Timer):
@@ -43,14 +52,14 @@ class LoopTimer(Timer):
 
     def __init__(self, control: AsyncioControl, handle: Any) -> None:
         callback, when = handle._callback, handle._when - control.scheduler.clock.origins["monotonic"]
-        is_deadline = getattr(callback, "__qualname__", "") in _DEADLINES
+        is_deadline = _name_of(callback, "__qualname__") in _DEADLINES
         super().__init__(control.running_actor(), when, callback is END_SLEEP, is_deadline)
         self.control = control
         self.handle = handle
 
     @property
     def callback_name(self) -> str:
-        return getattr(self.handle._callback, "__name__", "")
+        return _name_of(self.handle._callback, "__name__")
 
     def is_between_turns(self) -> bool:
         return self.control.is_parked
@@ -172,8 +181,8 @@ def control_of(loop: Any) -> AsyncioControl | None:
 
 def task_of(handle: Any) -> Any:
     """The task that a callback is a step of, if any."""
-    owner = getattr(handle._callback, "__self__", None)
-    if isinstance(owner, asyncio.Task) and getattr(handle._callback, "__name__", "step").endswith(("step", "wakeup")):
+    owner = stored_attribute(handle._callback, "__self__")
+    if is_a(owner, _TASK) and (_name_of(handle._callback, "__name__") or "step").endswith(("step", "wakeup")):
         return owner
     return None
 

@@ -7,6 +7,8 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ...policies.waits import Actor, Wait
 from ..threads.caller import Caller
 

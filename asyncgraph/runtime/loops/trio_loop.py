@@ -16,6 +16,9 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ...core.unpatched import getframe
 from ...errors import DeadlockError, LimitError
 from ...policies.waits import Actor, Wait
 from ..current import current_place
@@ -93,7 +96,7 @@ class _Deadlines:
             table.add(deadline, cancel_scope)
             table.expire(deadline)
 
-        control, frame = self._control, sys._getframe(1)
+        control, frame = self._control, getframe(1)
         callers = [(frame := frame.f_back or frame).f_code.co_name for _ in range(6)]
         when = deadline - control.runner.clock.current_time() + control.scheduler.clock.now
         self.timers[cancel_scope] = deadline, TrioTimer(control, when, "sleep_until" in callers, expire)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ...policies.waits import Actor, Wait
 from ..clock import STEP_TICK
 from ..connections import Connection

@@ -6,6 +6,8 @@ import _thread
 import threading
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ..current import local, schedulers
 from ..scheduler import Scheduler
 from .caller import DONE, Caller, at_once

@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ...core.sites import Site
 from ...policies.waits import Actor, Wait
 

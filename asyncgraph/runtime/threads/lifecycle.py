@@ -9,8 +9,12 @@ import functools
 import threading
 import time
 from collections.abc import Callable, Sequence
+from types import BuiltinFunctionType
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ...core.introspection import stored_attribute, stored_text
 from ..clock import real_sleep, real_time
 from ..current import current_place, local, program_place, suspended
 from ..observer import Sync
@@ -43,7 +47,7 @@ def start(thread: threading.Thread) -> None:
         return _start(thread)
     (scheduler, me), run = place, thread.run
     caller = Caller(thread, PARKED)
-    caller.is_pooled = caller.is_idle_worker = getattr(getattr(thread, "_target", None), "__module__", "") == POOLS
+    caller.is_pooled = caller.is_idle_worker = stored_text(stored_attribute(thread, "_target"), "__module__") == POOLS
     scheduler.scope.add_actor(
         caller, scheduler.scope.actors.child_of(scheduler.current_actor(me), ".h", "thread"), thread
     )
@@ -54,7 +58,7 @@ def start(thread: threading.Thread) -> None:
         try:
             scheduler.raise_error_in(caller)
             given = vars(thread)
-            for observer in scheduler.scope.step_observers if given.get("_target") else ():
+            for observer in scheduler.scope.step_observers if given.get("_target") is not None else ():
                 observer.first_call(given["_target"], given["_args"], given["_kwargs"])
             run()
         except BaseException as error:
@@ -200,9 +204,10 @@ def _awaiting_free_workers(pool: Any, scheduler: Scheduler) -> Patch:
 
 def _innermost(function: Any, arguments: Sequence[Any]) -> Any:
     """`asyncio.to_thread` hands over a partial of `Context.run`."""
-    given = [*getattr(function, "args", ()), *arguments]
-    function = getattr(function, "func", function)
-    return given[0] if given and isinstance(getattr(function, "__self__", None), contextvars.Context) else function
+    if type(function) is functools.partial:
+        function, arguments = function.func, [*function.args, *arguments]
+    is_in_a_context = type(function) is BuiltinFunctionType and type(function.__self__) is contextvars.Context
+    return arguments[0] if arguments and is_in_a_context else function
 
 
 def _with_jobs(run_sync: Any) -> Any:

@@ -10,12 +10,14 @@ import _queue
 import _thread
 import contextlib
 import gc
-import sys
 import threading
 import types
 from collections.abc import Callable
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ...core.unpatched import getframe
 from ..current import local, program_place, schedulers
 from ..observer import Observer, Sync
 from ..replacing import Patch, replaced
@@ -76,7 +78,7 @@ def _place_for(thing: Any) -> tuple[Scheduler, Caller] | None:
 
 def _label(operation: str) -> str:
     """A switch point is named after the function that it is in."""
-    return f"{sys._getframe(2).f_code.co_name.strip('<>')}.{operation}"
+    return f"{getframe(2).f_code.co_name.strip('<>')}.{operation}"
 
 
 def _is_free(lock: Any) -> bool:
@@ -87,7 +89,7 @@ def _wait_for_lock(
     scheduler: Scheduler, me: Caller, lock: Any, take: Callable[[], Any], timeout: float | None
 ) -> float | bool | None:
     # A condition's waiter is a lock that its own thread holds, and the wait is for what the condition stands for.
-    frame = sys._getframe(2)
+    frame = getframe(2)
     is_signal = frame.f_code is threading.Condition.wait.__code__ and frame.f_locals.get("waiter") is lock
     scheduler.lock_waiters[id(lock)] += 1
     me.waits_for = None if is_signal else lock
@@ -192,7 +194,7 @@ def get(queue: Any, block: bool = True, timeout: float | None = None) -> Any:
     if (place := _place_for(queue)) is None:
         return _get(queue, block, timeout)
     scheduler, me = place
-    is_for_a_job = sys._getframe(1).f_globals.get("__name__") == POOLS
+    is_for_a_job = getframe(1).f_globals.get("__name__") == POOLS
     if not is_for_a_job:
         scheduler.switch_point(me, _label("get"))
     if block and not _size(queue) and (timeout is None or timeout > 0):
@@ -209,7 +211,7 @@ def get(queue: Any, block: bool = True, timeout: float | None = None) -> Any:
 
 
 def get_nowait(queue: Any) -> Any:
-    is_for_a_job = sys._getframe(1).f_globals.get("__name__") == POOLS
+    is_for_a_job = getframe(1).f_globals.get("__name__") == POOLS
     return _get(queue, False) if is_for_a_job else get(queue, False)
 
 

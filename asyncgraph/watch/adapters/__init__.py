@@ -7,6 +7,8 @@ import functools
 import importlib
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ...runtime.replacing import SharedPatches, when_imported
 
 _DRIVERS = {

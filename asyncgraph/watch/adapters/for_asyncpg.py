@@ -9,13 +9,17 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ...runtime.connections import CONNECTING
 from ...runtime.current import program_place
+from ...runtime.failures import guarded
 from ...runtime.replacing import Patch, replaced
 from .. import adapters
 from .postgresql import IS_BLOCKED, Backend
 from .stores import unwatched
 
+_CONNECT_SECONDS = 5
 _backends: weakref.WeakKeyDictionary[Any, Backend] = weakref.WeakKeyDictionary()
 
 
@@ -27,13 +31,21 @@ class _Asker:
         self._loop: Any = None
         self._connections: dict[Any, Any] = {}
 
-    def is_blocked(self, address: Any, given: Any, pid: int) -> bool:
+    def is_blocked(self, address: Any, parameters: Any, configuration: Any, pid: int) -> bool:
+        """The driver connects with the settings of the program's connection, so TLS is as strict as it is there."""
+        if callable(parameters.password):  # it is the program's own code, and its answer may be good only once
+            raise PermissionError("no second connection can be made")
         self._loop = self._loop or asyncio.new_event_loop()
         if address not in self._connections:
-            host, port = address if isinstance(address, tuple) else address.rsplit("/.s.PGSQL.", 1)
-            options = {"user": given.user, "password": given.password, "database": given.database, "ssl": given.ssl}
-            connecting = self._asyncpg.connect(host=host, port=int(port), timeout=5, **options)
-            self._connections[address] = self._loop.run_until_complete(connecting)
+            connecting = self._asyncpg.connect_utils._connect_addr(
+                addr=address,
+                loop=self._loop,
+                params=parameters,
+                config=configuration,
+                connection_class=self._asyncpg.Connection,
+                record_class=self._asyncpg.Record,
+            )
+            self._connections[address] = self._loop.run_until_complete(asyncio.wait_for(connecting, _CONNECT_SECONDS))
         return bool(self._loop.run_until_complete(self._connections[address].fetchval(IS_BLOCKED.format(pid))))
 
     @contextlib.contextmanager
@@ -55,13 +67,18 @@ def _asker(asyncpg: Any) -> _Asker:
     return _Asker(asyncpg)
 
 
+@guarded
 def _backend_of(asyncpg: Any, connection: Any) -> Backend | None:
     place, transport = program_place(), getattr(connection, "_transport", None)
     if place is None or transport is None or connection.is_closed():
         return None
     if connection not in _backends:
         ask = functools.partial(
-            _asker(asyncpg).is_blocked, connection._addr, connection._params, connection.get_server_pid()
+            _asker(asyncpg).is_blocked,
+            connection._addr,
+            connection._params,
+            connection._config,
+            connection.get_server_pid(),
         )
         _backends[connection] = Backend("asyncpg", ask)
     place[0].world.connections.of(transport.get_extra_info("socket").fileno()).protocol = _backends[connection]

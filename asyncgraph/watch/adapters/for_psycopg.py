@@ -9,8 +9,11 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ...runtime.connections import Connection, Send, is_ready
 from ...runtime.current import current_place, program_place
+from ...runtime.failures import guarded
 from ...runtime.observer import Sync
 from ...runtime.replacing import Patch, replaced
 from ...runtime.scheduler import Scheduler
@@ -23,13 +26,19 @@ from .stores import unwatched
 _READ = 1  # what a generator yields when it waits for a reply
 _backends: weakref.WeakKeyDictionary[Any, Backend] = weakref.WeakKeyDictionary()
 _stacks: dict[int, Any] = {}  # by descriptor, the user's lines that led to the present call
-_askers: dict[str, Any] = {}
+_askers: dict[Any, Any] = {}
 
 
-def _is_blocked(psycopg: Any, address: str, password: str, pid: int) -> bool:
-    if address not in _askers:
-        _askers[address] = psycopg.connect(address, password=password or None, autocommit=True, connect_timeout=5)
-    return bool(_askers[address].execute(IS_BLOCKED.format(pid), prepare=False).fetchone()[0])
+def _is_blocked(psycopg: Any, settings: tuple[tuple[str, str], ...], pid: int) -> bool:
+    if settings not in _askers:
+        _askers[settings] = psycopg.connect(**{"connect_timeout": 5, **dict(settings)}, autocommit=True)
+    return bool(_askers[settings].execute(IS_BLOCKED.format(pid), prepare=False).fetchone()[0])
+
+
+def _settings_of(connection: Any) -> tuple[tuple[str, str], ...]:
+    """Every option that libpq has for it, defaults too, so that the environment can loosen none of them."""
+    options = [each for each in connection.pgconn.info if each.val is not None]
+    return tuple((each.keyword.decode(), each.val.decode(connection.info.encoding)) for each in options)
 
 
 @contextlib.contextmanager
@@ -41,13 +50,13 @@ def _closing_askers() -> Iterator[None]:
             _askers.popitem()[1].close()
 
 
+@guarded
 def _declare(psycopg: Any, connection: Any, sql: str, values: Any) -> None:
     if (place := current_place()) is None or connection.closed:
         return
     if connection not in _backends:
-        info = connection.info
         _backends[connection] = Backend(
-            "psycopg", functools.partial(_is_blocked, psycopg, info.dsn, info.password, info.backend_pid)
+            "psycopg", functools.partial(_is_blocked, psycopg, _settings_of(connection), connection.info.backend_pid)
         )
     place[0].world.connections.of(connection.fileno()).protocol = backend = _backends[connection]
     backend.will_send(sql, values, _stacks.get(connection.fileno()))

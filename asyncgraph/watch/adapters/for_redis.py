@@ -7,10 +7,14 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ...core.introspection import is_a
 from ...runtime.connections import Protocol
 from ...runtime.current import program_place
+from ...runtime.failures import guarded
 from ...runtime.replacing import Patch, replaced
-from ..log import READ, WRITE, is_a
+from ..log import READ, WRITE
 from .redis_keys import ANSWER_AT_ONCE, COMMANDS
 from .stores import Request
 
@@ -71,6 +75,7 @@ _clients: weakref.WeakKeyDictionary[Any, _Client] = weakref.WeakKeyDictionary()
 _packed: weakref.WeakKeyDictionary[Any, Sequence[Any]] = weakref.WeakKeyDictionary()
 
 
+@guarded
 def _before_sending(connection: Any, commands: Sequence[Any] | None) -> None:
     writer = getattr(connection, "_writer", None)
     sock = writer.get_extra_info("socket") if writer is not None else getattr(connection, "_sock", None)

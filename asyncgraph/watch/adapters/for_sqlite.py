@@ -1,116 +1,180 @@
-"""sqlite3. It runs in the program's own process, so a statement is an access, and a busy database is a wait."""
+"""sqlite3. It runs in the program's own process, so a statement is an access, and a busy database is a wait.
+
+Connections and cursors stay the real ones, and get other methods for as long. SQLite would sleep while another thread
+has the lock, and that thread cannot run meanwhile. So a statement is tried with a short timeout, and if SQLite spent
+that waiting, the rest of the wait goes through the scheduler. A call that cannot be tried twice, or whose tries the
+program would see, waits for real. Its thread then loses the turn, as in any call that the scheduler cannot see.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
 import sqlite3
-import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ...core.introspection import is_a, stored_attribute
+from ...runtime.clock import real_time
 from ...runtime.current import program_place
+from ...runtime.failures import guarded
 from ...runtime.replacing import Patch, replaced
+from ...runtime.scheduler import Scheduler
 from ...runtime.threads.locks import wait_until
-from .. import calls
-from ..containers import change
-from ..log import READ, WRITE, Hook, hook_outside_code, state
+from .. import containers
+from ..log import READ, WRITE, hook_outside_code, state
 from .sql import Transaction
 from .stores import Request
 
+__tracebackhide__ = True
+
 _SERVER = "SQLite"
 _RUN_SQL = ("execute", "executemany", "executescript")
-_OF_A_CURSOR = hook_outside_code("primitive", "cursor", None)
-_FETCH = ("fetchone", "fetchmany", "fetchall", "__next__")
+_FETCH = ("fetchone", "fetchmany", "fetchall")
+_ENDINGS = {"commit": "COMMIT", "rollback": "ROLLBACK", "close": "ROLLBACK"}
 _CHANGE = ("INSERT", "UPDATE", "DELETE", "REPLACE")
-# The standard classes take no weak references, so they are known by id. A stale entry only adds accesses.
-_transactions: dict[int, Transaction] = {}
-_last_requests: dict[int, Request] = {}
-_ours: weakref.WeakSet[Any] = weakref.WeakSet()
+_OF_A_CURSOR = hook_outside_code("primitive", "cursor", None)
+_SHORT_TIMEOUT = 2  # milliseconds; SQLite refuses at once, in far less, where waiting could not help
+_MOST_CONNECTIONS = 10_000
+_Connection: Any = sqlite3.Connection
+_Cursor: Any = sqlite3.Cursor
+_execute, _fetch_one, _new_cursor, _exit = _Cursor.execute, _Cursor.fetchone, _Connection.cursor, _Connection.__exit__
+
+
+@dataclasses.dataclass
+class _Known:
+    """What is known of one connection."""
+
+    transaction: Transaction = dataclasses.field(default_factory=lambda: Transaction("sqlite3", "sqlite", _SERVER))
+    was_opened_here: bool = False  # in a scope, and with the standard class
+    is_traced: bool = False  # the program is told of each statement
+    last_select: dict[int, Request] = dataclasses.field(default_factory=dict)  # by the id of the cursor
+
+
+# A connection takes no weak references, so it is known by id. A stale entry only adds accesses.
+_connections: dict[int, _Known] = {}
 
 
 class _Progress:
     calls = 0  # that have ended, on any connection: each may have released a lock
 
 
+def _known(connection: Any) -> _Known:
+    if id(connection) not in _connections:
+        if len(_connections) > _MOST_CONNECTIONS:
+            _connections.clear()
+        _connections[id(connection)] = _Known()
+    return _connections[id(connection)]
+
+
+def _connection_of(owner: Any) -> Any:
+    return _Cursor.connection.__get__(owner) if is_a(owner, _Cursor) else owner
+
+
+def _note_use(cursor: Any) -> None:
+    for action in (READ, WRITE):
+        state.listener.note_on(cursor, "rows", action, _OF_A_CURSOR)
+
+
+def _note_fetch(cursor: Any) -> None:
+    """Rows are read as they are fetched."""
+    _note_use(cursor)
+    if (request := _known(_connection_of(cursor)).last_select.get(id(cursor))) is not None:
+        request.note()
+
+
+@guarded
 def _note(owner: Any, name: str, arguments: Any) -> None:
     """Before a method of a connection or a cursor is called."""
-    connection = owner.connection if isinstance(owner, sqlite3.Cursor) else owner
-    if name in _FETCH:  # rows are read as they are fetched
-        if (request := _last_requests.get(id(owner))) is not None:
-            request.note()
+    if name in _FETCH:
+        _note_fetch(owner)
         return
-    sql = {"commit": "COMMIT", "__exit__": "COMMIT", "rollback": "ROLLBACK", "close": "ROLLBACK"}.get(name)
-    if name in _RUN_SQL and arguments and isinstance(arguments[0], str):
-        sql = arguments[0]
-    elif sql is None or connection is not owner:
+    connection, sql = _connection_of(owner), _ENDINGS.get(name, "")
+    if name in _RUN_SQL:
+        _note_use(owner)
+        sql = str.__str__(arguments[0]) if arguments and is_a(arguments[0], str) else ""
+    try:
+        is_open, level = _Connection.in_transaction.__get__(connection), _Connection.isolation_level.__get__(connection)
+    except (sqlite3.ProgrammingError, TypeError):  # it is closed, as the call will say
         return
     if not sql.strip():
         return
-    if len(_transactions) > 10_000:
-        _transactions.clear()
-        _last_requests.clear()
-    transaction = _transactions.setdefault(id(connection), Transaction("sqlite3", "sqlite", _SERVER))
-    verb = sql.upper().split()[0]
-    try:
-        is_open = connection.in_transaction
-        transaction.is_open = is_open or (verb in _CHANGE and connection.isolation_level is not None)
-    except sqlite3.ProgrammingError:  # it is closed, as the call will say
-        return
-    request = transaction.request(sql, arguments[1] if name == "execute" and arguments[1:] else None)
+    known, verb = _known(connection), sql.split(None, 1)[0].upper()
+    known.transaction.is_open = is_open or (verb in _CHANGE and level is not None)
+    request = known.transaction.request(sql, arguments[1] if name == "execute" and arguments[1:] else None)
     if verb not in ("SELECT", "PRAGMA") and (is_open or verb not in ("COMMIT", "ROLLBACK")):
         for action in (READ, WRITE):  # it has one writer at a time
             request.touches(("row lock", "the database's lock"), "", action)
     request.note()
     if verb == "SELECT":
-        _last_requests[id(owner)] = request
+        known.last_select[id(owner)] = request
     else:
-        _last_requests.pop(id(owner), None)
+        known.last_select.pop(id(owner), None)
 
 
-def _effect(name: str) -> Any:
-    """For a connection that was opened outside any scope."""
+def _can_be_repeated(connection: Any, name: str, arguments: Any) -> bool:
+    """Whether a try that found the database locked has left no trace."""
+    if connection is None or _known(connection).is_traced:
+        return False
+    if name not in ("execute", "executemany"):
+        return name == "commit"
+    sql = str.lower(arguments[0]) if arguments and is_a(arguments[0], str) else ""
+    if not sql or "busy_timeout" in sql:
+        return False
+    if name == "execute":
+        return True
+    # In a transaction, only the first row can find it locked.
+    is_in_one = (
+        stored_attribute(connection, "in_transaction") or stored_attribute(connection, "isolation_level") is not None
+    )
+    return bool(is_in_one) and arguments[1:] != () and (type(arguments[1]) is list or type(arguments[1]) is tuple)
 
-    def effect(hook: Hook, owner: Any, arguments: Any, keywords: Any) -> None:
-        if isinstance(owner, sqlite3.Cursor):
-            change(owner, hook)
-        _note(owner, name, arguments)
 
-    return effect
+def _pragma(connection: Any, text: str) -> Any:
+    cursor = _Cursor(connection)
+    try:
+        return _fetch_one(_execute(cursor, text))[0]
+    finally:
+        cursor.close()
 
 
-def _call(owner: Any, name: str, method: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
-    """SQLite would sleep while another thread has its lock. Here it fails at once, and the scheduler waits."""
-    __tracebackhide__ = True
-    connection: Any = owner.connection if isinstance(owner, sqlite3.Cursor) else owner
-    place = program_place()
-    takes_turns = place is not None and len(place[0].callers) > 1 and len(_ours) > 1
-    if place is not None and name not in _FETCH:
-        place[0].switch_point(place[1], name.strip("_"))
-    if takes_turns != connection._takes_turns and name != "close":
-        milliseconds = 0 if takes_turns else round(connection._timeout * 1000)
-        sqlite3.Cursor(connection).execute(f"PRAGMA busy_timeout = {milliseconds}").close()
-        connection._takes_turns = takes_turns
-    deadline = place[0].clock.peek() + connection._timeout if place else 0.0
+@contextlib.contextmanager
+def _timeout_shortened(connection: Any) -> Iterator[float]:
+    """Yields the program's own timeout in seconds, which holds again after the block."""
+    try:
+        milliseconds = _pragma(connection, "PRAGMA busy_timeout")
+    except sqlite3.Error:  # it is closed, or belongs to another thread, as the call will say
+        milliseconds = 0
+    if milliseconds <= _SHORT_TIMEOUT:
+        yield 0.0
+        return
+    _pragma(connection, f"PRAGMA busy_timeout = {_SHORT_TIMEOUT}")
+    try:
+        yield milliseconds / 1000
+    finally:
+        _pragma(connection, f"PRAGMA busy_timeout = {milliseconds}")
+
+
+def _wait_in_turn(scheduler: Scheduler, connection: Any, note: Callable[[], None], call: Callable[[], Any]) -> Any:
+    started = scheduler.clock.peek()
     while True:
-        if place is not None and state.is_on:
-            for action in (READ, WRITE) if isinstance(owner, sqlite3.Cursor) else ():
-                state.listener.note_on(owner, "rows", action, _OF_A_CURSOR)
-            _note(owner, name, arguments)
-        try:
-            result = method(owner, *arguments, **keywords)
-        except sqlite3.OperationalError as error:
-            is_busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
-            if (
-                place is None
-                or not (takes_turns and is_busy)
-                or name == "executescript"
-                or not _others_go_on(deadline - place[0].clock.peek())
-            ):
-                _Progress.calls += 1
-                raise
-        else:
-            _Progress.calls += 1
-            return result
+        note()
+        with _timeout_shortened(connection) as timeout:
+            # A busy machine can make one refusal look like a wait, but hardly two.
+            for _ in range(2):
+                tried_at = real_time()
+                try:
+                    return call()
+                except sqlite3.OperationalError as error:
+                    is_busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+                    if not (timeout and is_busy and real_time() - tried_at >= _SHORT_TIMEOUT / 1000):
+                        raise
+                    refusal = error
+        if not _others_go_on(started + timeout - scheduler.clock.peek()):
+            raise refusal
 
 
 def _others_go_on(seconds: float) -> bool:
@@ -122,50 +186,62 @@ def _others_go_on(seconds: float) -> bool:
     return seconds > 0 and wait_until(has_changed, has_changed, "the database's lock", seconds) is not False
 
 
-def _method(kind: type, name: str) -> Any:
+def _ordered(kind: Any, name: str) -> Patch:
     original = getattr(kind, name)
 
-    def method(this: Any, *arguments: Any, **keywords: Any) -> Any:
-        __tracebackhide__ = True
-        if name == "executemany" and arguments[1:]:  # a second try needs the rows again
-            arguments = arguments[0], list(arguments[1])
-        return _call(this, name, original, arguments, keywords)
+    @functools.wraps(original)
+    def method(owner: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if (place := program_place()) is None or not is_a(owner, kind):
+            return original(owner, *arguments, **keywords)
+        (scheduler, me), connection = place, _connection_of(owner)
 
-    return functools.wraps(original)(method)
+        def note() -> None:
+            if state.is_on:
+                _note(owner, name, arguments)
 
+        if name not in _FETCH:
+            # A stored schedule counts the arrivals at each point, so other kinds of caller have points of their own.
+            is_plain = type(owner) is kind and _known(connection).was_opened_here
+            scheduler.switch_point(me, name if is_plain else f"sqlite_{name}")
+        try:
+            if len(scheduler.callers) > 1 and _can_be_repeated(connection, name, arguments):
+                return _wait_in_turn(scheduler, connection, note, lambda: original(owner, *arguments, **keywords))
+            note()
+            return original(owner, *arguments, **keywords)
+        finally:
+            _Progress.calls += 1
 
-Cursor: Any = type("Cursor", (sqlite3.Cursor,), {name: _method(sqlite3.Cursor, name) for name in (*_RUN_SQL, *_FETCH)})
-
-
-class Connection(sqlite3.Connection):
-    _timeout, _takes_turns = 5.0, False
-    commit, rollback, close = (_method(sqlite3.Connection, name) for name in ("commit", "rollback", "close"))
-
-    def cursor(self, factory: Any = Cursor) -> Any:
-        return super().cursor(factory)
-
-    def execute(self, *arguments: Any) -> Any:
-        return self.cursor().execute(*arguments)
-
-    def executemany(self, *arguments: Any) -> Any:
-        return self.cursor().executemany(*arguments)
-
-    def executescript(self, *arguments: Any) -> Any:
-        return self.cursor().executescript(*arguments)
-
-    def __exit__(self, kind: Any, *details: Any) -> Any:
-        if kind is None and self.in_transaction:
-            try:
-                self.commit()
-            except sqlite3.Error:
-                self.rollback()
-                raise
-        elif self.in_transaction:
-            self.rollback()
-        return super().__exit__(kind, *details)
+    return replaced(kind, name, method)
 
 
-Cursor.__module__ = Connection.__module__ = "sqlite3"
+def _through_a_cursor(name: str) -> Patch:
+    @functools.wraps(getattr(_Connection, name))
+    def method(connection: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(_Cursor, name)(_new_cursor(connection), *arguments, **keywords)
+
+    return replaced(_Connection, name, method)
+
+
+def _tracing(name: str) -> Patch:
+    original = getattr(_Connection, name)
+
+    @functools.wraps(original)
+    def method(connection: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        _known(connection).is_traced = True
+        return original(connection, *arguments, **keywords)
+
+    return replaced(_Connection, name, method)
+
+
+def _exiting(connection: Any, kind: Any, *details: Any) -> Any:
+    """Python's own `__exit__` commits in C, where it could not wait its turn."""
+    if program_place() is not None and stored_attribute(connection, "in_transaction"):
+        try:
+            (_Connection.commit if kind is None else _Connection.rollback)(connection)
+        except sqlite3.Error:
+            _Connection.rollback(connection)
+            raise
+    return _exit(connection, kind, *details)
 
 
 def patches(module: Any) -> list[Patch]:
@@ -173,18 +249,18 @@ def patches(module: Any) -> list[Patch]:
 
     @functools.wraps(connect)
     def connecting(*arguments: Any, **options: Any) -> Any:
-        if (
-            program_place() is None
-            or len(arguments) > 5
-            or options.get("factory", sqlite3.Connection) is not sqlite3.Connection
-        ):
-            return connect(*arguments, **options)
-        connection = connect(*arguments, **options | {"factory": Connection})
-        connection._timeout = arguments[1] if arguments[1:] else options.get("timeout", 5.0)
-        _ours.add(connection)
-        _transactions.pop(id(connection), None)
+        connection = connect(*arguments, **options)
+        _connections.pop(id(connection), None)
+        _known(connection).was_opened_here = program_place() is not None and type(connection) is _Connection
         return connection
 
-    for kind in (sqlite3.Connection, sqlite3.Cursor):
-        calls.DRIVER_EFFECTS[kind] = _effect
-    return [replaced(module, "connect", connecting), replaced(module.dbapi2, "connect", connecting)]
+    containers.CURSORS[_Cursor] = _note_fetch
+    return [
+        replaced(module, "connect", connecting),
+        replaced(module.dbapi2, "connect", connecting),
+        replaced(_Connection, "__exit__", _exiting),
+        *(_ordered(_Cursor, name) for name in (*_RUN_SQL, *_FETCH)),
+        *(_ordered(_Connection, name) for name in _ENDINGS),
+        *map(_through_a_cursor, _RUN_SQL),
+        *map(_tracing, ("set_trace_callback", "set_authorizer")),
+    ]

@@ -6,7 +6,10 @@ import weakref
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ...runtime.connections import Connection, Protocol
+from ...runtime.failures import guarded
 from .sql import Transaction
 from .stores import Request, unwatched
 
@@ -31,6 +34,7 @@ class Backend(Protocol):
         self._driver, self._is_blocked = driver, is_blocked
         self.everyone.add(self)
 
+    @guarded
     def will_send(self, sql: str, values: Any, stack: Any = None) -> None:
         self.last_statement = sql, values
         self.request = self.transaction.request(sql, values, stack)

@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from asyncgraph.core.unpatched import __builtins__
+
 
 class Command(NamedTuple):
     """`keys` picks the keys from the command's words, of which its name is the first."""

@@ -7,11 +7,14 @@ unique. It only has to split the rows into groups that such statements cannot bo
 from __future__ import annotations
 
 import functools
-import importlib.util
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
+from uuid import UUID
 
+from asyncgraph.core.unpatched import __builtins__
+
+from ...core.introspection import is_a, module_of_class
 from ...runtime.current import current_scope
 from ..log import READ, READ_ITEMS, WRITE, WRITE_ALL, Action
 from .stores import Request, unwatched
@@ -37,8 +40,6 @@ class Parameter(NamedTuple):
 @functools.lru_cache(2048)
 def uses_of(sql: str, dialect: str) -> tuple[Use, ...] | None:
     """None if the statement is not understood."""
-    if importlib.util.find_spec("sqlglot") is None:
-        return None
     with unwatched():
         import sqlglot
 
@@ -103,11 +104,18 @@ def _row_of(use: Use, values: Values) -> str | None:
     column = _key_columns.setdefault(use.table, "id" if "id" in use.equalities else next(iter(use.equalities)))
     value = use.equalities.get(column)
     if isinstance(value, Parameter):
-        try:
-            value = values[value.key]  # type: ignore[index]
-        except (LookupError, TypeError):
-            return None
-    return f"{column} = {value}" if type(value) in (int, str) or type(value).__name__ == "UUID" else None
+        value = _parameter(values, value.key)
+    if is_a(value, UUID) and module_of_class(type(value)) in ("uuid", "asyncpg.pgproto.pgproto"):
+        value = str(value)
+    return f"{column} = {value}" if type(value) is int or type(value) is str else None
+
+
+def _parameter(values: Any, key: int | str) -> Any:
+    """None unless Python's own containers hold the values, since any other would run the program's code."""
+    if type(values) is dict:
+        return values.get(key)
+    is_listed = type(values) is list or type(values) is tuple
+    return values[key] if is_listed and type(key) is int and key < len(values) else None
 
 
 def _changing(request: Request, sort: str, table: str, row: str | None) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
+from asyncgraph.core.unpatched import __builtins__
+
 from ...core.sites import Site
 from ...runtime.clock import overhead
 from ...runtime.current import program_place, suspended
