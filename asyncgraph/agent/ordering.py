@@ -12,6 +12,7 @@ import itertools
 import queue
 import sys
 import threading
+import weakref
 from typing import Any, Callable, Dict, FrozenSet, Hashable, List, Optional, Set, Tuple
 
 from .places import is_library
@@ -30,7 +31,12 @@ class Party:
         self.number = next(self._numbers)
         self.clock = clock
         self.held: List[int] = []
-        self.awaited: List[Any] = []  # tasks and futures whose end it will have seen
+        self.awaited: List[Tuple[Any, Party]] = []  # tasks and jobs whose end it will have seen
+
+    def awaits(self, future: Any) -> None:
+        """The reference is weak, so that a finished task and its result are freed when they would be without us."""
+        if hasattr(future, "_party"):
+            self.awaited.append((weakref.ref(future), future._party))
 
 
 class Ordering:
@@ -74,12 +80,14 @@ class Ordering:
         return found
 
     def _catch_up(self, me: Party) -> None:
-        done = [each for each in me.awaited if each.done()]
-        me.awaited = [each for each in me.awaited if not each.done()]
-        for each in done:
-            if hasattr(each, "_party"):
-                self._catch_up(each._party)
-                _merge(me.clock, each._party.clock)
+        awaited, me.awaited = me.awaited, []
+        for reference, party in awaited:
+            future = reference()
+            if future is None or future.done():
+                self._catch_up(party)
+                _merge(me.clock, party.clock)
+            else:
+                me.awaited.append((reference, party))
 
     def now(self) -> Clock:
         me = self.me()
@@ -166,12 +174,13 @@ class Ordering:
             future = submit(pool, as_a_party, *given[2:], **keywords)
             vars(future)["_party"] = job
             if sys._getframe(1).f_code.co_name == "run_in_executor":
-                self.me().awaited.append(future)
+                self.me().awaits(future)
             return future
 
         def waiting(*arguments: Any, **options: Any) -> Any:
             result = wait(*arguments, **options)
-            self.me().awaited += result.done
+            for future in result.done:
+                self.me().awaits(future)
             return result
 
         concurrent.futures.ThreadPoolExecutor.submit = submitting  # type: ignore[method-assign]

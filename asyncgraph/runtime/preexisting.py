@@ -18,7 +18,7 @@ from .outside import activity, progress, thread_path, waits_on_a_lock
 # The threads of test runners, debuggers, notebooks and progress bars never work for the program.
 _TOOLS: tuple[str, ...] = (
     "execnet",
-    "pytest_timeout",
+    "pytest_",
     "tqdm",
     "ipykernel",
     "IPython",

@@ -30,13 +30,13 @@ class TaskOrdering(Ordering):
                 super().__init__(*arguments, **options)
 
             def __await__(self) -> Generator[Any, None, Any]:
-                ordering.me().awaited.append(self)
+                ordering.me().awaits(self)
                 return super().__await__()
 
             def add_done_callback(self, callback: Any, /, *, context: Any = None) -> None:
                 # `gather`, a task group and `run` wait in this way. A user's callback, as for a set of tasks, does not.
                 if is_library(sys._getframe(1).f_code.co_filename):
-                    ordering.me().awaited.append(self)
+                    ordering.me().awaits(self)
                 super().add_done_callback(callback, **({"context": context} if context else {}))
 
         OrderedTask.__name__ = "Task"

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import inspect
 import os
+import threading
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
@@ -19,6 +20,7 @@ from ..runtime.clock import real_time
 from ..runtime.control import controlling, within
 from ..runtime.current import current_scope
 from ..runtime.patches import virtual_clocks
+from ..runtime.preexisting import Preexisting
 from ..runtime.replacing import replaced
 from ..runtime.scope import NO_LIMITS, Scope
 from ..runtime.story import Story
@@ -40,6 +42,7 @@ class ScopedRun:
     failure: tuple[Any, ...] = ()  # equal for runs that fail in the same way
     ending: str = ""
     our_failure: InternalFailure | None = None
+    earlier_threads: Preexisting = dataclasses.field(default_factory=Preexisting)
     stack: contextlib.ExitStack = dataclasses.field(default_factory=contextlib.ExitStack)
 
     @property
@@ -57,6 +60,12 @@ class ScopedRun:
 
     def close(self) -> None:
         """An error of ours is kept for after the run, since pytest would take it for the teardown's."""
+        if self.scope is not None and self.scope.is_open and not self.scope.picks:
+            for thread in self.earlier_threads.that_have_run()[:1]:
+                self.scope.evidence.doubt(
+                    f"thread {thread.name!r}, which began before the test, ran beside it and was not ordered; "
+                    "start it in a function-scoped fixture"
+                )
         try:
             self.stack.close()
         except InternalFailure as failure:
@@ -114,6 +123,7 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
             run.stack.enter_context(_fresh_graph())
         scope = run.scope = run.new_scope()
         scope.are_faults_on = False
+        run.earlier_threads.look([threading.current_thread()])
         run.stack.enter_context(controlling(scope))
         function = getattr(item, "obj", None)
         if run.has_own_graph and hasattr(function, "hypothesis"):

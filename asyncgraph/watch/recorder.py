@@ -66,6 +66,7 @@ class StepRecorder(Watcher):
         self._queued: dict[int, tuple[Any, Segment, int]] = {}  # each callback, what queued it, and its number there
         self._arranged: dict[Wait, Segment] = {}  # a wait's future step, with what is known of it so far
         self._starts: dict[Actor, list[Segment]] = {}  # edges for an actor's next step
+        self._jobs: list[Actor] = []
         self._last_of: dict[Actor, Segment] = {}
         self._inside: dict[Caller, Segment] = {}  # the callback that each thread is in the middle of
         self._last_of_job_thread: dict[Caller, Segment] = {}
@@ -353,8 +354,10 @@ class StepRecorder(Watcher):
         super().actor_made(actor, thing)
         if self.is_watching and state.listener is self and actor.kind == "thread":
             self._starts.setdefault(actor, []).append(self.current())
-            if state.is_detailed and type(thing) is tuple:  # a pool's job
-                self.current().handed_from = user_stack()
+            if type(thing) is tuple:  # a pool's job
+                self._jobs.append(actor)
+                if state.is_detailed:
+                    self.current().handed_from = user_stack()
             self.publish_fresh()
             self.split()
 
@@ -415,16 +418,25 @@ class StepRecorder(Watcher):
         self.outcome.clear()
 
     def scope_closes(self) -> None:
+        # A thread's last switch point is the last chance for what has not yet happened.
+        ending, window = self._current, self._window
         if self.is_watching and state.listener is self:
             self._read_the_outcome()
         if not self.is_watching:
             return
         last = self.current()
         self._close_step()
+        if ending is not None and ending.loop is None and window is not None:
+            last, self._window = ending, window
         for wait, segment in self._arranged.items():
             is_pending = isinstance(wait, Timer) and not wait.is_cancelled and wait.when < math.inf
             if is_pending or (wait in self._scheduler.offers.ready and wait.kind != "Turn"):
                 self.miss(segment, last, self._window, wait if isinstance(wait, Timer) else None)
+        for actor in self._jobs:  # a pool's job comes on offer only once its worker has had a turn
+            if (starts := self._starts.get(actor)) and "-" not in actor.counts:
+                start = Segment("Thread", f"{actor.key}-1", None, last.time)
+                start.key, start.parent, start.edges = start.name, starts[-1], starts
+                self.miss(start, last, self._window)
         for each in (self._queued, self._arranged, self._inside, self._turns, self._faults):
             each.clear()
         self._scope.stop_following_steps(self)

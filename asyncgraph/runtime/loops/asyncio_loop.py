@@ -211,7 +211,7 @@ class Loop(_STOCK):  # type: ignore[misc]
         control.await_turn(place[1], bool(ready))
         is_plain = not (scheduler.scope.step_observers or self._debug)
         left = len(ready)
-        while left:  # most turns have one callback, for which a range costs more than it saves
+        while left and type(self) is Loop:  # most turns have one callback, for which a range costs more
             handle, left = ready.popleft(), left - 1
             if not is_plain:
                 self._run_observed(handle)
@@ -231,7 +231,7 @@ class Loop(_STOCK):  # type: ignore[misc]
                 handle._run()
         finally:
             self._current_handle = None
-            for observer in self._control.scheduler.scope.step_observers:
+            for observer in self._control.scheduler.scope.step_observers if type(self) is Loop else ():
                 observer.callback_ends(actor, task)
         if self._debug and (seconds := clock.read() - started) >= self.slow_callback_duration:
             logging.getLogger("asyncio").warning("Executing %s took %.3f seconds", task or handle, seconds)
