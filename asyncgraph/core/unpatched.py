@@ -18,6 +18,13 @@ _OWN = dict(vars(builtins))
 __builtins__ = cast("Any", _OWN)
 getframe = sys._getframe
 
+_ENCODING = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
+
+
+def path_text(path: str | bytes) -> str:
+    """As `os.fsdecode`, which also asks a subclass nothing."""
+    return str.__str__(path) if issubclass(type(path), str) else bytes.decode(cast("bytes", path), *_ENCODING)
+
 
 def program_frame() -> types.FrameType:
     """From a hook, the frame of the watched code that it belongs to. Only our own frames have these builtins."""

@@ -19,7 +19,7 @@ from asyncgraph.core.unpatched import __builtins__
 
 from ..agent.places import PACKAGE_DIRECTORY, is_library
 from ..core.introspection import stored_text
-from ..core.unpatched import realpath
+from ..core.unpatched import path_text, realpath
 from ..runtime.replacing import Redirect, copy_of_builtin, replaced
 
 _LARGEST_DIGESTED = 1 << 24  # bytes; a larger file is known by its size and time
@@ -77,7 +77,7 @@ class Inputs:
             yield
 
     def note(self, path: Any, is_written: bool) -> None:
-        if not (type(path) is str or type(path) is bytes) or "__pycache__" in (path := os.fsdecode(path)):
+        if not (type(path) is str or type(path) is bytes) or "__pycache__" in (path := path_text(path)):
             return
         with contextlib.suppress(OSError, ValueError):  # the working directory may be gone
             path = realpath(path)

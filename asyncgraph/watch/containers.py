@@ -261,7 +261,7 @@ _RANGE_ITERATOR = type(iter(range(0)))
 def read_sources(iterator: Any, hook: Hook, action: Action = READ_ALL) -> None:
     for source in get_referents(iterator):
         sort = sort_of(type(source))
-        if sort == TUPLE and id(type(iterator)) in _WALK_A_TUPLE:
+        if type(source) is tuple and id(type(iterator)) in _WALK_A_TUPLE:
             for each in source:
                 if sort_of(type(each)) == ITERATOR:
                     advance(each, hook, action)

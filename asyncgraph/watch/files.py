@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 from _thread import get_ident
 from collections.abc import Callable, Mapping, Sequence
-from os import F_OK, O_CREAT, O_EXCL, O_TRUNC, DirEntry, access, fsdecode, fstat
+from os import F_OK, O_CREAT, O_EXCL, O_TRUNC, DirEntry, access, fstat
 from types import FunctionType
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__
 
 from ..core.introspection import class_attribute, is_a
-from ..core.unpatched import realpath, split_path
+from ..core.unpatched import path_text, realpath, split_path
 from .effects import Effect
 from .instrument import WATCHED, watch_function
 from .log import (
@@ -44,7 +44,7 @@ def _with_path(given: Any, keywords: Mapping[str, Any], hook: Hook, note: Callab
 
     def resolve(text: Any) -> None:
         if is_a(text, str | bytes):
-            path = fsdecode(str.__str__(text) if is_a(text, str) else bytes.__bytes__(text))
+            path = path_text(text)
             try:
                 real = realpath(path if path.startswith("/") else start + path)
             except (OSError, ValueError):  # the call itself will raise it

@@ -158,16 +158,22 @@ _KNOWN_IN_PART: tuple[str, ...] = (
 _KNOWN_IN_PART += ("sqlalchemy.util._collections", "sqlalchemy.util.langhelpers")
 # They cancel other tasks, which no caller makes harmless.
 _ALWAYS_HARD = re.compile(r"TaskGroup\._abort|CancelScope\.(cancel|_deliver_cancellation|_timeout)$")
+# These are compiled now, since `re` calls builtins that a test may have patched.
+_COMPILED = {
+    pattern: re.compile(pattern)
+    for patterns in (_WATCHED_FUNCTIONS.values(), _UNWATCHED_FUNCTIONS.values(), *_KNOWN.values())
+    for pattern in patterns
+}
 
 
 @functools.lru_cache(1 << 14)
 def is_watched(module: str, function: str, is_generated: bool) -> bool:
     """`is_generated` is for code with no file, such as a dataclass's methods."""
-    if module in _WATCHED_FUNCTIONS and re.match(_WATCHED_FUNCTIONS[module], function):
+    if module in _WATCHED_FUNCTIONS and _COMPILED[_WATCHED_FUNCTIONS[module]].match(function):
         return True
     if _UNWATCHED_MODULES.match(module):
         return is_generated and module == "dataclasses"
-    return not (module in _UNWATCHED_FUNCTIONS and re.match(_UNWATCHED_FUNCTIONS[module], function))
+    return not (module in _UNWATCHED_FUNCTIONS and _COMPILED[_UNWATCHED_FUNCTIONS[module]].match(function))
 
 
 @functools.lru_cache(1 << 14)
@@ -176,4 +182,4 @@ def known(module: str, function: str) -> Known | None:
     if module not in _KNOWN or _ALWAYS_HARD.match(function):
         return None
     others = None if module in _KNOWN_IN_PART else _as_its_caller()
-    return next((meaning for pattern, meaning in _KNOWN[module].items() if re.match(pattern, function)), others)
+    return next((meaning for pattern, meaning in _KNOWN[module].items() if _COMPILED[pattern].match(function)), others)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from io import BufferedRandom, BufferedReader, BufferedWriter, BytesIO, FileIO, StringIO, TextIOWrapper
-from os import fsdecode, fstat, readlink
+from os import fstat, readlink
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__
 
 from ..core.introspection import is_a, stored_attribute
-from ..core.unpatched import realpath
+from ..core.unpatched import path_text, realpath
 from .log import APPEND, READ_ALL, WRITE, WRITE_ALL, Action, Hook, note_named, note_read, note_write, state
 
 
@@ -27,7 +27,7 @@ def _name_of(file: FileIO) -> tuple[str, Hashable] | None:
         if descriptor in (1, 2) and (type(name) is not str or name.startswith("<")):
             return "stream", "stdout" if descriptor == 1 else "stderr"
         if type(name) is str or type(name) is bytes:
-            return "file", realpath(fsdecode(name))
+            return "file", realpath(path_text(name))
         if type(name) is not int:  # a path object, whose text only its own code knows
             return "file", readlink(f"/proc/self/fd/{descriptor}")
         return "stream", fstat(descriptor).st_ino
