@@ -7,6 +7,7 @@ import json
 import shlex
 import subprocess
 import sys
+import sysconfig
 
 import pytest
 from helpers import PROGRAMS, cli, labelled, with_the_command
@@ -15,7 +16,18 @@ pytestmark = pytest.mark.slow
 CASES = labelled("awaits")
 
 
-@pytest.mark.parametrize("script", sorted((PROGRAMS / "faults").glob("*.py")), ids=lambda path: path.stem)
+def fault(script):
+    """A script says in its first lines if it needs another Python."""
+    text = script.read_text()
+    marks = [pytest.mark.servers] if "POSTGRESQL_URL" in text or "REDIS_URL" in text else []
+    if "Needs: free-threaded" in text and not sysconfig.get_config_var("Py_GIL_DISABLED"):
+        marks.append(pytest.mark.skip(reason="needs free-threaded Python"))
+    if "Needs: Python 3.13" in text and sys.version_info < (3, 13):
+        marks.append(pytest.mark.skip(reason="needs Python 3.13"))
+    return pytest.param(script, id=script.stem, marks=marks)
+
+
+@pytest.mark.parametrize("script", list(map(fault, sorted((PROGRAMS / "faults").glob("*.py")))))
 def test_a_known_fault_stays_fixed(script, tmp_path):
     result = subprocess.run(
         [sys.executable, script], capture_output=True, text=True, cwd=tmp_path, env=with_the_command()

@@ -55,6 +55,7 @@ class Order(NamedTuple):
     watches_failures: bool = False  # what a failed run leaves counts
     faults: tuple[str, ...] = ()
     targets: tuple[str, ...] | None = ()  # of the cancel fault; None to find them
+    is_watched_late: bool = False  # hooks begin with the second task or thread, so a run with none pays nothing
     is_checked: bool = False  # look for code that runs unwatched
     unseen_code: tuple[str, ...] = ()  # what an earlier run found so, which a new process must be told of
     is_detailed: bool = False  # keep what a report needs: the lines that led to each access
@@ -171,6 +172,7 @@ class Trial(NamedTuple):
     notes: Sequence[str] = ()
     misfit: Sequence[str] = ()  # what its schedule named that did not happen
     uncompared: Mapping[str, str] = {}  # digests of outputs that are no part of the outcome
+    is_partial: bool = False  # its watching began late, so its leads count but its orders cannot be followed
     files: Sequence[tuple[str, bool]] = ()  # that it touched, each with whether that began with a write
     seconds: float = 0.0  # of real time
     replays: tuple[int, int] = (0, 0)  # how often its schedule gave the same outcome, of how many tries

@@ -183,7 +183,8 @@ class Reruns:
 
         A run that asks for no other order needs no second, since the spot check will repeat it.
         """
-        if not (cold.analysis.reversals or cold.analysis.unseen_code or cold.has_failed or cold.undeclared):
+        asks_for_more = cold.analysis.reversals or cold.analysis.unseen_code or cold.undeclared
+        if not (asks_for_more or cold.has_failed or cold.is_partial):
             self.first = self.found[cold.key] = cold
             return cold
         (trial,) = yield [order]

@@ -58,7 +58,9 @@ def set_to_try(scope: Scope, order: Order, *entry_points: Any, is_watched: bool 
     entry_points += tuple(function_named(name) for name in order.unseen_code)
     watcher: Watcher
     if guide is not None or order.is_detailed or order.precedence is not None:
-        watcher = recorder = Recorder(scope, *entry_points, is_detailed=order.is_detailed)
+        watcher = recorder = Recorder(
+            scope, *entry_points, is_detailed=order.is_detailed, is_late=order.is_watched_late
+        )
         if guide is not None and guide.waits is not None:
             guide.recorder, recorder.on_step = recorder, guide.waits.happened
     else:
@@ -102,6 +104,7 @@ def trial_of(scope: Scope, order: Order, key: Hashable, outcome: Any, ending: st
         events=story.events,
         notes=story.notes,
         misfit=misfit_of(scope),
+        is_partial=order.is_watched_late,
         files=files,
         seconds=real_time() - scope.opened_at - scope.seconds_of_set_up,
     )

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 import sys
-import tempfile
 from typing import Any
 
 import pytest
@@ -29,11 +28,7 @@ class SearchCache:
         self._collected: list[str] = []
 
     def note_collection(self) -> None:
-        """pytest's own folders change in every session."""
         config = self._config
-        own = [config.rootpath / config.getini("cache_dir")] if self._cache else []
-        own.append(config.getoption("basetemp") or os.path.join(tempfile.gettempdir(), "pytest-of-"))
-        self._inputs.left_out += tuple(map(os.path.realpath, own))
         if config.inipath is not None:
             self._inputs.note(str(config.inipath), is_written=False)
         self._collected = self._inputs.note_modules()
@@ -82,4 +77,8 @@ class SearchCache:
     def save_inputs(self) -> None:
         """At the session's end. If that never comes, its proofs are not used."""
         if self._has_proofs:
+            # pytest's own folders change in every session.
+            temporary = getattr(getattr(self._config, "_tmp_path_factory", None), "_basetemp", None)
+            own = filter(None, [self._config.rootpath / self._config.getini("cache_dir"), temporary])
+            self._inputs.left_out += tuple(os.path.realpath(folder) + os.sep for folder in own)
             self._cache.set(f"asyncgraph/inputs/{self._session}", self._inputs.listed())

@@ -1,4 +1,4 @@
-"""`pytest --asyncgraph`: watches each test once, and searches those whose order can vary."""
+"""`pytest --asyncgraph`: runs each test once under the scheduler, and searches those whose order can vary."""
 
 from __future__ import annotations
 
@@ -43,6 +43,9 @@ _UNDER_HYPOTHESIS = (
 _NO_BUDGET = "its order can vary, and the budget had no time for it; raise it, or keep the cache and run again"
 _OUT_OF_REACH = "another plugin ran it where it could not be watched, such as in a fork"
 _ONLY_WHEN_WATCHED = "it fails only while it is watched, so it has the result of a run that was not"
+_SET_UP_UNWATCHED = (
+    "the calls that were under way when a test first started a task or thread set up nothing racy on first use"
+)
 _LEANS_ON_TIMING = "The test leans on timing: it sleeps, and then checks. Wait for the work itself, or for an event."
 
 
@@ -138,8 +141,11 @@ class Suite:
                 return _undecided(unwatched, _ONLY_WHEN_WATCHED)
             return judged
         # A file's tests reach their libraries in much the same ways, so one of them is traced throughout.
+        # Until one of them has had an order, the others are not expected to.
         is_checked = test.item.path not in self._checked_files
-        order = base._replace(is_checked=is_checked, faults=() if "cancel" in base.faults else base.faults)
+        is_late = is_checked and not test.looks_concurrent()
+        faults = () if "cancel" in base.faults else base.faults
+        order = base._replace(is_checked=is_checked and not is_late, is_watched_late=is_late, faults=faults)
         run = test.run(order)
         if run.has_order:
             self._checked_files.add(test.item.path)
@@ -147,6 +153,9 @@ class Suite:
             return _Judged(run.withheld, None)
         if run.scope is None:
             return _undecided(run.withheld, _OUT_OF_REACH)
+        if not (run.has_order or run.withheld.has_failed or base.faults or test.marker.pinned):
+            doubts = run.scope.evidence.doubts
+            return _undecided(run.withheld, *doubts) if doubts else _Judged(run.withheld, None)
         first = run.trial(order)
         test.seconds = first.seconds
         for path, is_written in first.files:
@@ -190,7 +199,9 @@ class Suite:
         if "proved" in kept and not (first.has_failed or test.marker.pinned or any(first.doubts)):
             return _Judged(first.outcome, Evidence(assumptions=[*kept["proved"], AS_BEFORE]))
         seconds = round(self._share_for(first), 2)
-        needs_no_run = not (first.choices or first.has_threads or first.analysis.reversals or base.faults)
+        needs_no_run = not (
+            first.choices or first.has_threads or first.analysis.reversals or base.faults or first.is_partial
+        )
         if not (seconds or needs_no_run or first.has_failed or test.marker.pinned or kept.get("failures")):
             return _undecided(first.outcome, *first.doubts, _NO_BUDGET)
         reruns = Reruns(base, Budget(None if needs_no_run else seconds, None, None), _has_a_pass_and_a_failure)
@@ -205,6 +216,8 @@ class Suite:
         passes = [each for each in reruns.found.values() if not each.has_failed]
         self._cache.keep(test.item, first, reruns, failures if passes else [])
         warnings = [misfit_warning(reruns.replayed[each]) for each in test.marker.pinned if each in reruns.replayed]
+        if first.is_partial:
+            reruns.evidence.assume(_SET_UP_UNWATCHED)
         if failures and passes:
             judged = self._unstable(test, reruns, passes[0], failures[0], seconds)
         else:

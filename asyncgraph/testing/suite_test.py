@@ -17,8 +17,8 @@ from ..search.explain import race_between
 from ..search.orders import Order, Trial
 from ..search.rerun import play
 from ..search.trials import set_to_try
-from ..watch.instrument import unwatch
-from ..watch.watcher import watching
+from ..watch.instrument import restore_all, unwatch
+from ..watch.watcher import function_may_start_threads, watching
 from .marked import marker_of
 from .protocol import Withheld, run_withheld
 from .test_runs import ScopedRun, command_for, run_once
@@ -36,6 +36,12 @@ class SuiteTest:
         if item.get_closest_marker("schedules") is not None:
             vars(item)["asyncgraph_seed"] = 0
 
+    def looks_concurrent(self) -> bool:
+        """A guess, which only decides whether its first run is worth watching from the start."""
+        function = inspect.unwrap(self.item.obj)
+        is_marked = self.item.get_closest_marker("schedules") is not None
+        return is_marked or inspect.iscoroutinefunction(function) or function_may_start_threads(function, or_tasks=True)
+
     def run(self, order: Order, is_watched: bool = True) -> ScopedRun:
         limits = self.marker.limits
         if self.seconds is not None:
@@ -48,6 +54,8 @@ class SuiteTest:
             set_to_try(scope, order, is_watched=is_watched)
             return scope
 
+        if order.is_watched_late:
+            restore_all()  # so that it does not pay for the hooks of earlier tests
         run = ScopedRun(new_scope, has_own_graph=self.item.get_closest_marker("schedules") is not None)
         self.first_run = self.first_run or run
         return run_once(self.item, run)

@@ -50,6 +50,7 @@ from .log import (
     awaited,
     fresh,
     mark_of,
+    note_read,
     note_write,
     state,
 )
@@ -86,6 +87,13 @@ def look(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> No
 
 def reads(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
     touch_deeply([owner, *arguments, *keywords.values()], hook, writes=False)
+
+
+def _reads_its_attributes(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
+    """As `__reduce__` does. Whoever copies or pickles what it returns then reads that."""
+    alias_dict(owner)
+    note_read(owner, None, READ_ITEMS, hook)
+    look_at(owner, hook)
 
 
 def _reads_arguments(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
@@ -483,7 +491,7 @@ def effect_of_method(owner: Any, name: str) -> Effect | None:
     if module_of_class(base) == "builtins" and sort in (CONSTANT, TUPLE, VIEW):
         return _varies if name.endswith(("send", "throw", "close")) else _looks_at_its_owner
     if base is object or (sort == PYTHON and name == "__init__"):
-        return reads if name.startswith(("__reduce", "__getstate")) else nothing
+        return _reads_its_attributes if name.startswith(("__reduce", "__getstate")) else nothing
     if sort == ITERATOR and module_of_class(base) in ("builtins", "itertools"):
         return _looks_at_its_owner
     effect = _by_module(module_of_class(base))

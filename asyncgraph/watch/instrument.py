@@ -7,6 +7,7 @@ call, the property behind an attribute, the special methods of an operand's clas
 from __future__ import annotations
 
 from functools import partial
+from gc import get_objects
 from hashlib import blake2b
 from inspect import CO_GENERATOR, CO_OPTIMIZED
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
@@ -170,6 +171,14 @@ def watch_function(function: FunctionType) -> int:
             function.__code__ = new
             _swapped[id(function)] = ref(function, partial(_swapped.pop, id(function)))
     return code_kinds[id(new)]
+
+
+def watch_the_users_functions() -> None:
+    """All that are loaded, but for tests, which are many and which only pytest calls."""
+    for each in get_objects():
+        file = each.__code__.co_filename if type(each) is FunctionType else "<none>"
+        if not (file.startswith("<") or is_library(file) or each.__name__.startswith("test")):
+            watch_function(each)
 
 
 def discover(thing: Any, depth: int = 0) -> None:

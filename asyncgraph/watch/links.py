@@ -58,8 +58,8 @@ _WRAPPERS = ("asyncgraph.", "threading", "asyncio.locks", "anyio.", "trio.", "co
 
 
 class Recorder(StepRecorder):
-    def __init__(self, scope: Scope, *entry_points: Any, is_detailed: bool = False) -> None:
-        super().__init__(scope, *entry_points, is_detailed=is_detailed)
+    def __init__(self, scope: Scope, *entry_points: Any, is_detailed: bool = False, is_late: bool = False) -> None:
+        super().__init__(scope, *entry_points, is_detailed=is_detailed, is_late=is_late)
         self._tokens: dict[int, tuple[Any, tuple[str, int]]] = {}
         self._numbers = itertools.count()
         self._signals: dict[Hashable, list[Segment]] = {}
@@ -164,6 +164,7 @@ class Recorder(StepRecorder):
         self.recording.shortest_timeout = min(self.recording.shortest_timeout, seconds)
 
     def actor_made(self, actor: Actor, thing: Any) -> None:
+        self._begin_if_late()
         pool = thing[1] if is_a(thing, tuple) else None
         if self.is_watching and pool is not None:
             # Jobs start in the order of their submission. That matters if they must wait for a worker.

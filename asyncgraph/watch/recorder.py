@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import array
-import contextlib
 import math
 import zlib
 from collections.abc import Callable
@@ -19,7 +18,7 @@ from ..runtime.story import Story
 from ..runtime.threads.caller import DONE, HANDING_OVER, SLEEPING, Caller
 from ..runtime.timers import HOLD, JITTER, Timer
 from .containers import STREAM, sort_of, touch_deeply
-from .instrument import REFUSED, code_kinds
+from .instrument import REFUSED, code_kinds, watch_the_users_functions
 from .known import is_watched
 from .log import (
     ID_MASK,
@@ -49,8 +48,8 @@ _LONGEST_NAME = 60
 class StepRecorder(Watcher):
     """The steps and their accesses. `links.py` adds what locks, queues, futures and sockets do."""
 
-    def __init__(self, scope: Scope, *entry_points: Any, is_detailed: bool = False) -> None:
-        super().__init__(scope, True, *entry_points)
+    def __init__(self, scope: Scope, *entry_points: Any, is_detailed: bool = False, is_late: bool = False) -> None:
+        super().__init__(scope, not is_late, *entry_points)
         scope.task_class = scope.task_class or ControlledTask
         self.recording = Recording(is_detailed=is_detailed)
         self._story = scope.find(Story)
@@ -75,14 +74,25 @@ class StepRecorder(Watcher):
         self._faults: dict[Wait, None] = {}
         self.blind_tasks: set[Actor] = set()
 
-    def scope_opens(self, stack: contextlib.ExitStack) -> None:
-        super().scope_opens(stack)
+    def _begin(self) -> None:
+        super()._begin()
         if self.is_watching:
             state.is_detailed = self.recording.is_detailed
             state.set_on(True)
             self.current()
             for wait in self._scheduler.offers.ready:
                 self.offered(wait)
+
+    def _begin_if_late(self) -> None:
+        """The frames that are running have no hooks to discover what they call, so all the user's code is watched."""
+        if not (self.is_watching or self._from_the_start) and self._scope.is_open:
+            self._begin()
+            if self.is_watching:
+                watch_the_users_functions()
+
+    def loop_starts(self, loop: Any) -> None:
+        self._begin_if_late()
+        super().loop_starts(loop)
 
     # Segments.
 
@@ -384,7 +394,7 @@ class StepRecorder(Watcher):
 
     def _check_is_watched(self, task: Any) -> None:
         """A coroutine that was made before its function was watched runs with no hooks, and may touch anything."""
-        if task is self._scheduler.owners[self._scope][1]:
+        if task is self._scheduler.owners[self._scope][1] or not self._from_the_start:
             return
         for frame in awaited_frames(task)[:1]:
             code, module = frame.f_code, str(frame.f_globals.get("__name__"))

@@ -25,7 +25,7 @@ from ..runtime.scope import Scope
 from ..runtime.threads.caller import AWAY, Caller, at_once
 from . import adapters, calls, files, futures, hooks, polling, primitives  # noqa: F401 - these register their hooks
 from .bytecode import IS_SUPPORTED
-from .instrument import discover, original_of, restore_all, tidy, watch_function, watched_code
+from .instrument import discover, original_of, restore_all, tidy, watched_code
 from .keys import forget_dicts
 from .log import (
     INSERT,
@@ -49,6 +49,7 @@ from .unseen import UnseenCode, found_earlier
 
 _SLOWDOWN = 12  # at worst: among threads, and while looking for unseen code
 _THREAD_WORDS = ("thread", "executor", "concurrent")
+_TASK_WORDS = ("asyncio", "anyio", "trio")
 _get_code = importlib.machinery.SourceFileLoader.get_code
 
 
@@ -124,26 +125,24 @@ def _install(stack: contextlib.ExitStack) -> None:
     stack.enter_context(replaced(importlib.machinery.SourceFileLoader, "get_code", _watched_module_code))
     stack.enter_context(when_imported("bdb", _hidden_from_debuggers))
     stack.enter_context(replaced(overhead, "slowdown", _SLOWDOWN))
-    for function in list(found_earlier):
-        watch_function(function)
 
 
 watching = SharedPatches(_install)  # a search holds it across its runs, so that functions stay watched
 
 
-def may_start_threads(code: types.CodeType, globals_: dict[str, Any]) -> bool:
+def may_start_threads(code: types.CodeType, globals_: dict[str, Any], words: Sequence[str] = _THREAD_WORDS) -> bool:
     """Whether this code or its module mentions threads. If so it is worth watching before the first one starts."""
     pending, names = [code], list(globals_)
     for each in pending:
         names += each.co_names
         pending += [constant for constant in each.co_consts if type(constant) is types.CodeType]
     text = " ".join(map(str, names)).lower()
-    return any(word in text for word in _THREAD_WORDS)
+    return any(word in text for word in words)
 
 
-def function_may_start_threads(function: Any) -> bool:
-    code = getattr(function, "__code__", None)
-    return code is not None and may_start_threads(code, getattr(function, "__globals__", {}))
+def function_may_start_threads(function: Any, or_tasks: bool = False) -> bool:
+    code, words = getattr(function, "__code__", None), (*_THREAD_WORDS, *(_TASK_WORDS if or_tasks else ()))
+    return code is not None and may_start_threads(code, getattr(function, "__globals__", {}), words)
 
 
 class Watcher(Observer):
@@ -199,7 +198,7 @@ class Watcher(Observer):
         state.listener, state.is_detailed = self, False
         state.preempts = self.preempts = IS_FREE_THREADED or "preempt" in scope.faults
         scope.follow_steps(self)
-        for each in self._entry_points:
+        for each in (*found_earlier, *self._entry_points):
             discover(each)
         self._stack.callback(self.unseen.stop_tracing_call)
         if self._scheduler.loops or len(self._scheduler.callers) > 1:

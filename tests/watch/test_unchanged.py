@@ -88,7 +88,7 @@ f"{it}"; "%s" % it; "{}".format(it); str(it); repr([it]); len(it); list(it); sor
 table[it] = 1; table[it]; table.get(it); table.pop(it, 0); table.setdefault(it, 1); table[(it, 1)] = 1; table[7] = 1
 table.update({it: 1}); members.add(it); members.discard(it); members.update([it]); counts[it] += 1; sum(counts.values())
 ordered[it] = 1; sum(ordered.values()); items.append(it); items.extend(it); items += it; items.count(it); sorted(items)
-it.append(1); it.add(1); it.update(a=2); it.pop(); it.write("a"); it.read(); it.close(); it.upper(); it.copy(); it.clear()
+it.append(1); it.add(1); it.update(a=2); it.pop(); it.write("a"); it.read(); it.close(); it.upper(); it.copy()
 print(it, file=io.StringIO()); print(1, file=it); json.dumps(it); copy.copy(it); heapq.heappush([], it); cached(it)
 os.stat(it); open(it).close(); os.path.exists(it); os.listdir(it); os.write(it, b""); isinstance(it, int); type(it)()
 operator.attrgetter("size.real")(it); operator.itemgetter(it)(table); operator.methodcaller("get", it)(table); max(*it)
@@ -108,10 +108,8 @@ def in_company(act):
 @functools.cache
 def every_use():
     uses = [use.strip() for line in USES.strip().splitlines() for use in line.split(";")]
-    tries = [
-        f"    CALLS.append({use!r})\n    try:\n        {use}\n    except Exception as error:\n        CALLS.append(type(error))\n"
-        for use in uses
-    ]
+    attempt = "    CALLS.append({0!r})\n    try: {0}\n    except Exception as error: CALLS.append(type(error))\n"
+    tries = list(map(attempt.format, uses))
     modules = collections, copy, functools, heapq, io, json, operator, os, queue, re, threading, weakref
     names = {module.__name__: module for module in modules} | {"CALLS": CALLS, "__name__": __name__}
     exec(

@@ -9,7 +9,9 @@ from typing import Any, ClassVar
 from asyncgraph.core.unpatched import __builtins__
 
 from ...runtime.connections import Connection, Protocol
+from ...runtime.current import current_place
 from ...runtime.failures import guarded
+from ..log import state
 from .sql import Transaction
 from .stores import Request, unwatched
 
@@ -37,6 +39,10 @@ class Backend(Protocol):
     @guarded
     def will_send(self, sql: str, values: Any, stack: Any = None) -> None:
         self.last_statement = sql, values
+        if state.listener is None and not ((place := current_place()) and place[0].is_engaged):
+            # With nothing to order yet, the statement is not worth parsing.
+            self.transaction.may_hold_locks, self.request = True, None
+            return
         self.request = self.transaction.request(sql, values, stack)
         self.may_take_long = "pg_sleep" in sql.lower()
 
