@@ -20,6 +20,7 @@ from asyncgraph.core.unpatched import __builtins__
 from ..agent.places import PACKAGE_DIRECTORY, is_library
 from ..core.introspection import stored_text
 from ..core.unpatched import path_text, realpath
+from ..runtime.current import local
 from ..runtime.replacing import Redirect, copy_of_builtin, replaced
 
 _LARGEST_DIGESTED = 1 << 24  # bytes; a larger file is known by its size and time
@@ -79,14 +80,18 @@ class Inputs:
     def note(self, path: Any, is_written: bool) -> None:
         if not (type(path) is str or type(path) is bytes) or "__pycache__" in (path := path_text(path)):
             return
-        with contextlib.suppress(OSError, ValueError):  # the working directory may be gone
+        place, local.place = local.place, None  # this is no step of the program's
+        try:
             path = realpath(path)
-            if path in self._read or path in self._written or path.startswith(self.left_out):
-                return
-            if is_written:
-                self._written.add(path)
-            else:
-                self._read[path] = fingerprint(path)
+            if path not in self._read and path not in self._written and not path.startswith(self.left_out):
+                if is_written:
+                    self._written.add(path)
+                else:
+                    self._read[path] = fingerprint(path)
+        except (OSError, ValueError):  # the working directory may be gone
+            pass
+        finally:
+            local.place = place
 
     def note_modules(self) -> list[str]:
         """Returns the user's own, of those that are loaded."""

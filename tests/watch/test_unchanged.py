@@ -73,7 +73,7 @@ SUBJECTS = {
     "set": lambda: nosy(set, NosyType)([1]),
     "tuple": lambda: nosy(tuple, NosyType)([1]),
     "str": lambda: nosy(str, NosyType)("a"),
-    "int": lambda: nosy(int, NosyType)(1),
+    "int": lambda: nosy(int, NosyType)(-9),
     "deque": lambda: nosy(collections.deque, NosyType)([1]),
     "module": lambda: nosy(types.ModuleType, NosyType)("nosy"),
     "local": lambda: nosy(threading.local, NosyType, __init__=lambda self: None)(),

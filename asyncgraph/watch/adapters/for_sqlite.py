@@ -8,11 +8,10 @@ program would see, waits for real. Its thread then loses the turn, as in any cal
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__
@@ -141,19 +140,26 @@ def _pragma(connection: Any, text: str) -> Any:
         cursor.close()
 
 
-@contextlib.contextmanager
-def _timeout_shortened(connection: Any) -> Iterator[float]:
-    """Yields the program's own timeout in seconds, which holds again after the block."""
+def _try(connection: Any, call: Callable[[], Any]) -> tuple[Any, float]:
+    """The call's result and 0, or else the error of a wait that was cut short and the program's own timeout."""
     try:
         milliseconds = _pragma(connection, "PRAGMA busy_timeout")
     except sqlite3.Error:  # it is closed, or belongs to another thread, as the call will say
         milliseconds = 0
     if milliseconds <= _SHORT_TIMEOUT:
-        yield 0.0
-        return
+        return call(), 0
     _pragma(connection, f"PRAGMA busy_timeout = {_SHORT_TIMEOUT}")
     try:
-        yield milliseconds / 1000
+        for _ in range(2):  # a busy machine can make one refusal look like a wait, but hardly two
+            started = real_time()
+            try:
+                return call(), 0
+            except sqlite3.OperationalError as error:
+                is_busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+                if not is_busy or real_time() - started < _SHORT_TIMEOUT / 1000:
+                    raise
+                refusal = error
+        return refusal, milliseconds / 1000
     finally:
         _pragma(connection, f"PRAGMA busy_timeout = {milliseconds}")
 
@@ -162,19 +168,11 @@ def _wait_in_turn(scheduler: Scheduler, connection: Any, note: Callable[[], None
     started = scheduler.clock.peek()
     while True:
         note()
-        with _timeout_shortened(connection) as timeout:
-            # A busy machine can make one refusal look like a wait, but hardly two.
-            for _ in range(2):
-                tried_at = real_time()
-                try:
-                    return call()
-                except sqlite3.OperationalError as error:
-                    is_busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-                    if not (timeout and is_busy and real_time() - tried_at >= _SHORT_TIMEOUT / 1000):
-                        raise
-                    refusal = error
+        result, timeout = _try(connection, call)
+        if not timeout:
+            return result
         if not _others_go_on(started + timeout - scheduler.clock.peek()):
-            raise refusal
+            raise result
 
 
 def _others_go_on(seconds: float) -> bool:
