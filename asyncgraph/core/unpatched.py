@@ -14,6 +14,8 @@ import types
 from collections.abc import Callable
 from typing import Any, cast
 
+__all__ = ["__builtins__", "getframe", "path_text", "program_frame", "realpath", "split_path"]
+
 _OWN = dict(vars(builtins))
 __builtins__ = cast("Any", _OWN)
 getframe = sys._getframe

@@ -124,6 +124,9 @@ class Observer:
     def thread_resumes(self, caller: Any, wait: Wait | None) -> None:
         """It has the turn, by that step if there was one."""
 
+    def job_taken(self, caller: Any, job: Actor) -> None:
+        """A pool's worker is about to become this job."""
+
     def point_reached(self, actor: Actor, label: str, count: int) -> None:
         """A thread goes on from a switch point."""
 

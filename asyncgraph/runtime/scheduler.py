@@ -33,7 +33,7 @@ from .observer import Sync
 from .offers import Offers
 from .outside import own_path, start_helper, thread_path
 from .scope import Scope
-from .threads.caller import AWAY, DONE, PARKED, RUNNING, Caller, Gate, Resume, at_once
+from .threads.caller import AWAY, DONE, PARKED, PAUSED, RUNNING, Caller, Gate, Resume, at_once
 from .timers import HOLD, Timer
 from .world import World
 
@@ -171,7 +171,7 @@ class Scheduler:
             if me.step is not None:  # its timeout ended its last wait, and that step must not pass for this one
                 self.offers.withdraw(me.step)
             me.pause = actor, point_key(actor, label, count)
-            self.block(me, at_once, "its turn")
+            self.block(me, at_once, PAUSED)
         for observer in scope.step_observers:
             observer.point_reached(actor, label, count)
 

@@ -12,7 +12,7 @@ from .actors import Actors
 from .frames import awaited_frames, own_frames, primitive_awaited, primitive_name, site_of, waits_for_tasks
 from .loops.base import LoopControl
 from .story import Story, in_creation_order
-from .threads.caller import PARKED, Caller
+from .threads.caller import A_THREAD, PARKED, Caller
 
 _SHOWN = 40
 
@@ -41,7 +41,7 @@ def who_waits(story: Story, actors: Actors, loops: list[LoopControl], callers: l
         if caller.state == PARKED and caller.why and not caller.is_idle_worker:
             is_lock = caller.waits_for is not None or bool(caller.spins_at)
             has_lock = has_lock or is_lock
-            may_be_woken = may_be_woken or not (is_lock or caller.why.endswith(" to end"))
+            may_be_woken = may_be_woken or not (is_lock or caller.why == A_THREAD)
             if caller.spins_at:
                 spinning += [f"{site}: {shorten(site.source, 80)}" for site in caller.spins_at]
             elif caller.site is not None:

@@ -15,6 +15,10 @@ class Barriers:
         self._points: dict[tuple[str, int], bool] = {}  # where threads have raced, each with whether it has been tried
 
     def note(self, analysis: Analysis) -> None:
+        if analysis.trace is not None:
+            self._threads.update(key.partition("-")[0] for key in analysis.trace.picks if key.startswith("main."))
+            self._points.update({point: False for point in analysis.trace.points if point not in self._points})
+            return
         for reversal in analysis.reversals:
             for key in (reversal.deviation.key, *reversal.deviation.until):
                 if key.count("/") == 2 and ":" not in key and reversal.lead is not None:

@@ -37,13 +37,26 @@ _RACES_TO_STEP_BACK_FROM = 4
 _STEPS_BACK = 8
 
 
+class Leads(dict[Hashable, Lead]):
+    """Names each pair of places once."""
+
+    def of(self, one: SeenAccess, other: SeenAccess) -> Lead:
+        key = one.hook, other.hook, one.resource[0] if is_outside(one) else None
+        if key not in self:
+            # C code makes iterators unseen, so a conflict on one is most often two of them with one id.
+            is_an_iterator = one.thing is not None and "iterator" in one.thing.name
+            is_users = (is_own(one) or is_own(other)) and not is_an_iterator
+            self[key] = Lead(one.hook.site, other.hook.site, state_name(one, other), is_users)
+        return self[key]
+
+
 class Analyser:
     def __init__(self, recording: Recording, order: Order, guide: Guide | None, most_delay: float | None) -> None:
         self.conflicts = Conflicts(recording)
         self._recording, self._order, self._guide = recording, order, guide
         self._reverser = Reverser(recording, guide, most_delay)
         self._reversals: dict[Hashable, Reversal] = {}
-        self._leads: dict[Hashable, Lead] = {}
+        self._leads = Leads()
         self._probed: set[Lead] = set()
         self._margins: dict[Hashable, Margin] = {}
         self._cascades: set[Segment] = set()  # the roots of those that a race is in
@@ -113,14 +126,7 @@ class Analyser:
         return tuple(dict.fromkeys(deviation for _, deviation in sorted(found, key=lambda each: each[0])))
 
     def _lead_of(self, race: Pair) -> Lead:
-        one, other = race.accesses
-        key = one.hook, other.hook, one.resource[0] if is_outside(one) else None
-        if key not in self._leads:
-            # C code makes iterators unseen, so a conflict on one is most often two of them with one id.
-            is_an_iterator = one.thing is not None and "iterator" in one.thing.name
-            is_users = (is_own(one) or is_own(other)) and not is_an_iterator
-            self._leads[key] = Lead(one.hook.site, other.hook.site, state_name(one, other), is_users)
-        return self._leads[key]
+        return self._leads.of(*race.accesses)
 
     def _add(self, hold: Hold, lead: Lead | None, is_probe: bool = False) -> None:
         kept = bisect.bisect_right(self._positions, hold.position)

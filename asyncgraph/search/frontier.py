@@ -12,9 +12,10 @@ import itertools
 from collections.abc import Hashable
 from typing import Any
 
-from .orders import Analysis, Deviation, Lead, Reversal
+from ..core.text import plural
+from .orders import Analysis, Deviation, Lead, Order, Reversal
 
-_NEW_OWN_LEAD, _NEW_LEAD, _REST = range(3)
+NEW_OWN_LEAD, NEW_LEAD, REST = range(3)
 
 
 @dataclasses.dataclass
@@ -24,6 +25,9 @@ class Branch:
     is_probe: bool = False
     is_taken: bool = False
     tries: list[str] = dataclasses.field(default_factory=list)  # the leads that it is the first to reverse
+
+    def order(self, base: Order) -> Order:
+        return base._replace(deviations=self.deviations)
 
 
 class Frontier:
@@ -45,11 +49,11 @@ class Frontier:
             heapq.heappop(self._heap)
 
     def has_new_lead(self) -> bool:
-        return bool(self) and self._heap[0][0] < _REST
+        return bool(self) and self._heap[0][0] < REST
 
-    def complete_depth(self) -> int:
-        """Every order with at most so many reorderings has been tried."""
-        return min(len(entry[4].deviations) for entry in self._heap if not entry[4].is_taken) - 1 if self else 0
+    def coverage(self) -> str:
+        depth = min(len(entry[4].deviations) for entry in self._heap if not entry[4].is_taken) - 1
+        return f"and every order with up to {plural(depth, 'reordering')}" if depth else ""
 
     def pop(self) -> Branch:
         self._drop_taken()
@@ -62,10 +66,11 @@ class Frontier:
         """The search ended before the branch had been run."""
         branch.is_taken = False
         self.leads.update(dict.fromkeys(branch.tries, False))
-        heapq.heappush(self._heap, (_REST, len(branch.deviations), 0.0, next(self._numbers), branch))
+        heapq.heappush(self._heap, (REST, len(branch.deviations), 0.0, next(self._numbers), branch))
 
-    def grow(self, branch: Branch, analysis: Analysis, outcome: Hashable) -> None:
-        """Add the branches that one run asks for."""
+    def grow(self, branch: Branch | None, analysis: Analysis, outcome: Hashable) -> None:
+        """Add the branches that one run asks for. The first run is no branch's."""
+        branch = branch or Branch(())
         is_repeat = (analysis.signature, outcome) in self._signatures
         if not branch.is_probe:
             self._signatures.add((analysis.signature, outcome))
@@ -111,10 +116,10 @@ class Frontier:
             self._orders[(*before, deviation)] = branch
         elif not is_new:
             return
-        rank = _REST
+        rank = REST
         if is_new and reversal.lead is not None:
             self.leads[lead_key(reversal.lead)] = branch.is_taken
-            rank, branch.lead = _NEW_OWN_LEAD if reversal.lead.is_own else _NEW_LEAD, branch.lead or reversal.lead
+            rank, branch.lead = NEW_OWN_LEAD if reversal.lead.is_own else NEW_LEAD, branch.lead or reversal.lead
             branch.tries.append(lead_key(reversal.lead))
         heapq.heappush(self._heap, (rank, len(branch.deviations), reversal.margin, next(self._numbers), branch))
 
@@ -150,7 +155,7 @@ class Frontier:
             self._places[_deviations(before), key, kind if isinstance(kind, str) else tuple(kind)] = set(names), done
         for deviations, is_probe in saved["pending"]:
             branch = Branch(_deviations(deviations), is_probe=is_probe)
-            heapq.heappush(self._heap, (_REST, len(branch.deviations), 0.0, next(self._numbers), branch))
+            heapq.heappush(self._heap, (REST, len(branch.deviations), 0.0, next(self._numbers), branch))
         self.leads.update(saved["leads"])
 
 

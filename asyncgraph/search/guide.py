@@ -15,6 +15,7 @@ from ..policies.holds import Holds
 from ..policies.setting import Setting
 from ..policies.waits import FAULT, READY, SLOW, Actor, Wait, WaitPolicy, point_key
 from ..watch.recorder import StepRecorder
+from .dpor.following import Following
 from .orders import Deviation, Order, Reversal
 
 OFFERED = "?"  # after a step's key, it names the moment at which that comes on offer
@@ -38,6 +39,7 @@ class Guide:
         self.choices: list[Reversal] = []  # those after the last deviation, each with an option that was not taken
         self.is_cut_short = False
         self.waits: _GuidedWaits | None = None
+        self.following: Following | None = None
         self.ops: Any = None  # what the guide of a graph's runs keeps
         self._counts: collections.Counter[str] = collections.Counter()
         self._options = {each.key: (number, each.choice) for number, each in enumerate(order.deviations) if each.choice}
@@ -48,6 +50,8 @@ class Guide:
 
     @property
     def has_strayed(self) -> bool:
+        if self.following is not None:
+            return self.following.has_strayed
         return len(self.needless.union(self.took_hold_at)) < len(self.order.deviations)
 
     def _start(self, setting: Setting) -> Any:
@@ -57,6 +61,9 @@ class Guide:
             return setting.plan.guided(self, setting)
         if setting.lane:
             return _GuidedChoices(self)
+        if self.order.prefix is not None:
+            self.following = Following(self.order.prefix)
+            return self.following
         self.waits = _GuidedWaits(self)
         return self.waits
 

@@ -40,10 +40,66 @@ class Precedence(NamedTuple):
     then: tuple[str, Site]
 
 
+class Move(NamedTuple):
+    """A thread's next event at a node. `footprint` has the names that it uses; None if it may be unable to go there."""
+
+    actor: str
+    footprint: tuple[tuple[str, bool], ...] | None
+
+
+class Sleeper(NamedTuple):
+    """A move that an earlier branch has made at a node."""
+
+    node: int
+    actor: str
+    footprint: tuple[tuple[str, bool], ...] | None
+
+
+class Prefix(NamedTuple):
+    """The way to a node of the prover's tree, and the thread that is to go first there."""
+
+    picks: tuple[str, ...] = ()
+    pauses: tuple[str, ...] = ()  # the switch points at which threads stop on the way
+    actor: str = ""
+    sleepers: tuple[Sleeper, ...] = ()  # all that were put to sleep on the way, in order
+    held: tuple[str, ...] = ()  # the threads that are asleep at the node, the likeliest to wake first
+
+
+class Node(NamedTuple):
+    """The state before an event. The counts say how much of its run's picks, pauses and sleepers lead to it."""
+
+    key: int  # the same in every run that comes there
+    picks: int
+    pauses: int
+    pause: str  # the point at which the running thread must stop for it, if any
+    inherited: int
+    asleep: tuple[str, ...]
+    taken: Move | None  # what the run did there, unless that thread was asleep
+
+
+class Backtrack(NamedTuple):
+    """One of these moves must be tried at the node."""
+
+    node: Node
+    initials: tuple[Move, ...]
+    lead: Lead | None
+
+
+class Trace(NamedTuple):
+    """What a run of threads tells the prover."""
+
+    picks: tuple[str, ...]
+    pauses: tuple[str, ...]
+    backtracks: Sequence[Backtrack]
+    points: Sequence[tuple[str, int]]  # where crowds of threads race: a label, and the how-manyth arrival
+
+
 class Order(NamedTuple):
     """How to order one run of a program."""
 
     deviations: tuple[Deviation, ...] = ()
+    prefix: Prefix | None = None  # the prover's, in place of deviations
+    sections_commute: bool = True  # or else the prover tries every order of a lock
     seed: int | None = None  # in place of deviations
     policy: str = "adversarial"  # for the seed
     is_aimed: bool = False  # its deviations come from the leads of another run, and need not all take hold
@@ -149,6 +205,7 @@ class Analysis(NamedTuple):
     waits_for_ever: bool = False  # the order's precedence could not have been kept, since its first line never ran
     shares_an_import: bool = False  # one thread touches what another's import of a library has made
     interrupted: Sequence[Touch] = ()  # the last changes that a task had made when a fault struck it
+    trace: Trace | None = None  # if the run is one of threads alone
     earlier_pauses: tuple[Deviation, ...] = ()  # for the adversary's spare seeds
 
 

@@ -17,7 +17,8 @@ from ..core.text import listing, plural
 from ..core.verdict import Evidence
 from .aims import Aims, Barriers
 from .budget import Budget, Spent
-from .frontier import Branch, Frontier, lead_key
+from .dpor.tree import Tree
+from .frontier import Frontier, lead_key
 from .orders import ALL_LATE, DEADLOCKS, Lead, Margin, Order, Trial, Trying
 from .shrinking import shrunk
 
@@ -51,7 +52,8 @@ class Reruns:
         self.causes: dict[Hashable, Lead | None] = {}  # the lead whose reversal first gave each outcome
         self.failing_leads: dict[str, tuple[Lead, Trial]] = {}  # the first failure that reversing each lead gave
         self.evidence = Evidence(is_unfinished=True)
-        self.frontier = Frontier()
+        self.frontier: Any = Frontier()  # or the prover's `Tree`, which is used alike
+        self._is_of_threads_alone = True  # as far as the runs have shown
         self.margins: list[Margin] = []
         self.overwritten: dict[str, Any] = {}
         self.has_branched_on_waits = False
@@ -85,7 +87,7 @@ class Reruns:
                 yield from self._sample(sample)
             else:
                 while not (yield from self._every_order()):
-                    self.base, self.frontier = self.base._replace(failing=self._failing), Frontier()
+                    self.base = self.base._replace(failing=self._failing)
             self.evidence.is_unfinished = False
         except Spent as limit:
             self.can_resume = not self.evidence.doubts
@@ -114,11 +116,8 @@ class Reruns:
         leads = self.frontier.leads
         if not leads or not self.frontier or len(self.found) > 1:
             return ""
-        depth = self.frontier.complete_depth()
         tried = f"{sum(leads.values()):,} of {plural(len(leads), 'pair')} of conflicting lines"
-        return f", after trying {tried} both ways" + (
-            f", and every order with up to {plural(depth, 'reordering')}" if depth else ""
-        )
+        return ", ".join(filter(None, [f", after trying {tried} both ways", self.frontier.coverage()]))
 
     def _note_limits(self) -> None:
         if self._only_in_first_run:
@@ -144,7 +143,7 @@ class Reruns:
             self.waits_for_ever |= trial.analysis.waits_for_ever and not trial.has_failed
             if trial.analysis.breaks_precedence:
                 continue
-            if self.first is None and trial.key is not None and not order.deviations:
+            if self.first is None and trial.key is not None and not (order.deviations or order.prefix):
                 trial = trials[place] = yield from self._warm(order, trial)
             elif trial.key is not None and trial.key not in self.found:
                 self.causes[trial.key] = leads[place] if leads else None
@@ -183,7 +182,8 @@ class Reruns:
 
         A run that asks for no other order needs no second, since the spot check will repeat it.
         """
-        asks_for_more = cold.analysis.reversals or cold.analysis.unseen_code or cold.undeclared
+        found = cold.analysis
+        asks_for_more = found.reversals or found.unseen_code or cold.undeclared or (found.trace and found.trace.backtracks)
         if not (asks_for_more or cold.has_failed or cold.is_partial):
             self.first = self.found[cold.key] = cold
             return cold
@@ -247,7 +247,11 @@ class Reruns:
                 return False
         if first.analysis.has_lock_cycle and self.margins and not any("delay" in each for each in self.base.faults):
             yield from self._look_for_a_late_deadlock()
-        frontier, aims = self.frontier, Aims(first.analysis)
+        is_proved_by_the_tree = self._is_of_threads_alone and first.analysis.trace is not None
+        if self.resumed is not None and ("prefixes" in self.resumed) != is_proved_by_the_tree:
+            is_proved_by_the_tree, self.resumed = False, None if "prefixes" in self.resumed else self.resumed
+        self.frontier = frontier = Tree() if is_proved_by_the_tree else Frontier()
+        aims = Aims(first.analysis)
         for schedule in self.known:  # these are tried whatever the budget
             order = replay_of(schedule, self.base)
             (self.replayed[schedule],) = yield from self._try([order], is_free=True)
@@ -256,14 +260,14 @@ class Reruns:
             self.resumed = None
             self.evidence.assume(AS_BEFORE)
         else:
-            frontier.grow(Branch(()), first.analysis, first.key)
+            frontier.grow(None, first.analysis, first.key)
         for count in itertools.count():
-            if self._failing != self.base.failing:
+            if self._failing != self.base.failing or (is_proved_by_the_tree and not self._is_of_threads_alone):
                 return False
             if not frontier or (self.leads_only and not frontier.has_new_lead()):
                 break
             yield from self._try_branches()
-            if frontier and count * self.width > _BEFORE_BARRIERS and len(self.found) < 2:
+            if frontier and (is_proved_by_the_tree or count * self.width > _BEFORE_BARRIERS) and len(self.found) < 2:
                 yield from self._try(self._barriers.next_orders(self.base, self.width))
             if (
                 count * self.width > _BEFORE_SEEDS
@@ -296,12 +300,14 @@ class Reruns:
         self.found |= {trial.key: trial for trial in deadlocks(delayed)}
 
     def _try_branches(self) -> Trying[None]:
-        frontier, branches = self.frontier, list[Branch]()
+        frontier, branches = self.frontier, list[Any]()
         self._budget.check_states()
         while frontier and len(branches) < self.width:
             branches.append(frontier.pop())
-        orders = [self.base._replace(deviations=branch.deviations) for branch in branches]
-        self.has_branched_on_waits |= any(" " not in each.key for branch in branches for each in branch.deviations)
+        orders = [branch.order(self.base) for branch in branches]
+        self.has_branched_on_waits |= any(
+            order.prefix or any(" " not in each.key for each in order.deviations) for order in orders
+        )
         try:
             trials = yield from self._try(orders, [branch.lead for branch in branches], may_stop=False)
         except Spent:
@@ -309,6 +315,9 @@ class Reruns:
                 frontier.put_back(branch)
             raise
         for branch, trial in zip(branches, trials, strict=True):
+            if isinstance(frontier, Tree) and trial.analysis.trace is None:
+                self._is_of_threads_alone = False  # a timer has ended, say, so the search starts again by holds
+                return
             frontier.grow(branch, trial.analysis, trial.key)
         if frontier:
             self._stop_if_enough()

@@ -19,10 +19,11 @@ from ..watch.links import Recorder
 from ..watch.parts import files_in
 from ..watch.unseen import function_named
 from ..watch.watcher import Watcher
-from .analysis import ASSUMES_THE_GIL, Analyser
+from .analysis import ASSUMES_THE_GIL, Analyser, Leads
+from .dpor.backtracking import trace_of
 from .exclusion import Exclusion
 from .guide import Guide, Seeded
-from .orders import DEADLOCKS, Analysis, Order, Trial
+from .orders import DEADLOCKS, Analysis, Order, Prefix, Trial
 
 
 def follow(scope: Scope, *entry_points: Any, watches_from_the_start: bool = False) -> Story:
@@ -126,8 +127,19 @@ def _analysis_of(scope: Scope, order: Order, guide: Guide | None, story: Story) 
     if not isinstance(watcher, Recorder) or not watcher.is_watching:
         kept = order.deviations if guide is not None else ()
         return Analysis(kept, guide.choices if guide else (), unseen_code=unseen_code)
-    analyser = Analyser(watcher.recording, order, guide, scope.faults.get("delay"))
-    analysis = analyser.analysis(story.names() if order.is_detailed else {})._replace(unseen_code=unseen_code)
+    recording, trace = watcher.recording, None
+    if guide is not None and not (order.deviations or order.is_aimed or order.precedence or guide.choices or guide.ops):
+        forced = guide.following.forced if guide.following else {}
+        if scope.actors.has_threads and scope.faults.keys() <= {"preempt"}:
+            trace = trace_of(recording, order.prefix or Prefix(), forced, Leads().of, order.sections_commute)
+    if order.prefix is not None:
+        scope.evidence.assume(*recording.limits)
+        recording.segments.clear()
+        return Analysis(trace=trace, unseen_code=unseen_code)
+    analyser = Analyser(recording, order, guide, scope.faults.get("delay"))
+    analysis = analyser.analysis(story.names() if order.is_detailed else {})._replace(
+        unseen_code=unseen_code, trace=trace
+    )
     if scope.choices or scope.actors.has_threads:
         scope.evidence.assume(*watcher.recording.limits)
     if watcher.unseen.could_not_trace:

@@ -156,8 +156,8 @@ _KNOWN_IN_PART: tuple[str, ...] = (
     "redis.connection",
 )
 _KNOWN_IN_PART += ("sqlalchemy.util._collections", "sqlalchemy.util.langhelpers")
-# They cancel other tasks, which no caller makes harmless.
-_ALWAYS_HARD = re.compile(r"TaskGroup\._abort|CancelScope\.(cancel|_deliver_cancellation|_timeout)$")
+# These cancel other tasks, or note which future was done first, which no caller makes harmless.
+_ALWAYS_HARD = re.compile(r"TaskGroup\._abort|CancelScope\.(cancel|_deliver_cancellation|_timeout)$|_\w*Waiter\.")
 # These are compiled now, since `re` calls builtins that a test may have patched.
 _COMPILED = {
     pattern: re.compile(pattern)

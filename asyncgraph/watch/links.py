@@ -15,7 +15,7 @@ from asyncgraph.core.unpatched import __builtins__
 
 from ..core.introspection import is_a, name_of, stored_attribute
 from ..core.sites import Site
-from ..core.unpatched import getframe
+from ..core.unpatched import getframe, program_frame
 from ..core.walk import reachable
 from ..policies.waits import Actor, Wait
 from ..runtime.connections import Connection
@@ -23,8 +23,9 @@ from ..runtime.frames import module_of, site_of
 from ..runtime.loops.asyncio_loop import END_SLEEP
 from ..runtime.observer import Sync
 from ..runtime.scope import Scope
-from ..runtime.threads.caller import Caller
+from ..runtime.threads.caller import A_LOCK, PRIMITIVES, Caller
 from ..runtime.timers import Timer
+from .atomic import is_in_an_executor, is_inside
 from .contests import Contests
 from .futures import STATE, is_done
 from .known import is_watched, known
@@ -75,6 +76,8 @@ class Recorder(StepRecorder):
         self._last_job: dict[Hashable, Actor] = {}
         self._jobs_before: dict[Actor | None, Actor] = {}  # on a pool with one worker
         self._socket_actors: dict[Segment, Actor] = {}
+        self._releases: dict[int, tuple[Segment, Window | None]] = {}  # by the id of a lock inside a primitive
+        self._woken: set[Caller | None] = set()  # the threads that have waited for a lock, and are about to take it
         self._last_releases: dict[Segment, Window | None] = {}  # where each step last woke another thread
 
     def scope_closes(self) -> None:
@@ -140,7 +143,8 @@ class Recorder(StepRecorder):
             segment.firsts[entry] = segment.lasts[entry] = window
 
     def must_wait(self, queue: Any, end: str, hook: Hook) -> None:
-        self._queue_waits.begin(self._holder, Waiter(self.token_of(queue), end, self.current(), self._window, hook))
+        self.recording.waiters.append(waiter := Waiter(self.token_of(queue), end, self.current(), self._window, hook))
+        self._queue_waits.begin(self._holder, waiter)
 
     def served(self, queue: Any, end: str) -> None:
         self._queue_waits.serve(self._holder, self.token_of(queue), end, self._scheduler.clock.now)
@@ -281,6 +285,8 @@ class Recorder(StepRecorder):
 
     def thread_resumes(self, caller: Caller, wait: Wait | None) -> None:
         super().thread_resumes(caller, wait)
+        waited_for_a_lock = caller.why == A_LOCK or caller.why in PRIMITIVES.values()
+        (self._woken.add if waited_for_a_lock and not caller.is_idle_worker else self._woken.discard)(caller)
         alarm = self._alarms.pop(caller, None)
         if alarm is None:
             return
@@ -321,13 +327,34 @@ class Recorder(StepRecorder):
                 self.follow(thing)
             else:
                 self.note_on(thing, "alive", READ, self._hook_of_caller("thread") or _OF_A_TASK)
-        elif (hook := self._hook_of_caller("lock")) is None:
+        else:
+            self._raw_lock_used(operation, thing)
+
+    def _raw_lock_used(self, operation: Sync, thing: Any) -> None:
+        frame, hook = program_frame(), self._hook_of_caller("lock")
+        is_inner = is_inside(frame) or is_in_an_executor(frame)
+        if is_inner and not is_inside(frame) and operation in (Sync.ACQUIRE, Sync.RELEASE):
+            self._executor_locks[self._holder] += 1 if operation is Sync.ACQUIRE else -1
+        if hook is None or is_inner:
+            self._note_wake(operation, thing, is_in_a_wait=frame.f_code.co_qualname == "Condition.wait")
+        if hook is None:
             if operation is Sync.RELEASE:
                 self._last_releases[self.current().head] = self._window
         elif name_of(type(thing)) == "SimpleQueue":
             self._simple_queue_used(operation, thing, hook)
         else:
-            self.lock_used(operation, thing, hook, is_raw=True)
+            self.lock_used(operation, thing, hook, is_raw=True, is_inner=is_inner)
+
+    def _note_wake(self, operation: Sync, lock: Any, is_in_a_wait: bool) -> None:
+        """A primitive wakes a thread by releasing a lock that the thread waits for."""
+        if operation is Sync.RELEASE:
+            self._releases[id(lock)] = self.current(), self._window
+        elif operation is Sync.ACQUIRE and self._holder in self._woken:
+            self._woken.discard(self._holder)
+            if is_in_a_wait and id(lock) in self._releases:
+                self.recording.wakes.append((*self._releases.pop(id(lock)), self.current(), self._window))
+            else:  # it waited for a lock whose sections are not recorded
+                self.recording.has_other_waits = True
 
     def _hook_of_caller(self, kind: str) -> Hook | None:
         """None inside a primitive that is known by what it does, or in code that is not watched."""
@@ -345,6 +372,7 @@ class Recorder(StepRecorder):
         return None
 
     def _simple_queue_used(self, operation: Sync, queue: Any, hook: Hook) -> None:
+        self._woken.discard(self._holder)
         if operation is not Sync.PUT:
             self._contests.attempt(self._holder, self.token_of(queue), self.current(), self._window)
         if operation is Sync.ATTEMPT:
@@ -361,8 +389,10 @@ class Recorder(StepRecorder):
             self.served(queue, "head")
             self.item_taken(queue, None)
 
-    def lock_used(self, operation: Sync, lock: Any, hook: Hook, is_raw: bool = False) -> None:
+    def lock_used(self, operation: Sync, lock: Any, hook: Hook, is_raw: bool = False, is_inner: bool = False) -> None:
         segment, token = self.current(), self.token_of(lock)
+        if operation is Sync.ACQUIRE:
+            self._woken.discard(self._holder)
         if is_raw or segment.loop is None:  # a loop's own locks serve their waiters in order
             if operation in (Sync.ATTEMPT, Sync.PEEK):
                 self._contests.attempt(self._holder, token, segment, self._window)
@@ -381,7 +411,7 @@ class Recorder(StepRecorder):
         if not segment.locks:
             segment.locks = []
         holder = segment.actor or self._holder
-        segment.locks.append(LockUse(operation, token, hook, self._window, holder))  # type: ignore[attr-defined]
+        segment.locks.append(LockUse(operation, token, hook, self._window, holder, is_inner))  # type: ignore[attr-defined]
         if operation is Sync.RELEASE:
             self._last_releases[segment.head] = self._window
         if len(segment.locks) > _MOST_LOCK_USES:
@@ -390,6 +420,7 @@ class Recorder(StepRecorder):
     # Sockets and servers.
 
     def _socket_used(self, operation: Sync, connection: Connection) -> None:
+        self.recording.has_other_waits = True
         hook, peer = hook_outside_code("socket", "", None), connection.peer
         if operation is Sync.LISTEN:
             self._socket_causes[connection] = self.current()

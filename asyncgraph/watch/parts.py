@@ -49,7 +49,7 @@ from .log import (
 from .segments import Recording, Segment, Window
 
 ALL, ITEMS, SIZE, ORDER = (("whole", name) for name in ("all", "items", "size", "order"))
-_WRITES = frozenset((WRITE, INSERT, DELETE, APPEND, WRITE_ALL))
+WRITES = frozenset((WRITE, INSERT, DELETE, APPEND, WRITE_ALL))
 _SEE_EVERY_PART = frozenset((READ_ITEMS, READ_ALL, WRITE_ALL))
 _SEE_THE_ORDER = frozenset((READ_INDEX, READ_ALL, WRITE_ALL))
 _CLASS = "class"
@@ -85,7 +85,7 @@ class _Uses:
         self.thing: Thing | None = None
 
 
-def _decoded(entry: Entry) -> tuple[Hashable, Hashable, Action, Hashable, Hook]:
+def decoded(entry: Entry) -> tuple[Hashable, Hashable, Action, Hashable, Hook]:
     if isinstance(entry, int):
         hook = hooks[entry >> ID_BITS]
         return entry & ID_MASK, hook.name, READ, None, hook
@@ -93,7 +93,7 @@ def _decoded(entry: Entry) -> tuple[Hashable, Hashable, Action, Hashable, Hook]:
 
 
 def hook_of(entry: Entry) -> Hook:
-    return _decoded(entry)[4]
+    return decoded(entry)[4]
 
 
 def shared_accesses(recording: Recording) -> Iterator[SeenAccess]:
@@ -102,7 +102,7 @@ def shared_accesses(recording: Recording) -> Iterator[SeenAccess]:
     if (world := objects.pop(WORLD, None)) is not None:
         yield from _of_the_world(recording, world)
     for identity, uses in objects.items():
-        if len(uses.actors) > 1 and not uses.actions.isdisjoint(_WRITES):
+        if len(uses.actors) > 1 and not uses.actions.isdisjoint(WRITES):
             if recording.is_all_read and any(not is_library(use[5].function.file) for use in uses.uses):
                 uses.actions.add(READ_ALL)
             elif recording.is_all_read:
@@ -115,7 +115,7 @@ def files_in(recording: Recording) -> list[tuple[str, bool]]:
     found: dict[Any, bool] = {}
     for entry in recording.entries:
         if type(entry) is tuple and type(entry[0]) is tuple and entry[0][0] == "file" and entry[1] is None:
-            found.setdefault(entry[0][1], entry[2] in _WRITES)
+            found.setdefault(entry[0][1], entry[2] in WRITES)
     return list(found.items())
 
 
@@ -123,7 +123,7 @@ def writes_in(recording: Recording, segments: Collection[Segment]) -> Iterator[S
     """What these segments change, whether or not another actor touches it."""
     for identity, uses in _by_object(recording).items():
         for segment, _, part, action, _, hook in uses.uses:
-            if action in _WRITES and segment in segments and not hook.is_soft:
+            if action in WRITES and segment in segments and not hook.is_soft:
                 yield SeenAccess(segment, (identity, part), True, hook, uses.thing, part, action, None, None, False)
 
 
@@ -133,14 +133,14 @@ def _by_object(recording: Recording) -> dict[Hashable, _Uses]:
         classes.update(key for key, thing in (segment.things or {}).items() if thing.kind == _CLASS)
     class_attributes: set[Hashable] = set()
     for entry in recording.entries:
-        if not isinstance(entry, int) and entry[2] in _WRITES:
+        if not isinstance(entry, int) and entry[2] in WRITES:
             written.add(entry[0])
             class_attributes.update(entry[1:2] if entry[0] in classes else ())
-    decoded = {
-        entry: _decoded(entry)
+    kept = {
+        entry: decoded(entry)
         for entry in recording.entries
         if (entry & ID_MASK if isinstance(entry, int) else entry[0]) in written
-        or (class_attributes and _decoded(entry)[1] in class_attributes)
+        or (class_attributes and decoded(entry)[1] in class_attributes)
     }
     objects: dict[Hashable, _Uses] = collections.defaultdict(_Uses)
     sorts: dict[Hashable, tuple[str, str]] = {}
@@ -151,8 +151,8 @@ def _by_object(recording: Recording) -> dict[Hashable, _Uses]:
         for key, thing in (segment.things or {}).items():  # one that C made, unseen, shows by its other type
             if sorts.setdefault(key, thing[:2]) != thing[:2] and "module" not in (thing.kind, sorts[key][0]):
                 lives[key], sorts[key] = lives.get(key, 0) + 1, thing[:2]
-        for entry in filter(decoded.__contains__, segment.entries):
-            key, part, action, mark, hook = decoded[entry]
+        for entry in filter(kept.__contains__, segment.entries):
+            key, part, action, mark, hook = kept[entry]
             identities = [] if key in classes else [(key, lives.get(key, 0)) if type(key) is int else key]
             if key in classes or (part in class_attributes and action == READ and hook.kind != "item"):
                 identities.append((_CLASS, part))  # any instance or subclass may inherit it
@@ -161,8 +161,8 @@ def _by_object(recording: Recording) -> dict[Hashable, _Uses]:
                 uses.uses.append((segment, entry, part, action, mark, hook))
                 uses.actions.add(action)
                 uses.actors.add(segment.actor or segment.head)
-                (uses.written_parts if action in _WRITES else uses.read_parts).add(part)
-                if action in _WRITES and uses.thing is None and segment.things:
+                (uses.written_parts if action in WRITES else uses.read_parts).add(part)
+                if action in WRITES and uses.thing is None and segment.things:
                     uses.thing = segment.things.get(key)
         for key in written.intersection(segment.born_after) if segment.born_after else ():
             lives[key] = lives.get(key, 0) + 1
@@ -194,12 +194,12 @@ def _expanded(identity: Any, uses: _Uses) -> Iterator[SeenAccess]:
         if (
             (segment, hook, part) in added
             or hook.kind == "seen later"
-            or (segment.head.is_repeat and action not in _WRITES)
+            or (segment.head.is_repeat and action not in WRITES)
         ):
             continue
         if mark == ADDS and hook.kind.startswith("set "):
             mark = added.get((segment, hook.details[1], part))
-        writes, touched = action in _WRITES, list[tuple[Hashable, bool, Hashable]]()
+        writes, touched = action in WRITES, list[tuple[Hashable, bool, Hashable]]()
         if action in (READ, READ_INDEX) and part in uses.written_parts:
             touched.append((part, False, None))
         elif action in (WRITE, INSERT, DELETE) and (sees_every_part or part in uses.read_parts or is_output):
@@ -244,7 +244,7 @@ def _reads_of_adds(uses: _Uses) -> dict[tuple[Segment, Hook, Hashable], Hashable
     }
     found: dict[tuple[Segment, Hook, Hashable], Hashable] = {}
     for segment, entry, part, action, _, hook in uses.uses if writes else ():
-        if action not in _WRITES and (write := writes.get((segment, hook, part))) is not None:
+        if action not in WRITES and (write := writes.get((segment, hook, part))) is not None:
             if all(each[entry] == each[write] for each in (segment.firsts, segment.lasts) if each is not None):
                 found[segment, hook, part] = ADDS
             elif (lock := _lock_around(segment, entry, write)) is not None:

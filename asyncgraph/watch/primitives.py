@@ -14,14 +14,17 @@ from asyncgraph.core.unpatched import __builtins__
 
 from ..core.introspection import is_a, stored_attribute
 from ..core.unpatched import program_frame
-from ..runtime.frames import awaited_frames, site_of
+from ..runtime.current import local
+from ..runtime.frames import awaited_frames, module_of, site_of
 from ..runtime.observer import Sync
+from ..runtime.threads.locks import POOLS as EXECUTORS
 from ..runtime.timers import HOLD
+from .atomic import START, is_atomic, is_inside
 from .files import path_given
 from .futures import is_cancelled
 from .instrument import functions_of
 from .known import POOLS
-from .log import READ, READ_ITEMS, WRITE, Hook, hook_for, hook_outside_code, is_skipped, note_read, state
+from .log import READ, READ_ITEMS, WRITE, Function, Hook, hook_for, hook_outside_code, is_skipped, note_read, state
 
 _WAITS = re.compile(r"(Event\.wait|\.acquire\w*|Queue\.(get|put|join)|Memory\w+\.(send|receive))$")
 
@@ -271,6 +274,11 @@ _RULES: dict[str, Rule] = {
 }
 
 
+def _is_an_executors_own(function: Function, caller: Any) -> bool:
+    """A pool counts its idle workers with a semaphore, which decides only which thread runs a job."""
+    return function.qualname.startswith("Semaphore") and caller is not None and module_of(caller) == EXECUTORS
+
+
 def is_soft_here(frame: Any) -> bool:
     """Whether the function of this frame is running as part of a soft one."""
     function = None if frame is None else functions_of.get(id(frame.f_code))
@@ -285,8 +293,14 @@ class Entered(Hook):
         function = self.function
         if function.rule is None:
             return
+        caller = _caller_of_the_primitive()
+        if _is_an_executors_own(function, caller):
+            return
+        if state.is_threaded and is_atomic(function.module, function.qualname) and not is_inside(caller):
+            assert local.place is not None
+            local.place[0].switch_point(local.place[1], f"{function.name}.{START}")
         if not function.rule.is_soft:
-            function.is_soft = is_soft_here(_caller_of_the_primitive())
+            function.is_soft = is_soft_here(caller)
         if (rule := _RULES[function.rule.rule][0]) is not None:
             rule(self, *operands[2:])
 
@@ -303,5 +317,7 @@ class Left(Hook):
     def note(self, operands: tuple[Any, Any]) -> None:
         if self.function.rule is None:  # it is a `__fspath__`
             path_given(operands[1], operands[0])
-        elif (rule := _RULES[self.function.rule.rule][1]) is not None:
+            return
+        rule = _RULES[self.function.rule.rule][1]
+        if rule is not None and not _is_an_executors_own(self.function, _caller_of_the_primitive()):
             rule(self, *operands)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import collections
 import math
 import zlib
 from collections.abc import Callable
@@ -10,13 +11,29 @@ from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__
 
+from ..agent.places import is_library
+from ..core.introspection import stored_attribute
+from ..core.unpatched import program_frame
 from ..policies.waits import FAULT, Actor, Wait
 from ..runtime.frames import awaited_frames
 from ..runtime.loops.asyncio_loop import ControlledTask
 from ..runtime.scope import Scope
 from ..runtime.story import Story
-from ..runtime.threads.caller import DONE, HANDING_OVER, SLEEPING, Caller
+from ..runtime.threads.caller import (
+    A_LOCK,
+    A_THREAD,
+    AWAY,
+    DONE,
+    HANDING_OVER,
+    PARKED,
+    PAUSED,
+    PRIMITIVES,
+    SLEEPING,
+    STARTING,
+    Caller,
+)
 from ..runtime.timers import HOLD, JITTER, Timer
+from .atomic import START, is_inside
 from .containers import STREAM, sort_of, touch_deeply
 from .instrument import REFUSED, code_kinds, watch_the_users_functions
 from .known import is_watched
@@ -43,6 +60,7 @@ from .watcher import Watcher
 
 _MOST_SEGMENTS = 400_000
 _LONGEST_NAME = 60
+_KNOWN_WAITS = ("", STARTING, SLEEPING, PAUSED, A_LOCK, A_THREAD, *PRIMITIVES.values())
 
 
 class StepRecorder(Watcher):
@@ -71,6 +89,7 @@ class StepRecorder(Watcher):
         self._last_of_job_thread: dict[Caller, Segment] = {}
         self._turns: dict[Caller, tuple[Any, Segment | None]] = {}  # each thread's loop, and the pick of its turn
         self._batches: dict[Actor | None, tuple[object, Segment]] = {}
+        self._executor_locks: dict[Caller | None, int] = collections.defaultdict(int)  # that each thread holds
         self._faults: dict[Wait, None] = {}
         self.blind_tasks: set[Actor] = set()
 
@@ -109,6 +128,7 @@ class StepRecorder(Watcher):
             if actor in self._starts:
                 segment.edges = [*segment.edges, *self._starts.pop(actor)]
             self._last_of[actor] = segment
+        segment.start_window = self._window
         self._current = self.last = segment
         return segment
 
@@ -149,7 +169,7 @@ class StepRecorder(Watcher):
         return before
 
     def _close_segment(self, segment: Segment, ends_step: bool) -> None:
-        shared = self.recording.entries.setdefault
+        shared, segment.end_window = self.recording.entries.setdefault, self._window
         if state.is_threaded or self._lasts:
             self._end_window()
             self.publish_fresh()
@@ -214,7 +234,13 @@ class StepRecorder(Watcher):
             self._end_window()
         head = (self._current or self.current()).head
         self.serial += 1
-        self._window = Window(self.serial, actor, label, count)
+        frame, before = program_frame(), self._window
+        is_inner = is_inside(frame) and not label.endswith(START)
+        if is_inner or (self._executor_locks[self._holder] and is_library(frame.f_code.co_filename)):
+            outer = before.outer if before is not None and before.is_inner else before
+            self._window = Window(self.serial, actor, label, count, True, outer)
+        else:
+            self._window = Window(self.serial, actor, label, count)
         head.first_window = head.first_window or self._window
 
     def threads_begin(self) -> None:
@@ -329,6 +355,10 @@ class StepRecorder(Watcher):
     def thread_stops(self, caller: Caller) -> None:
         segment = self._current
         self._close_step()
+        if caller.pause is not None and self.last is not None:
+            self.last.paused_at = caller.pause[1]
+        if caller.state == AWAY or caller.is_adopted or (caller.state != DONE and caller.why not in _KNOWN_WAITS):
+            self.recording.has_other_waits = True
         if segment is not None and caller in self._inside:
             self._inside[caller] = segment
         if segment is not None and hasattr(caller.thread, "has_one_job") and caller.state != DONE:
@@ -355,6 +385,12 @@ class StepRecorder(Watcher):
             self._close_step()
         super().thread_resumes(caller, wait)
 
+    def job_taken(self, caller: Caller, job: Actor) -> None:
+        self._close_step()
+        segment = Segment("Thread", f"{job.key}#{job.count('#')}", job, self._scheduler.clock.now)
+        segment.parent = self._starts[job][-1] if self._starts.get(job) else self.last
+        self._open_step(segment)
+
     def turn_begins(self, loop: Any) -> None:
         assert self._holder is not None
         self._close_step()
@@ -364,6 +400,8 @@ class StepRecorder(Watcher):
         super().actor_made(actor, thing)
         if self.is_watching and state.listener is self and actor.kind == "thread":
             self._starts.setdefault(actor, []).append(self.current())
+            if stored_attribute(thing, "_daemonic") is True:
+                self.recording.daemons.add(actor.key)
             if type(thing) is tuple:  # a pool's job
                 self._jobs.append(actor)
                 if state.is_detailed:
@@ -447,6 +485,10 @@ class StepRecorder(Watcher):
                 start = Segment("Thread", f"{actor.key}-1", None, last.time)
                 start.key, start.parent, start.edges = start.name, starts[-1], starts
                 self.miss(start, last, self._window)
+                self.recording.unfinished.append(actor.key)
+        for caller in self._scheduler.callers if self._scope.error is None else ():
+            if caller.state == PARKED and not caller.is_idle_worker and caller.until is not None and caller.until():
+                self.recording.unfinished.append(self._scheduler.actor_of(caller).key)
         for each in (self._queued, self._arranged, self._inside, self._turns, self._faults):
             each.clear()
         self._scope.stop_following_steps(self)

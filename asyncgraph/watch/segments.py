@@ -25,6 +25,8 @@ class Window(NamedTuple):
     actor: Actor
     label: str
     arrival: int
+    is_inner: bool = False  # it lies inside an atomic operation
+    outer: Window | None = None  # if so, where that began, unless it was as its step did
 
     @property
     def key(self) -> str:
@@ -35,10 +37,43 @@ class Segment(Step):
     """A step, or the part of one up to an edge. The fields that describe the step are those of its `head`."""
 
     __slots__ = (
-        "actor", "batch", "born_after", "born_before", "callback", "edges", "entries",
-        "first_window", "firsts", "handed_from", "head", "index", "is_delayable",
-        "is_repeat", "key", "kind", "lasts", "limit", "locks", "loop", "moment", "name", "offered", "parent",
-        "pause_limit", "released_by", "serial", "stacks", "tail", "things", "time", "turn", "when", "zero_sleep",
+        "actor",
+        "batch",
+        "born_after",
+        "born_before",
+        "callback",
+        "edges",
+        "end_window",
+        "entries",
+        "first_window",
+        "firsts",
+        "handed_from",
+        "head",
+        "index",
+        "is_delayable",
+        "is_repeat",
+        "key",
+        "kind",
+        "lasts",
+        "limit",
+        "locks",
+        "loop",
+        "moment",
+        "name",
+        "offered",
+        "parent",
+        "pause_limit",
+        "paused_at",
+        "released_by",
+        "serial",
+        "stacks",
+        "start_window",
+        "tail",
+        "things",
+        "time",
+        "turn",
+        "when",
+        "zero_sleep",
     )  # fmt: skip
 
     name: str
@@ -64,6 +99,9 @@ class Segment(Step):
         self.zero_sleep: str | None = None  # the choice by which the `delay` fault could slow its last `sleep(0)`
 
         self.first_window: Window | None = None
+        self.start_window: Window | None = None  # the windows in which it begins and ends
+        self.end_window: Window | None = None
+        self.paused_at = ""  # the key of the switch point, if it ends at one
         self.entries: Sequence[Entry] = ()
         self.firsts: dict[Entry, Window | None] | None = None  # among threads, where each entry was first and last made
         self.lasts: dict[Entry, Window | None] | None = None
@@ -82,6 +120,7 @@ class LockUse(NamedTuple):
     hook: Hook
     window: Window | None
     holder: Any  # a task, or else the thread
+    is_inner: bool = False  # it is a primitive's own
 
 
 class Missed(NamedTuple):
@@ -116,6 +155,11 @@ class Recording:
     stopped_at: int | None = None  # how many segments there were when the scheduler stopped the program
     struck: list[tuple[Actor, int]] = dataclasses.field(default_factory=list)  # who a fault hit, at which segment
     limits: dict[str, None] = dataclasses.field(default_factory=dict)  # of watching, which the run has met
+    wakes: list[tuple[Segment, Window | None, Segment, Window | None]] = dataclasses.field(default_factory=list)
+    waiters: list[Any] = dataclasses.field(default_factory=list)  # each time that a thread found a queue empty or full
+    daemons: set[str] = dataclasses.field(default_factory=set)
+    unfinished: list[str] = dataclasses.field(default_factory=list)  # the threads that could go on at the end
+    has_other_waits: bool = False  # a thread waited for something that is no lock, primitive or thread
     is_detailed: bool = False
     is_cut_short: bool = False
     is_all_read: bool = False  # code that is not watched may look at anything afterwards

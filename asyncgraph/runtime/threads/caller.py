@@ -16,6 +16,14 @@ from ...policies.waits import Actor, Wait
 PARKED, RUNNING, AWAY, DONE = range(4)
 # What a thread may wait for. A story prints these, and the observers tell them apart.
 STARTING, SLEEPING, HANDING_OVER = "a thread's start", "a sleep", "the loop to take its result"
+PAUSED, A_LOCK, A_THREAD = "its turn", "a lock", "a thread to end"
+PRIMITIVES = {
+    "Event": "an event",
+    "Queue": "a queue",
+    "Semaphore": "a semaphore",
+    "Future": "a result",
+    "": "a condition",
+}
 
 
 class Gate:

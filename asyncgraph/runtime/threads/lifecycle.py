@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
-import concurrent.futures
+import concurrent.futures.thread
 import contextlib
 import contextvars
 import functools
 import threading
 import time
 from collections.abc import Callable, Sequence
-from types import BuiltinFunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__
 
 from ...core.introspection import stored_attribute, stored_text
+from ...policies.waits import Actor
 from ..clock import real_sleep, real_time
 from ..current import current_place, local, program_place, suspended
 from ..observer import Sync
 from ..replacing import Patch, Redirect, replaced, when_imported
 from ..scheduler import Scheduler
 from .adoption import adopt_this_thread
-from .caller import AWAY, DONE, PARKED, SLEEPING, STARTING, Caller, at_once
+from .caller import A_THREAD, AWAY, DONE, PARKED, SLEEPING, STARTING, Caller, at_once
 from .locks import POOLS, wait_until
 
 _ARRIVAL_SECONDS = 0.5
 _start, _join, _is_alive = threading.Thread.start, threading.Thread.join, threading.Thread.is_alive
 _submit = concurrent.futures.ThreadPoolExecutor.submit
+_WorkItem = vars(concurrent.futures.thread)["_WorkItem"]
+_run_item = _WorkItem.run
 
 
 def sleep(seconds: float, /) -> None:
@@ -103,7 +106,7 @@ def join(thread: threading.Thread, timeout: float | None = None) -> None:
         def has_ended() -> bool:
             return other.state == DONE or other.has_ended
 
-        left = wait_until(has_ended, has_ended, "a thread to end", timeout)
+        left = wait_until(has_ended, has_ended, A_THREAD, timeout)
         if left is False or other.has_ended:
             return None
         timeout = None if left is True else left
@@ -114,7 +117,7 @@ def join(thread: threading.Thread, timeout: float | None = None) -> None:
         def is_over() -> bool:
             return not _is_alive_for_real(thread)
 
-        if thread is not me.thread and wait_until(is_over, is_over, "a thread to end", timeout) is False:
+        if thread is not me.thread and wait_until(is_over, is_over, A_THREAD, timeout) is False:
             return None
     with suspended():
         return _join(thread, timeout)
@@ -159,7 +162,23 @@ def as_a_job(function: Callable[..., Any], shown: Any, pool: Any) -> Callable[..
                 observer.first_call(function, arguments, keywords)
         return function(*arguments, **keywords)
 
+    vars(when_picked)["job"] = job
     return when_picked
+
+
+def run_item(item: Any, *arguments: Any) -> Any:
+    """A worker has taken a job. Until it marks that as running, the job can still be cancelled."""
+    __tracebackhide__ = True
+    place, function = program_place(), item.fn if hasattr(item, "fn") else item.task[0]  # Python 3.14 has a task
+    job = stored_attribute(function, "job") if type(function) is FunctionType else None
+    if type(job) is Actor and place is not None and place[1].is_idle_worker and place[0].scope.version >= 3:
+        scheduler, me = place
+        for observer in scheduler.scope.step_observers:
+            observer.job_taken(me, job)
+        scheduler.scope.actors.known[me], me.is_idle_worker = job, False
+        scheduler.switch_point(me, "worker.job")
+        me.is_idle_worker = True
+    return _run_item(item, *arguments)
 
 
 def submit(pool: Any, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
@@ -234,6 +253,7 @@ def patches() -> list[Patch]:
         replaced(threading.Thread, "join", join),
         replaced(threading.Thread, "is_alive", is_alive),
         replaced(concurrent.futures.ThreadPoolExecutor, "submit", submit),
+        replaced(_WorkItem, "run", run_item),
         when_imported("anyio.to_thread", lambda module: [replaced(module, "run_sync", _with_jobs(module.run_sync))]),
         when_imported("trio.to_thread", lambda module: [replaced(module, "run_sync", _with_jobs(module.run_sync))]),
     ]

@@ -23,7 +23,7 @@ from ..observer import Observer, Sync
 from ..replacing import Patch, replaced
 from ..scheduler import Scheduler
 from .adoption import adopt_if_it_shares
-from .caller import Caller
+from .caller import A_LOCK, PRIMITIVES, Caller
 
 __tracebackhide__ = True  # a deadlock is raised through here, and pytest need not show that
 
@@ -94,7 +94,7 @@ def _wait_for_lock(
     scheduler.lock_waiters[id(lock)] += 1
     me.waits_for = None if is_signal else lock
     try:
-        return wait_until(take, lambda: _is_free(lock), _what_is_awaited(frame) if is_signal else "a lock", timeout)
+        return wait_until(take, lambda: _is_free(lock), _what_is_awaited(frame) if is_signal else A_LOCK, timeout)
     finally:
         me.waits_for = None
         scheduler.lock_waiters[id(lock)] -= 1
@@ -103,8 +103,7 @@ def _wait_for_lock(
 
 
 def _what_is_awaited(frame: Any) -> str:
-    kinds = {"Event": "an event", "Queue": "a queue", "Semaphore": "a semaphore", "Future": "a result"}
-    return kinds.get(frame.f_back.f_code.co_qualname.partition(".")[0], "a condition")
+    return PRIMITIVES.get(frame.f_back.f_code.co_qualname.partition(".")[0], PRIMITIVES[""])
 
 
 def _methods_of(kind: Any) -> dict[str, Any]:
@@ -201,7 +200,7 @@ def get(queue: Any, block: bool = True, timeout: float | None = None) -> Any:
         if me.is_pooled:
             me.is_idle_worker = is_for_a_job
         scheduler.scope.synchronized(Sync.ATTEMPT, queue)
-        left = wait_until(lambda: _size(queue), lambda: _size(queue), "a queue", timeout)
+        left = wait_until(lambda: _size(queue), lambda: _size(queue), PRIMITIVES["Queue"], timeout)
         block, timeout = (False, None) if isinstance(left, bool) else (True, left)
     elif not block or timeout is not None:
         scheduler.scope.synchronized(Sync.PEEK, queue)
