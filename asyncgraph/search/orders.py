@@ -44,15 +44,15 @@ class Move(NamedTuple):
     """A thread's next event at a node. `footprint` has the names that it uses; None if it may be unable to go there."""
 
     actor: str
-    footprint: tuple[tuple[str, bool], ...] | None
+    footprint: tuple[tuple[str, bool], ...] | None = None
+    wakers: tuple[str, ...] = ()  # the threads that it was seen to conflict with
 
 
 class Sleeper(NamedTuple):
     """A move that an earlier branch has made at a node."""
 
     node: int
-    actor: str
-    footprint: tuple[tuple[str, bool], ...] | None
+    move: Move
 
 
 class Prefix(NamedTuple):
@@ -62,7 +62,7 @@ class Prefix(NamedTuple):
     pauses: tuple[str, ...] = ()  # the switch points at which threads stop on the way
     actor: str = ""
     sleepers: tuple[Sleeper, ...] = ()  # all that were put to sleep on the way, in order
-    held: tuple[str, ...] = ()  # the threads that are asleep at the node, the likeliest to wake first
+    held: tuple[Move, ...] = ()  # those that are still asleep at the node
 
 
 class Node(NamedTuple):

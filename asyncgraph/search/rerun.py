@@ -183,7 +183,9 @@ class Reruns:
         A run that asks for no other order needs no second, since the spot check will repeat it.
         """
         found = cold.analysis
-        asks_for_more = found.reversals or found.unseen_code or cold.undeclared or (found.trace and found.trace.backtracks)
+        asks_for_more = (
+            found.reversals or found.unseen_code or cold.undeclared or (found.trace and found.trace.backtracks)
+        )
         if not (asks_for_more or cold.has_failed or cold.is_partial):
             self.first = self.found[cold.key] = cold
             return cold
@@ -271,7 +273,7 @@ class Reruns:
                 yield from self._try(self._barriers.next_orders(self.base, self.width))
             if (
                 count * self.width > _BEFORE_SEEDS
-                and not count % (_SEED_SHARE + count // 100)
+                and not count % (_SEED_SHARE * (1 + is_proved_by_the_tree) + count // 100)
                 and self.has_branched_on_waits
             ):
                 seeds = [self._take_seed() for _ in range(self.width)]

@@ -46,6 +46,11 @@ class _Backtracker:
         self._indices: dict[str, list[int]] = collections.defaultdict(list)  # of each actor's events
         for event in run.events:
             self._indices[event.actor].append(event.index)
+        self._own: dict[str, int] = collections.defaultdict(int)  # each actor's events, and those that they depend on
+        self._needed: dict[str, int] = collections.defaultdict(int)
+        for event in run.events:
+            self._own[event.actor] |= 1 << event.index
+            self._needed[event.actor] |= order.depends_on[event.index]
         self._nodes: dict[int, Node] = {}
         self._name_nodes()
         self._naps = [self._nap(sleeper) for sleeper in prefix.sleepers]
@@ -71,20 +76,30 @@ class _Backtracker:
     def _nap(self, sleeper: Sleeper) -> tuple[int, int]:
         """The first and the last event before which it is asleep."""
         start = self._index_of.get(sleeper.node, len(self._events))
-        own = self._next_of(sleeper.actor, start)
+        own = self._next_of(sleeper.move.actor, start)
         # If it never ran, or went another way, we cannot tell what woke it.
-        if own is None or sleeper.footprint is None or not own.footprint.issuperset(sleeper.footprint):
-            return start, start if sleeper.footprint is not None else -1
+        if own is None or sleeper.move.footprint is None or not own.footprint.issuperset(sleeper.move.footprint):
+            return start, start if sleeper.move.footprint is not None else -1
         wakers = self._order.depends_on[own.index] >> start
         end = start + (wakers & -wakers).bit_length() - 1 if wakers else own.index
         if writes := written_by(own.entries):
             # Two writes conflict here even if nothing reads them, since in another order something may.
-            end = next((each.index for each in self._events[start:end] if not writes.isdisjoint(each.step.writes)), end)
+            end = next((each.index for each in self._events[start:end] if not writes.isdisjoint(each.writes)), end)
         return start, end
+
+    def _move(self, event: Event, node: int) -> Move:
+        """A job that has no worker yet may be unable to go, so it is never put to sleep."""
+        depends_on = self._order.depends_on[event.index] >> node << node
+        wakers = [
+            actor
+            for actor, own in self._own.items()
+            if actor != event.actor and (own & depends_on or self._needed[actor] >> event.index & 1)
+        ]
+        return Move(event.actor, tuple(sorted(event.footprint)) if _can_wait(event) else None, tuple(wakers))
 
     def _asleep(self, index: int) -> tuple[str, ...]:
         pairs = zip(self._prefix.sleepers, self._naps, strict=True)
-        return tuple(sleeper.actor for sleeper, (start, end) in pairs if start <= index <= end)
+        return tuple(sleeper.move.actor for sleeper, (start, end) in pairs if start <= index <= end)
 
     def _node(self, event: Event) -> Node:
         if event.index not in self._nodes:
@@ -95,7 +110,7 @@ class _Backtracker:
                 key, picks = _digest(key, event.step.key, pause), picks + (event.step.key is not None)
             inherited = sum(start < event.index for start, _ in self._naps)
             asleep = self._asleep(event.index)
-            taken = None if event.actor in asleep else _move(event)
+            taken = None if event.actor in asleep else self._move(event, event.index)
             self._nodes[event.index] = Node(key, picks, pauses, pause, inherited, asleep, taken)
         return self._nodes[event.index]
 
@@ -115,7 +130,8 @@ class _Backtracker:
             elif event.step.key is not None:
                 others.append(event)
         leading.sort(key=lambda event: (event.step.key is None, event.actor != second.actor))
-        return [_move(event) for event in (*leading, *others)]
+        initials = [*leading, *others]  # only the first can become a branch, so the rest need only their names
+        return [self._move(event, first.index) if event is initials[0] else Move(event.actor) for event in initials]
 
     def _blocked_at(self, forced: Mapping[str, Sequence[str]]) -> Event | None:
         """The first event whose thread was asleep. From there on, the run repeats what another branch covers."""
@@ -140,13 +156,14 @@ class _Backtracker:
             node = self._node(blocked)
             awake = [(actor, self._next_of(actor, blocked.index)) for actor in forced[blocked.step.key or ""]]
             moves = tuple(
-                _move(event) if event else Move(actor, None) for actor, event in awake if actor not in node.asleep
+                self._move(event, blocked.index) if event else Move(actor)
+                for actor, event in awake
+                if actor not in node.asleep
             )
             backtracks.append(Backtrack(node, moves, None))
         elif end is not None and _can_wait(end):  # the end of the program conflicts with all that could still happen
             backtracks += [
-                Backtrack(self._node(end)._replace(taken=Move(end.actor, None)), (Move(actor, None),), None)
-                for actor in unfinished
+                Backtrack(self._node(end)._replace(taken=Move(end.actor)), (Move(actor),), None) for actor in unfinished
             ]
         return Trace(tuple(self._picks), tuple(self._pauses), backtracks, self._points(races))
 
@@ -165,8 +182,3 @@ class _Backtracker:
 def _can_wait(event: Event) -> bool:
     """Whether the policy can have another thread go before it."""
     return event.point is not None or event.step.key is not None
-
-
-def _move(event: Event) -> Move:
-    """A job that has no worker yet may be unable to go, so it is never put to sleep."""
-    return Move(event.actor, tuple(sorted(event.footprint)) if _can_wait(event) else None)

@@ -10,7 +10,9 @@ from __future__ import annotations
 import collections
 import dataclasses
 import functools
-from collections.abc import Hashable, Iterator
+import itertools
+import math
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from ...runtime.timers import HOLD, JITTER
@@ -37,6 +39,7 @@ class Event:
     point: Window | None  # where the thread could be paused before it, unless it begins its step
     serial: int
     index: int = 0
+    next_serial: float = math.inf  # of the next event that is listed
     parts: dict[Segment, Part] = dataclasses.field(default_factory=dict)
     locks: list[LockUse] = dataclasses.field(default_factory=list)
     waits: bool = False  # it found a queue empty or full
@@ -48,7 +51,13 @@ class Event:
     def entries(self) -> list[Entry]:
         """All that it touched, shared or not."""
         serial = 0 if self.point is None else self.serial
-        return [entry for entry, start in self.step.entries() if start == serial]
+        return [entry for entry, start in self.step.entries if start == serial]
+
+    @functools.cached_property
+    def writes(self) -> set[Hashable]:
+        """What it writes, and the events after it that are not listed, whether or not this run ever reads that."""
+        first = 0 if self.point is None else self.serial
+        return written_by([entry for entry, start in self.step.entries if first <= start < self.next_serial])
 
     @functools.cached_property
     def footprint(self) -> Footprint:
@@ -83,19 +92,18 @@ class Step:
         point = window.outer if window is not None and window.is_inner else window
         return None if point is None or point.key == self.key else point
 
-    def entries(self) -> Iterator[tuple[Entry, int]]:
-        """Each with the serial of an event that made it."""
+    @functools.cached_property
+    def entries(self) -> list[tuple[Entry, int]]:
+        """Each with the serial of an event that made it, or 0 for the first."""
+        found = []
         for segment in self.segments:
             for entry in segment.entries:
                 windows = (
                     (segment.firsts.get(entry), segment.lasts.get(entry)) if segment.firsts and segment.lasts else ()
                 )
                 for point in {self.start_of(window) for window in windows or (None,)}:
-                    yield entry, 0 if point is None else point.serial
-
-    @functools.cached_property
-    def writes(self) -> set[Hashable]:
-        return written_by([entry for segment in self.segments for entry in segment.entries])
+                    found.append((entry, 0 if point is None else point.serial))
+        return found
 
 
 def written_by(entries: list[Entry]) -> set[Hashable]:
@@ -135,6 +143,8 @@ class Run:
         self.events = [self._events[serial] for serial in sorted(self._events)]
         for index, event in enumerate(self.events):
             event.index = index
+        for event, following in itertools.pairwise(self.events):
+            event.next_serial = following.serial
         if len(self.events) > _MOST_EVENTS:
             self.events = []
 

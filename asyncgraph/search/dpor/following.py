@@ -20,7 +20,8 @@ class Following(WaitPolicy):
         self._picks = list(reversed(prefix.picks))
         self._pauses = set(prefix.pauses)
         self._first: str | None = prefix.actor
-        self._held = list(prefix.held)
+        self._held = {move.actor: move.wakers for move in prefix.held}
+        self._have_run: set[str] = set()  # since the prefix
         self._ready: dict[str, Wait] = {}
         self._has_strayed = False
         self._passed = 0
@@ -53,10 +54,16 @@ class Following(WaitPolicy):
         awake = [wait for wait in ready if wait.actor.key not in self._held]
         first, self._first = self._first, None
         self._passed += len(awake) < len(ready)
-        if awake and self._passed < _PATIENCE + len(ready):
-            return next((wait for wait in awake if wait.actor.key == first), awake[0])
-        asleep = [wait for wait in ready if wait.actor.key in self._held] or ready
-        picked = min(asleep, key=lambda wait: self._held.index(wait.actor.key) if wait.actor.key in self._held else 0)
-        self._held, self._passed = [actor for actor in self._held if actor != picked.actor.key], 0
-        self.forced[picked.key] = [wait.actor.key for wait in ready]
+        if len(awake) == len(ready) or (awake and self._passed < _PATIENCE):
+            picked = next((wait for wait in awake if wait.actor.key == first), awake[0])
+        else:
+            picked = self._likeliest_to_be_awake(ready)
+            self.forced[picked.key], self._passed = [wait.actor.key for wait in ready], 0
+            del self._held[picked.actor.key]
+        self._have_run.add(picked.actor.key)
         return picked
+
+    def _likeliest_to_be_awake(self, ready: list[Wait]) -> Wait:
+        steps = {wait.actor.key: wait for wait in ready}
+        held = [actor for actor in self._held if actor in steps]
+        return steps[next((actor for actor in held if not self._have_run.isdisjoint(self._held[actor])), held[0])]

@@ -34,9 +34,10 @@ class Branch:
     def prefix(self) -> Prefix:
         node = self.backtrack.node
         pauses = (*self.trace.pauses[: node.pauses], *([node.pause] if node.pause else []))
-        sleepers = (*self.parent.sleepers[: node.inherited], *(Sleeper(node.key, *move) for move in self.tried))
-        held = dict.fromkeys([*(move.actor for move in self.tried), *reversed(node.asleep)])
-        return Prefix(self.trace.picks[: node.picks], pauses, self.actor, sleepers, tuple(held))
+        sleepers = (*self.parent.sleepers[: node.inherited], *(Sleeper(node.key, move) for move in self.tried))
+        latest = {sleeper.move.actor: sleeper.move for sleeper in sleepers}
+        held = (*self.tried, *(latest[actor] for actor in reversed(node.asleep)))
+        return Prefix(self.trace.picks[: node.picks], pauses, self.actor, sleepers, held)
 
     def order(self, base: Order) -> Order:
         return base._replace(prefix=self.prefix)
@@ -96,14 +97,15 @@ class Tree:
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self._tried = {node: [Move(actor, _frozen(names)) for actor, names in moves] for node, moves in saved["tried"]}
+        self._tried = {node: list(map(_move, moves)) for node, moves in saved["tried"]}
         self.leads.update(saved["leads"])
         for picks, pauses, actor, sleepers, held in saved["prefixes"]:
-            asleep = tuple(Sleeper(node, thread, _frozen(names)) for node, thread, names in sleepers)
-            node = Node(0, len(picks), len(pauses), "", len(asleep), tuple(reversed(held)), None)
+            asleep = tuple(Sleeper(node, _move(move)) for node, move in sleepers)
+            node = Node(0, len(picks), len(pauses), "", len(asleep), tuple(move[0] for move in reversed(held)), None)
             trace, parent = Trace(tuple(picks), tuple(pauses), (), ()), Prefix(sleepers=asleep)
             self._push(REST, Branch(trace, parent, Backtrack(node, (), None), (), actor))
 
 
-def _frozen(footprint: Any) -> Any:
-    return None if footprint is None else tuple(map(tuple, footprint))
+def _move(saved: Any) -> Move:
+    actor, footprint, wakers = saved
+    return Move(actor, None if footprint is None else tuple(map(tuple, footprint)), tuple(wakers))
