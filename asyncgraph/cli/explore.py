@@ -8,7 +8,7 @@ from typing import Any
 
 from ..agent.hosting import Ending
 from ..core.text import plural, printable
-from ..core.verdict import STABLE, UNDECIDED, UNSTABLE
+from ..core.verdict import FAILED, STABLE, UNDECIDED, UNSTABLE
 from ..scripts.calls import CallSite
 from ..scripts.explorer import Explorer
 from ..scripts.script import Script
@@ -64,6 +64,7 @@ def explore_command(
             parts.append(f"{verdicts.count(UNDECIDED)} undecided")
         if program is not None:
             words = {STABLE: "has one outcome", UNSTABLE: "can vary", UNDECIDED: "was not seen to vary"}
+            words[FAILED] = "fails in every order"
             parts.append(f"the whole program {words[program.evidence().verdict()]}")
         advice = "; `asyncgraph check` says why, and how to fix it" if UNSTABLE in verdicts else ""
         report(

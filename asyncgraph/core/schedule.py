@@ -10,7 +10,8 @@ a last item `:stops` marks a run that ended early for another reason.
 
 Version 3 orders a controlled scope, by where it departs from first come, first served. `A+B` holds step A until B has
 been taken, and `A+` for as long as anything else can go. `@2` takes a step that would otherwise not be taken yet, such
-as a fault, when it is offered the second time. After each `;` come a run's name and its steps, as in version 1.
+as a fault, when it is offered the second time. `A+A` stops a thread at a switch point, and lets it go on at once.
+After each `;` come a run's name and its steps, as in version 1.
 
 Version 2 is like version 3, but `A+3` passes A over three times, and it is replayed with fewer switch points.
 """

@@ -12,7 +12,7 @@ from typing import Any
 
 from .text import printable
 
-STABLE, UNSTABLE, UNDECIDED, ERROR = "stable", "unstable", "undecided", "error"
+STABLE, UNSTABLE, UNDECIDED, FAILED, ERROR = "stable", "unstable", "undecided", "failed", "error"
 
 
 @dataclasses.dataclass
@@ -22,6 +22,7 @@ class Evidence:
     assumptions: list[str] = dataclasses.field(default_factory=list)
     is_unfinished: bool = False  # a search or a session starts so, and stays so unless it reaches its end
     never_began: bool = False  # the program failed before it did anything that has an order
+    always_fails: bool = False  # a search that ended found one outcome, and that is a failure
 
     def doubt(self, *reasons: str | None) -> None:
         self.doubts = list(dict.fromkeys([*self.doubts, *filter(None, reasons)]))
@@ -32,6 +33,7 @@ class Evidence:
     def add(self, other: Evidence) -> None:
         self.varies |= other.varies
         self.is_unfinished |= other.is_unfinished
+        self.always_fails |= other.always_fails
         self.doubt(*other.doubts)
         self.assume(*other.assumptions)
 
@@ -41,6 +43,8 @@ class Evidence:
             return UNSTABLE
         if self.never_began:
             return ERROR
+        if self.always_fails:
+            return FAILED
         if self.is_unfinished or self.doubts or (assume_nothing and self.assumptions):
             return UNDECIDED
         return STABLE

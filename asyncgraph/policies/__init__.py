@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
 
 from .adversarial import start_adversary
 from .custom import Custom, CustomOnWaits

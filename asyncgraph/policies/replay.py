@@ -6,7 +6,7 @@ import collections
 from collections.abc import Iterable
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
 
 from ..core.schedule import Ending, Schedule, ScopeSchedule
 from .holds import Holds
@@ -39,19 +39,32 @@ class ScopeReplay:
         if schedule.version == 2:
             self._started.append(_CountedHolds(schedule))
         else:
-            holds = [(key, [until] if until else []) for key, until in schedule.holds.items()]
-            self._started.append(Holds(holds, schedule.takes))
+            self._started.append(_ScheduledHolds(schedule))
         return self._started[-1]
 
     def __repr__(self) -> str:
         return "schedule"
 
 
+class _ScheduledHolds(Holds):
+    """A switch point that is held until itself is one where the thread stops, and is free to go on at once."""
+
+    def __init__(self, schedule: ScopeSchedule) -> None:
+        self._brief = {key for key, until in schedule.holds.items() if until == key}
+        super().__init__([(key, [until] if until else []) for key, until in schedule.holds.items()], schedule.takes)
+
+    def add(self, wait: Wait) -> None:
+        if wait.key in self._brief:
+            self._holds[wait.key].clear()
+        super().add(wait)
+
+
 def departures(events: Iterable[Event]) -> tuple[dict[str, str], dict[str, int]]:
     """The holds and takes with which `Holds` makes the same picks."""
     holds: dict[str, str] = {}
     takes: dict[str, int] = {}
-    line: collections.OrderedDict[str, None] = collections.OrderedDict()  # ordinary steps, never yet passed over
+    # The ordinary steps that have never yet been passed over, with how many picks there had been.
+    line: collections.OrderedDict[str, int] = collections.OrderedDict()
     offered_at: dict[str, int] = {}  # for the optional steps on offer, how many picks there had been
     offers: collections.Counter[str] = collections.Counter()
     picks, previous = 0, ""
@@ -59,7 +72,7 @@ def departures(events: Iterable[Event]) -> tuple[dict[str, str], dict[str, int]]
         if what == CHOSEN:
             takes[key] = 1
         elif what == OFFERED and rank == READY:
-            line[key] = None
+            line[key] = picks
         elif what == OFFERED:
             offered_at[key] = picks
         elif key in offered_at:
@@ -69,9 +82,9 @@ def departures(events: Iterable[Event]) -> tuple[dict[str, str], dict[str, int]]
         elif key in line:
             while what == PICKED and next(iter(line)) != key:
                 holds[line.popitem(last=False)[0]] = ""
-            del line[key]
+            is_at_once = line.pop(key) == picks
             if "/" in key:  # a thread stops at a switch point only if the schedule names that
-                holds[key] = previous if what == PICKED else ""
+                holds[key] = "" if what != PICKED else key if is_at_once else previous
         elif what == PICKED:
             holds[key] = previous
         if what == PICKED:

@@ -14,14 +14,16 @@ from os import listdir
 from threading import get_native_id
 from typing import NamedTuple
 
-from asyncgraph.core.unpatched import __builtins__
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
 
 from ..core.walk import reachable
 from .clock import real_sleep, real_time
+from .replacing import copy_of_builtin
 
 CAN_LOOK = os.path.exists("/proc/self/task")
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK") if CAN_LOOK else 100
 _BLIND_GRACE = 0.005  # what work gets to settle where there is no way to look at it
+start_real_thread = copy_of_builtin(_thread.start_new_thread)
 _helpers: dict[object, str | None] = {}  # the paths of our own threads; None for one that has not begun
 if CAN_LOOK:
     os.register_at_fork(after_in_child=_helpers.clear)
@@ -61,7 +63,7 @@ def start_helper(function: Callable[[], object]) -> None:
 
     _helpers[run] = None
     try:
-        _thread.start_new_thread(run, ())
+        start_real_thread(run, ())
     except RuntimeError:
         del _helpers[run]
         raise

@@ -20,7 +20,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
 
 from ..core.sites import user_site
 from ..core.unpatched import getframe
@@ -352,7 +352,7 @@ class Scheduler:
 
     def is_timed(self) -> bool:
         """Without a loop, a program that takes no steps is at work, or waits for input, and may take any time."""
-        return bool(self.loops or self.scope.is_trial or self.scope.error)
+        return bool(self.loops or self.scope.is_trial or self.scope.times_threads or self.scope.error)
 
     def check_time(self) -> None:
         if self.scope.seconds_overdue() > 0 and self.is_timed():

@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
-from asyncgraph.core.unpatched import __builtins__
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
 
 from .. import policies
 from ..core.schedule import FAULTS, ScopeSchedule
@@ -94,9 +94,10 @@ class Scope:
         self.session_indices = itertools.count()
         self.runs: list[Any] = []  # the traces of the graph runs that are part of its schedule
         self.task_class: Any = None
+        self.times_threads = False  # the time limit holds even while no loop runs
         self.is_self_contained = False  # nothing outside can end a wait, so even a lone thread waits by the scheduler
         self.first_run_name = ""  # if the scope is about that one run
-        self._hash_salt = 0
+        self.has_other_hashes = False
         self._log: list[Event] = []
         self._deadline, self._last_step = math.inf, limits.steps
         self.set_order(policy)
@@ -123,11 +124,11 @@ class Scope:
 
     def hash_of(self, actor: Actor) -> int:
         """A task's hash decides its place in a set. Python takes it from an address, which no schedule could repeat."""
-        return zlib.crc32(actor.key.encode(), self._hash_salt)
+        return zlib.crc32(actor.key.encode(), self.has_other_hashes)
 
     def vary_hashes(self) -> None:
         """Give sets of tasks another order, as another process would."""
-        self._hash_salt = 1
+        self.has_other_hashes = True
         self._log.append((CHOSEN, OTHER_HASHES, FAULT))
 
     def has_fault(self, name: str) -> bool:

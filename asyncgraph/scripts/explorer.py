@@ -19,12 +19,15 @@ from ..core.verdict import Evidence
 from ..errors import LimitError
 from ..policies.setting import Setting
 from ..runtime.clock import real_time
+from ..runtime.scope import Limits
 from ..search.budget import SEARCH_STATES, Budget
 from ..search.exploration import Exploration, Outcome
 from ..search.trials import not_controlled
 from .calls import CallSite, CallWatcher, known_from
+from .fork_server import Job
+from .inputs import Stdin, gather
 from .pools import Servers, cores, make_job
-from .programs import ProgramSearch
+from .programs import ProgramSearch, seconds_for_a_run
 from .script import Script
 from .terminal import progress
 
@@ -62,8 +65,14 @@ class Explorer(CallWatcher):
         super().__init__(script)
         self.searched: dict[Site, Searched] = {}
         self._limits = max_seconds, max_states
+        self._is_plain = not script.may_have_graphs()
+        if self._is_plain:  # its first run gets no longer than a rerun, or it could not be searched anyway
+            limits = self.scope.limits
+            self.scope.limits = Limits(limits.steps, min(limits.seconds, seconds_for_a_run(script, max_seconds)))
         self._has_raced = self._has_python_order = False
-        self._job = make_job(script, copies)
+        self._job = make_job(script, gather(copies, takes_directory=True))
+        is_piped = self._job.inputs.stdin is None and sys.stdin is not None and not os.isatty(0)
+        self._stdin = Stdin() if is_piped and not script.tensorflow else None
         can_fork = hasattr(os, "fork") and not script.tensorflow
         self._servers = Servers(jobs or cores()) if can_fork else None
         self._spare = Servers(jobs or cores(), self._servers) if can_fork else None
@@ -71,6 +80,9 @@ class Explorer(CallWatcher):
     def threads_begin(self) -> None:
         """A module that is imported among threads may be part of a race, so it is not loaded ahead."""
         self._modules = self._modules or dict(sys.modules)
+        if self._is_plain and not self.calls and not self.scope.times_threads:
+            self.scope.start_clock()
+            self.scope.times_threads = True
 
     def examine(self, place: CallSite, session: Session, request: Request, setting: Setting) -> None:
         from ..dataflow.check.races import report_on
@@ -137,6 +149,12 @@ class Explorer(CallWatcher):
             evidence.doubt(f"the time ran out before every call at {place.site} was examined")
         return evidence
 
+    def _job_for_reruns(self) -> Job:
+        inputs, stdin = self._job.inputs, self._stdin
+        if stdin is not None and stdin.was_read and stdin.kept is not None:
+            inputs = dataclasses.replace(inputs, stdin=bytes(stdin.kept))
+        return dataclasses.replace(self._job, inputs=inputs, preloads=_libraries(self._modules or dict(sys.modules)))
+
     def conclude(self, ending: Ending) -> Evidence:
         evidence = self.evidence(ending)
         is_cut_short = ending.was_interrupted or isinstance(self.scope.error, LimitError)
@@ -151,7 +169,7 @@ class Explorer(CallWatcher):
                 )
                 evidence.assumptions = [each for each in evidence.assumptions if each not in self.assumed.assumptions]
                 with progress("orders of the program") as advance:
-                    job = dataclasses.replace(self._job, preloads=_libraries(self._modules or dict(sys.modules)))
+                    job = self._job_for_reruns()
                     self.program = ProgramSearch(
                         self.script, self._servers, job, Budget(*self._limits, advance), ending.status
                     )

@@ -32,6 +32,7 @@ from ..search.orders import Order, Trial
 from ..search.trials import ending_of, not_controlled, set_to_try, trial_of
 from ..watch.instrument import Rewrites
 from .digest import Digester
+from .inputs import Copy, Entry, Inputs, Lacks
 from .script import Script
 from .status import BadInput
 from .streams import forget_streams
@@ -39,6 +40,7 @@ from .terminal import remark
 
 _HEAD_BYTES, _TAIL_BYTES = 2**16, 2000  # how much of stdout and of stderr is kept
 _MOST_FILES = 1000
+_SQLITE_HEADER, _SQLITE_ENDINGS = b"SQLite format 3\0", ("", "-wal", "-shm", "-journal")
 NEVER_ENDED, TIMED_OUT = "never ended", "timed out"
 
 
@@ -48,7 +50,7 @@ class Job:
 
     script: Script  # with an absolute path
     source: bytes
-    files: dict[str, bytes]  # copied into each working directory
+    inputs: Inputs
     search_path: list[str]
     workdir: str | None = None
     preloads: Sequence[str] = ()  # libraries that the script is known to import
@@ -60,7 +62,6 @@ class Attempt(NamedTuple):
     order: Order | None = None  # for its waits, in place of the seed's
     targets: Sequence[str] = ()
     has_details: bool = False
-    directory: str | None = None  # in place of a new one
 
 
 @dataclasses.dataclass
@@ -80,7 +81,8 @@ class Result:
     stdout_digest: str = ""
     stdout: str = ""
     stderr: str = ""
-    outputs: dict[str, str] = dataclasses.field(default_factory=dict)  # digests of stderr, and of each written file
+    outputs: dict[str, str] = dataclasses.field(default_factory=dict)  # digests of stderr, and of each changed file
+    databases: Sequence[str] = ()  # those of the files that are SQLite's
     rewritten: dict[Any, Any] = dataclasses.field(default_factory=dict)  # code that later runs need not rewrite again
     problem: str = ""  # of the command's, not the script's
     failure: str = ""  # the traceback of an error in our own code
@@ -100,6 +102,7 @@ def _be_the_seed(job: Job, attempt: Attempt, script: Script, agent: Any, answer:
         result.lost, result.has_waits, result.details = sorted(story.errors), digester.has_waits, digester.details
         doubts = digester.evidence(Ending(0)).doubts if not story.thread_errors else []
         result.warnings = [*digester.warnings, *doubts, *map(not_controlled, filter(None, [scope.uncontrolled]))]
+        result.warnings += lacks.doubts()
         if digester.has_waits and digester.has_drawn_random_numbers():
             scope.evidence.assume(f"what `random` gives under --data-seed {script.data_seed} stands for any other draw")
         if attempt.order is not None or attempt.has_details:
@@ -114,6 +117,7 @@ def _be_the_seed(job: Job, attempt: Attempt, script: Script, agent: Any, answer:
         return 0
 
     try:
+        lacks = Lacks(job.inputs, os.getcwd())
         digester = Digester(script, attempt.has_details)
         digester.agent, digester.search_path = agent, job.search_path
         scope, known = digester.scope, len(Rewrites.by_digest)
@@ -150,55 +154,56 @@ def _await_answer(child: int, answer: Connection, line: Connection, timeout: flo
     return result
 
 
-def _lay_out(job: Job, directory: Path) -> Path:
-    """Put the inputs in place, and return the script's path."""
-    path, files = job.script.path, job.files
-    if not path.is_file() or path.read_bytes() != job.source:
-        path, files = directory / path.name, {**files, path.name: job.source}
-    directory.mkdir(parents=True, exist_ok=True)
-    for name, content in files.items():
-        (directory / name).parent.mkdir(parents=True, exist_ok=True)
-        (directory / name).write_bytes(content)
-    return path
+def _is_in_place(job: Job) -> bool:
+    """Whether this machine has the script where the user has it, and as it was."""
+    return job.script.path.is_file() and job.script.path.read_bytes() == job.source
+
+
+def _lay_out(job: Job, directory: str) -> Copy:
+    script = {} if _is_in_place(job) else {job.script.path.name: Entry(job.source, 0o644, 0)}
+    return Copy(Path(directory), job.inputs.entries | script)
 
 
 def _digest(content: bytes) -> str:
     return hashlib.blake2b(content, digest_size=16).hexdigest()
 
 
-def _written_files(directory: Path, job: Job) -> dict[str, str]:
+def _note_files(result: Result, copy: Copy, changed: Sequence[str]) -> None:
     """Past a limit, the rest share one name, so that the answer stays small and none goes unseen."""
-    found = {}
-    for path in sorted(filter(Path.is_file, directory.rglob("*"))):
-        if "__pycache__" not in path.parts and path.name != job.script.path.name:
+    found, databases = {}, []
+    for name in changed:
+        path = copy.directory / name
+        if not os.path.lexists(path):
+            found[name] = "removed"
+        elif path.is_file() and "__pycache__" not in path.parts:
             with contextlib.suppress(OSError), path.open("rb") as file:
-                found[path.relative_to(directory).as_posix()] = hashlib.file_digest(file, "blake2b").hexdigest()
+                databases += [name + ending for ending in _SQLITE_ENDINGS] if file.read(16) == _SQLITE_HEADER else []
+                file.seek(0)
+                found[name] = hashlib.file_digest(file, "blake2b").hexdigest()
     listed = list(found.items())
+    result.outputs, result.databases = dict(listed[:_MOST_FILES]), databases
     if rest := listed[_MOST_FILES:]:
-        return dict(listed[:_MOST_FILES]) | {"further files": _digest(repr(rest).encode())}
-    return found
+        result.outputs["further files"] = _digest(repr(rest).encode())
 
 
-def _run(job: Job, attempt: Attempt, agent: Any, line: Connection) -> Result:
+def _run(job: Job, attempt: Attempt, agent: Any, line: Connection, copy: Copy) -> Result:
     with contextlib.suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:  # earlier seeds are not waited for: tearing one down is slow
             pass
     with contextlib.ExitStack() as stack:
-        directory = attempt.directory or (
-            job.workdir
-            and not attempt.has_details
-            and not attempt.order
-            and os.path.join(job.workdir, f"seed-{attempt.seed}")
-        )
-        if not directory:  # a TemporaryDirectory would be removed by the seed's own exit handlers
-            directory = tempfile.mkdtemp(prefix="asyncgraph-")
-            stack.callback(shutil.rmtree, directory, ignore_errors=True)
-        path = job.script.path if attempt.directory else _lay_out(job, Path(directory))
-        stdout, stderr = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))
+        is_kept = job.workdir and not attempt.has_details and not attempt.order
+        if job.workdir and is_kept:
+            copy = _lay_out(job, os.path.join(job.workdir, f"seed-{attempt.seed}"))
+        directory, moved = str(copy.directory), copy.directory / job.script.path.name
+        path = job.script.path if _is_in_place(job) or not moved.is_file() else moved
+        stdin, stdout, stderr = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(3))
+        stdin.write(job.inputs.stdin or b"")
+        stdin.seek(0)
         answer, childs_end = Pipe(duplex=False)
         if not (child := os.fork()):
             os.setpgid(0, 0)
             line.close()
+            os.dup2(stdin.fileno(), 0)
             os.dup2(stdout.fileno(), 1)
             os.dup2(stderr.fileno(), 2)
             os.chdir(directory)
@@ -211,8 +216,11 @@ def _run(job: Job, attempt: Attempt, agent: Any, line: Connection) -> Result:
             result = _await_answer(child, answer, line, attempt.timeout)
         Rewrites.by_digest.update(result.rewritten)
         result.rewritten = {}
+        changed = copy.changed()
+        _note_files(result, copy, changed)
+        if not is_kept:
+            copy.restore(changed)
         if attempt.order is not None:
-            result.outputs = _written_files(Path(directory), job) if not attempt.directory else {}
             stderr.seek(0)
             result.outputs["stderr"] = _digest(stderr.read().replace(directory.encode(), b"."))
         stdout.seek(0)
@@ -244,7 +252,7 @@ def warm_up() -> None:
 
 
 def serve(line: Connection) -> NoReturn:
-    agent = None
+    agent = directory = None
     try:
         os.setsid()  # Ctrl-C is for the command, which then closes the line
         nowhere = os.open(os.devnull, os.O_RDWR)
@@ -264,10 +272,14 @@ def serve(line: Connection) -> NoReturn:
                 agent = Agent(job.script.python)
         except (AgentError, MissingExtraError) as error:
             line.send(Result("", problem=str(error)))
+        directory = tempfile.mkdtemp(prefix="asyncgraph-")  # a TemporaryDirectory would go with the first seed's exit
+        copy = _lay_out(job, directory)
         gc.freeze()
         while True:
-            line.send(_run(job, line.recv(), agent, line))
+            line.send(_run(job, line.recv(), agent, line, copy))
     finally:
+        if directory is not None:
+            shutil.rmtree(directory, ignore_errors=True)
         if agent is not None:
             agent.close()
         os._exit(0)

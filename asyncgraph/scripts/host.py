@@ -177,6 +177,7 @@ class Host(Observer):
             return code
         watcher.outcome.append(sys.stdout)
         watcher.outcome_is_everything = bool(self.script.compare)
+        watcher.outcome_directory = os.path.join(os.getcwd(), "")
         state.set_on(False)
         try:
             return watched_code(code, names)

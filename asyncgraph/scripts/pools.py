@@ -26,40 +26,20 @@ from ..errors import InternalFailure, MissingExtraError
 from ..search.orders import Order
 from . import fork_server
 from .fork_server import Attempt, Job, Result
+from .inputs import Inputs, gather
 from .script import Script
 from .status import BadInput
 from .terminal import remark
 
-MAX_COPIED_BYTES = 256 * 2**20
 _CLUSTER_JOBS = 256  # seeds that are handed out at a time
 _NOTICE_SECONDS, _WORKER_SECONDS = 3, 120  # until a cluster without workers is remarked on, and given up
 _LOST = "crashed (its process was lost)"
 
 
-def make_job(
-    script: Script, copies: Sequence[Path] = (), workdir: Path | None = None, preloads: Sequence[str] = ()
-) -> Job:
+def make_job(script: Script, inputs: Inputs, workdir: Path | None = None) -> Job:
     python = os.path.abspath(script.python) if script.python and os.sep in script.python else script.python
     settings = dataclasses.replace(script, path=script.path.resolve(), python=python)
-    return Job(
-        settings,
-        script.path.read_bytes(),
-        _read(copies),
-        [os.getcwd()],
-        str(workdir.resolve()) if workdir else None,
-        preloads,
-    )
-
-
-def _read(copies: Sequence[Path]) -> dict[str, bytes]:
-    """Each path keeps its place below the current directory; one from elsewhere goes to the top."""
-    found: dict[str, Path] = {}
-    for given in (Path(os.path.abspath(path)) for path in copies):
-        base = Path.cwd() if given.is_relative_to(Path.cwd()) else given.parent
-        found |= {str(file.relative_to(base)): file for file in (given, *given.rglob("*")) if file.is_file()}
-    if sum(file.stat().st_size for file in found.values()) > MAX_COPIED_BYTES:
-        raise BadInput(f"--copy takes up to {MAX_COPIED_BYTES // 2**20} MB. Open larger inputs by absolute path.")
-    return {name: file.read_bytes() for name, file in found.items()}
+    return Job(settings, script.path.read_bytes(), inputs, [os.getcwd()], str(workdir.resolve()) if workdir else None)
 
 
 def _checked(result: Result) -> Result:
@@ -121,15 +101,15 @@ class Servers:
                 os.waitpid(self._pids.pop(), 0)
 
 
-def probe_in_place(script: Script) -> Sequence[str]:
+def probe_once(script: Script) -> Sequence[str]:
     """What the script cancels, from a run of it in another process."""
     with contextlib.closing(Servers(1)) as servers:
-        servers.start(make_job(script))
-        return probe(servers, script.seed, math.inf, os.getcwd())
+        servers.start(make_job(script, gather((), takes_directory=True)))
+        return probe(servers, script.seed, math.inf)
 
 
-def probe(runner: Servers | Cluster, seed: int, timeout: float, directory: str | None = None) -> Sequence[str]:
-    ((_, result),) = runner.results([Attempt(seed, timeout, Order(targets=None), directory=directory)])
+def probe(runner: Servers | Cluster, seed: int, timeout: float) -> Sequence[str]:
+    ((_, result),) = runner.results([Attempt(seed, timeout, Order(targets=None))])
     return result.trial.cancelled if result.trial else ()
 
 

@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import fnmatch
 import operator
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,27 +16,31 @@ from ..core.verdict import Evidence
 from ..search.budget import Budget
 from ..search.diagnostics import race_json, race_text
 from ..search.explain import explain
-from ..search.exploration import ALWAYS_FAILS
 from ..search.orders import Order, Trial
 from ..search.program_races import ProgramRace
 from ..search.rerun import Reruns, play
 from .fork_server import Attempt, Job, Result
 from .pools import Servers
 from .script import Script
-from .sweep import OUTPUT_VARIES, first_difference, last_words
+from .sweep import FILES_VARY, OUTPUT_VARIES, files_written, first_difference, last_words
 
 _AFTER_A_WITNESS = 30  # more runs, for the other outcomes that lie near
 _SHOWN = 8
 
 
+def seconds_for_a_run(script: Script, search_seconds: float) -> float:
+    return script.max_seconds or max(2 * search_seconds, 10)
+
+
 class ProgramSearch:
-    """An outcome is the script's exit status, its output, and the values of its run calls."""
+    """An outcome is the script's exit status, its output, the files that it writes, and its run calls' values."""
 
     def __init__(self, script: Script, servers: Servers, job: Job, budget: Budget, first_status: int) -> None:
         self._script, self._servers, self._budget = script, servers, budget
-        self._timeout = script.max_seconds or max(2 * (budget.seconds_left() or 0), 10)
-        self._directory: str | None = None
+        self._timeout = seconds_for_a_run(script, budget.seconds_left() or 0)
+        self._steady_files: set[str] | None = None  # if some file differs even in one order, the others
         self._compares_output = True
+        self._left_out = Evidence()  # what is not compared, since it differs even in one order
         self._witnessed_at: int | None = None
         self._first_status = first_status
         self._spare: tuple[Servers, Job] | None = None
@@ -70,22 +73,42 @@ class ProgramSearch:
 
     def _run(self, orders: Sequence[Order]) -> list[Result]:
         attempts = [
-            Attempt(self._script.seed, self._timeout, order, (), order.schedule is not None, self._directory)
-            for order in orders
+            Attempt(self._script.seed, self._timeout, order, (), order.schedule is not None) for order in orders
         ]
         servers = self._quicker or self._servers
         if any(order.schedule is not None for order in orders):
             servers = self._servers
         return [result for _, result in sorted(servers.results(attempts), key=operator.itemgetter(0))]
 
+    def _is_compared(self, name: str, result: Result) -> bool:
+        """With no pattern for files, each one counts but a database, whose bytes show more than its rows do."""
+        patterns = self._script.compare
+        if name == "stderr" or set(patterns) - {"stderr"}:
+            return any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
+        if self._steady_files is not None:
+            return name in self._steady_files
+        return name not in result.databases
+
+    def _leaves_out_what_varies(self, first: Result, second: Result) -> bool:
+        """Whether two runs in one order differ in something that was compared until now, as a time would."""
+        if first.status != second.status:
+            return False
+        note, was = self._left_out.assume if first.calls else self._left_out.doubt, self._left_out.as_json()
+        if first.stdout_digest != second.stdout_digest:
+            self._compares_output = False
+            note(OUTPUT_VARIES)
+        ours, theirs = (files_written(each) for each in (first, second))
+        if ours != theirs and self._steady_files is None and not set(self._script.compare) - {"stderr"}:
+            self._steady_files = {name for name, _ in ours.items() & theirs.items()}
+            note(FILES_VARY)
+        return self._left_out.as_json() != was
+
     def _trial(self, result: Result) -> Trial:
         if result.trial is None:  # it crashed, or took too long
             words = " ".join(result.stderr.strip().splitlines()[-1:])
             ended = f"ended early, with {result.status}" if result.status.startswith("exit") else result.status
             return Trial(None, result, True, doubts=[f"a run {ended}{': ' if words else ''}{words}"])
-        compared = {
-            name for name in result.outputs if any(fnmatch.fnmatch(name, each) for each in self._script.compare)
-        }
+        compared = {name for name in result.outputs if self._is_compared(name, result)}
         facts: dict[Subject, Any] = {"status": result.status, "values": result.digest, UNRETRIEVED: tuple(result.lost)}
         facts |= {f"output {name}": result.outputs[name] for name in compared}
         if self._compares_output:
@@ -110,19 +133,12 @@ class ProgramSearch:
     def search(self) -> None:
         with contextlib.suppress(KeyboardInterrupt):
             (first,) = self._run([Order()])
-            if (
-                first.status != "exit 0"
-                and not self._first_status
-                and (first.error == "FileNotFoundError" or not first.has_waits)
-            ):
-                # It needs the files of the directory in which it has just worked.
-                self._directory, self.reruns.width = os.getcwd(), 1
-                (first,) = self._run([Order()])
-            second = self._second_run(first)
-            if first.stdout_digest != second.stdout_digest and first.status == second.status:
-                self._compares_output = False
-                (self.reruns.evidence.assume if first.calls else self.reruns.evidence.doubt)(OUTPUT_VARIES)
+            self._leaves_out_what_varies(first, self._second_run(first))
             self._search_orders()
+            if len(self.reruns.found) > 1 and self._leaves_out_what_varies(first, self._run([Order()])[0]):
+                self._start_again()  # a clock that shows only seconds has moved on
+                self._search_orders()
+            self.reruns.evidence.add(self._left_out)
             self.races = play(explain(self.reruns), self._try_all)
             return
         self.reruns.evidence.doubt("it was interrupted")
@@ -137,12 +153,16 @@ class ProgramSearch:
             self._quicker = None
         return self._run([Order()])[0]
 
+    def _start_again(self) -> None:
+        leads_only, self._witnessed_at = self.reruns.leads_only, None
+        self.reruns = self._new_reruns(self.reruns.width)
+        self.reruns.leads_only = leads_only
+
     def _search_orders(self) -> None:
         play(self.reruns.search(), self._try_all)
         if self._quicker is not None and self.reruns.unconfirmed:  # the imports' own steps may be why
-            self._quicker, leads_only = None, self.reruns.leads_only
-            self.reruns = self._new_reruns(self.reruns.width)
-            self.reruns.leads_only = leads_only
+            self._quicker = None
+            self._start_again()
             play(self.reruns.search(), self._try_all)
         elif self._quicker is not None:
             self.reruns.evidence.assume("the libraries that one thread imports on first use load alike in every order")
@@ -154,8 +174,13 @@ class ProgramSearch:
     def evidence(self) -> Evidence:
         evidence = Evidence(len(self.outcomes) > 1)
         evidence.add(self.reruns.evidence)
-        if all(trial.outcome.status != "exit 0" for trial in self.outcomes) and len(self.outcomes) == 1:
-            evidence.doubt(f"{ALWAYS_FAILS}. Each run starts in an empty directory; bring input files with --copy")
+        if len(self.outcomes) == 1 and self.outcomes[0].outcome.status != "exit 0":
+            if not self._first_status:
+                evidence.doubt("it fails in each rerun, though not in its first run, so a rerun may lack what it needs")
+            elif evidence.doubts:
+                evidence.doubt("it fails in every order that was tried")
+            else:
+                evidence.always_fails = True
         return evidence
 
     def command(self, trial: Trial) -> str:
@@ -222,6 +247,7 @@ class ProgramSearch:
             ]
         else:
             lines += [f"  note: {printable(note)}" for trial in shown for note in trial.notes]
+            lines += [line for trial in shown for line in last_words("every order", trial.outcome)]
         return "\n".join(lines)
 
     def as_json(self) -> dict[str, Any]:

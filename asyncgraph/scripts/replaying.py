@@ -70,9 +70,9 @@ def set_waits(runner: Runner, schedule: str | None) -> None:
     elif script.faults:
         targets: Sequence[str] = ()
         if "cancel" in script.faults:
-            from .pools import probe_in_place
+            from .pools import probe_once
 
-            targets = probe_in_place(script)
+            targets = probe_once(script)
         runner.scope.set_order(runner.scope.policy, script.faults, targets)
 
 

@@ -47,6 +47,10 @@ class Script:
             raise BadInput("--fault is for waits that asyncgraph controls, and it controls none on real TensorFlow.")
         return script
 
+    def may_have_graphs(self) -> bool:
+        source = self.path.read_bytes()
+        return b"tensorflow" in source or b"asyncgraph" in source
+
     def command(self, *options: str) -> str:
         """The command that runs it this way again."""
         words = ["asyncgraph", "run", str(self.path)]

@@ -9,7 +9,7 @@ import click
 from .streams import own_stream
 
 BAD_INPUT = 2
-STATUSES = {"stable": 0, "unstable": 1, "error": BAD_INPUT, "undecided": 3}
+STATUSES = {"stable": 0, "unstable": 1, "failed": 1, "error": BAD_INPUT, "undecided": 3}
 
 
 class BadInput(click.ClickException):

@@ -17,11 +17,13 @@ from .host import later_calls
 from .script import Script
 
 _SHOWN_GROUPS, _REPEATED_GROUPS, _BAR_WIDTH = 12, 4, 30
+_IGNORED = {"stdout": ("values", UNRETRIEVED, "files"), "values": ("stdout", "files"), "both": ("files",), "all": ()}
 _OTHER_VARIATION = (
     "gave two different results, so the script has another source of variation, "
     "such as the clock, the outside world or an unseeded generator"
 )
 OUTPUT_VARIES = "what the script prints differs even in one order, as a time would, so that was not compared"
+FILES_VARY = "a file that it writes differs even in one order, as a time would, so that was not compared"
 
 
 class _Group(NamedTuple):
@@ -61,8 +63,18 @@ class Tally:
             and any(_key(a, "values") == _key(b, "values") and a.stdout_digest != b.stdout_digest for a, b in pairs)
         )
 
+    def _wants_files(self) -> bool:
+        """What a script with a graph saves follows from the values that are compared."""
+        return not self._by and not any(each.calls for each in self._results.values())
+
+    def _files_vary(self) -> bool:
+        pairs = [(self._results[seed], again) for seed, again in self._repeats.items()]
+        return self._wants_files() and any(files_written(a) != files_written(b) for a, b in pairs)
+
     def _compared(self) -> str:
-        return self._by or ("both" if self._wants_output() and not self._output_varies() else "values")
+        if self._by or not self._wants_output() or self._output_varies():
+            return self._by or "values"
+        return "all" if self._wants_files() and not self._files_vary() else "both"
 
     def groups(self) -> list[_Group]:
         groups, by = dict[tuple[str, str], _Group](), self._compared()
@@ -103,11 +115,12 @@ class Tally:
         if len(results) < self._wanted:
             evidence.doubt(f"interrupted after {len(results)} of {plural(self._wanted, 'seed')}")
         elif not any(each.status == "exit 0" for each in results):
-            evidence.doubt("no seed finished. Each starts in an empty directory; bring input files with --copy")
+            evidence.doubt("every seed fails, so what comes after the failure never ran")
         evidence.doubt(*self._warnings())
         has_calls = any(each.calls for each in results)
         if self._output_varies():
             (evidence.assume if has_calls else evidence.doubt)(OUTPUT_VARIES)
+        evidence.doubt(FILES_VARY if self._files_vary() else None)
         if self._by != "stdout" and not has_calls and (self._by or not any(each.has_waits for each in results)):
             evidence.doubt("the script never called Session.run" + ("" if self._by else " and has no waits"))
         evidence.assume(
@@ -157,7 +170,7 @@ class Tally:
             "seeds": self._wanted,
             "finished": len(self._results),
             "by": self._by or "values",
-            "compared": self._compared(),
+            "compared": "both" if self._compared() == "all" else self._compared(),
             "groups": groups,
             "first_difference": self._first_difference(),
             "shrunk": self._shrunk_json(),
@@ -195,6 +208,10 @@ class Tally:
         return "\n".join([*lines, summary, *evidence.lines()])
 
 
+def files_written(result: Result) -> dict[str, str]:
+    return {name: digest for name, digest in result.outputs.items() if name not in ("stderr", *result.databases)}
+
+
 def _key(result: Result, by: str) -> tuple[str, str]:
     """Where a crash or a time limit caught a seed is no part of its result."""
     if not result.status.startswith("exit"):
@@ -203,8 +220,9 @@ def _key(result: Result, by: str) -> tuple[str, str]:
         "values": result.digest,
         UNRETRIEVED: tuple(result.lost),
         "stdout": result.stdout_digest,
+        "files": tuple(files_written(result).items()),
     }
-    ignored = {"stdout": ("values", UNRETRIEVED), "values": ("stdout",)}.get(by, ())
+    ignored = _IGNORED[by]
     error, compared = outcome_key(result.error if by != "stdout" else None, facts, ignored)
     return result.status, hashlib.blake2b(
         repr([error, sorted(map(repr, compared))]).encode(), digest_size=16

@@ -12,6 +12,7 @@ from ..search.orders import Order, Trial
 from ..search.rerun import play
 from ..search.shrinking import shrunk
 from .fork_server import Attempt, Result, warm_up
+from .inputs import gather
 from .pools import Cluster, Servers, cores, make_job, probe
 from .script import Script
 from .sweep import Tally
@@ -28,8 +29,9 @@ def run_seeds(
     copies: Sequence[Path],
     workdir: Path | None,
 ) -> Tally:
-    job, tally = make_job(settings, copies, workdir), Tally(settings, seeds, by)
-    has_graphs = _has_graphs(settings)
+    inputs = gather(copies, takes_directory=not cluster)  # nothing goes to another machine unasked
+    job, tally = make_job(settings, inputs, workdir), Tally(settings, seeds, by)
+    has_graphs = settings.may_have_graphs()
     if not cluster and not settings.tensorflow and has_graphs:
         warm_up()
     runner: Servers | Cluster = Cluster(cluster) if cluster else Servers(min(jobs or cores(), seeds))
@@ -61,11 +63,6 @@ def run_seeds(
 
             tally.shrunk = failed.seed, play(shrunk(_by_its_ending(failed)), try_all)
     return tally
-
-
-def _has_graphs(script: Script) -> bool:
-    source = script.path.read_bytes()
-    return b"tensorflow" in source or b"asyncgraph" in source
 
 
 def _aim(runner: Servers | Cluster, base: Order, seeds: int, timeout: float) -> Callable[[int], Order | None]:

@@ -11,7 +11,7 @@ from collections.abc import Hashable
 from types import FunctionType, GeneratorType, ModuleType
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
 
 from ..core.introspection import (
     class_attribute,
@@ -23,7 +23,7 @@ from ..core.introspection import (
     stored_attribute,
 )
 from ..core.unpatched import program_frame
-from . import containers
+from . import containers, thread_locals
 from .classes import remember
 from .containers import CONSTANT, DICT, ITERATOR, LIST, PYTHON, SET, TUPLE, VIEW, look_at, sort_of, touch_deeply
 from .instrument import discover, discover_attribute, meet_type
@@ -101,7 +101,7 @@ def read_attribute(hook: Hook, owner: Any, name: str) -> None:
         note_read(owner, name, READ, hook)
     elif treatment != _NOTHING:
         _prepare(owner, name, treatment)
-        note_read(_namespace(owner) if treatment == _IN_ITS_DICT else owner, name, READ, hook)
+        note_read(_namespace(hook, owner, name) if treatment == _IN_ITS_DICT else owner, name, READ, hook)
 
 
 def _prepare(owner: Any, name: str, treatment: int) -> None:
@@ -113,9 +113,10 @@ def _prepare(owner: Any, name: str, treatment: int) -> None:
         discover_inherited(kind, name)
 
 
-def _namespace(owner: Any) -> Any:
+def _namespace(hook: Hook, owner: Any, name: str, writes: bool = False) -> Any:
     if not is_a(owner, _local):
         return _names_of_module(owner)
+    thread_locals.note_use(hook, owner, name, writes)
     if type(class_attribute(type(owner), "__init__")) is FunctionType:  # a thread's first look would call it
         return stand_ins.setdefault((id(owner), get_ident()), {})
     return _local.__getattribute__(owner, "__dict__")
@@ -148,7 +149,7 @@ class ReadAttribute(NumberedHook):
         kind = type(owner)
         treatment = self.types.get(id(kind)) or _remember(self, kind, id(kind), _treatment(kind, self.name), self.name)
         if treatment == _IN_ITS_DICT:
-            log[id(names := _namespace(owner)) + self.tag] = None
+            log[id(names := _namespace(self, owner, self.name)) + self.tag] = None
             if self.name not in names:  # a module's `__getattr__` makes it
                 discover(names.get("__getattr__"))
         elif treatment == _OF_A_CLASS:
@@ -185,7 +186,7 @@ def _mark(hook: Hook, value: Any) -> Hashable:
 def write_attribute(hook: Hook, owner: Any, name: str, value: Any, mark: Hashable) -> None:
     kind = type(owner)
     if issubclass(kind, ModuleType | _local):
-        owner = _namespace(owner)
+        owner = _namespace(hook, owner, name, writes=True)
     elif issubclass(kind, type) and name not in class_attributes_written:
         class_attributes_written.add(name)
         for table in list(_readers.pop(name, {}).values()):  # they must now log a read through a fresh object too

@@ -12,7 +12,7 @@ import functools
 import re
 from typing import NamedTuple
 
-from asyncgraph.core.unpatched import __builtins__
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
 
 # These keep no state that a program can race on, or the scheduler itself stands for them.
 _UNWATCHED_MODULES = re.compile(
@@ -93,7 +93,7 @@ _KNOWN: dict[str, dict[str, Known]] = {
     "asyncio.taskgroups": {
         r"TaskGroup\._on_task_done": _soft("child ended", "self", "task"),
         r"TaskGroup\.(__aexit__|_aexit)": _soft("join", "self"),
-        r"TaskGroup\.create_task": _soft(),
+        r"TaskGroup\.create_task": _soft("add child", "self"),
     },
     # How a stream's bytes are cut up shows only in `read`.
     "asyncio.streams": {

@@ -20,7 +20,7 @@ import dataclasses
 from collections.abc import Collection, Hashable, Iterator
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
 
 from ..agent.places import is_library
 from ..core.access import Access
@@ -105,9 +105,14 @@ def shared_accesses(recording: Recording) -> Iterator[SeenAccess]:
         if len(uses.actors) > 1 and not uses.actions.isdisjoint(WRITES):
             if recording.is_all_read and any(not is_library(use[5].function.file) for use in uses.uses):
                 uses.actions.add(READ_ALL)
-            elif recording.is_all_read:
+            elif recording.is_all_read or _is_a_compared_file(identity, recording):
                 uses.actions.add(READ_ITEMS)
             yield from _expanded(identity, uses)
+
+
+def _is_a_compared_file(identity: Any, recording: Recording) -> bool:
+    directory = recording.compared_directory
+    return directory is not None and identity[0] == "file" and identity[1].startswith(directory)
 
 
 def files_in(recording: Recording) -> list[tuple[str, bool]]:

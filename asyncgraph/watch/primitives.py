@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
 
 from ..core.introspection import is_a, stored_attribute
 from ..core.unpatched import program_frame
@@ -27,6 +27,7 @@ from .known import POOLS
 from .log import READ, READ_ITEMS, WRITE, Function, Hook, hook_for, hook_outside_code, is_skipped, note_read, state
 
 _WAITS = re.compile(r"(Event\.wait|\.acquire\w*|Queue\.(get|put|join)|Memory\w+\.(send|receive))$")
+_current_task, _running_loop = asyncio.current_task, asyncio._get_running_loop
 
 
 def _hard(hook: Hook) -> Hook:
@@ -237,7 +238,17 @@ def _one_waited(hook: Hook, waiter: Any, return_when: Any, child: Any) -> None:
     _one_of_many_ended(hook, waiter, return_when == asyncio.FIRST_COMPLETED or is_first_failure)
 
 
+def _add_child(hook: Hook, group: Any) -> None:
+    """A group stays open for its own tasks. For any other, it matters whether its last child has ended."""
+    running = _current_task() if _running_loop() is not None else None
+    if running is stored_attribute(group, "_parent_task"):
+        return
+    if not any(task is running for task in stored_attribute(group, "_tasks") or ()):
+        _decides(hook, group, "open")
+
+
 def _child_ended(hook: Hook, group: Any, child: Any) -> None:
+    _decides(hook, group, "open", writes=False)
     _one_of_many_ended(hook, group, not is_cancelled(child) and _has_failed(child))
 
 
@@ -269,6 +280,7 @@ _RULES: dict[str, Rule] = {
     "join": (None, _woken),
     "gathered": (_gathered, None),
     "one waited": (_one_waited, None),
+    "add child": (_add_child, None),
     "child ended": (_child_ended, None),
     "call off": (_call_off, None),
 }

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
 
 from ..agent.places import is_library
 from ..core.introspection import stored_attribute
@@ -457,6 +457,7 @@ class StepRecorder(Watcher):
 
     def _read_the_outcome(self) -> None:
         self.recording.is_all_read = self.outcome_is_everything
+        self.recording.compared_directory = self.outcome_directory
         hook = hook_outside_code("seen later", "", None)
         self._close_step()
         touch_deeply(self.outcome, hook, writes=False)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from asyncgraph.core.unpatched import __builtins__
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
 
 from ..core.sites import Site
 from ..core.step import Step
@@ -163,3 +163,4 @@ class Recording:
     is_detailed: bool = False
     is_cut_short: bool = False
     is_all_read: bool = False  # code that is not watched may look at anything afterwards
+    compared_directory: str | None = None  # the files below it are read afterwards

@@ -13,7 +13,7 @@ import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
 
 from ..core.introspection import class_attribute, is_a, stored_attribute
 from ..policies.waits import Actor, Wait
@@ -159,6 +159,7 @@ class Watcher(Observer):
         self.checks_for_unseen_code = False  # throughout, and not only in calls of C code
         self.outcome: list[Any] = []  # what will be compared after the run, and so counts as read
         self.outcome_is_everything = False
+        self.outcome_directory: str | None = None  # the files below it are compared afterwards
         self.preempts = IS_FREE_THREADED or "preempt" in scope.faults
         self._scope = scope
         self._from_the_start = from_the_start

@@ -15,16 +15,18 @@ import heapq
 import logging
 import selectors
 import sys
-import threading
+from _thread import get_ident
 from collections.abc import Callable, Iterable
 from types import MethodType
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
 
 from ...core.introspection import is_a, stored_attribute, stored_text
+from ...core.sites import user_site
+from ...core.unpatched import getframe
 from ...policies.waits import OWNER, Actor
-from ..current import current_place, local
+from ..current import current_place, local, program_place
 from ..observer import Sync
 from ..replacing import Patch, replaced, when_imported
 from ..scheduler import Scheduler
@@ -187,6 +189,15 @@ def task_of(handle: Any) -> Any:
     return None
 
 
+def _note_unsafe_call() -> None:
+    place = program_place()
+    if place is not None and not place[1].is_collecting:
+        place[0].scope.evidence.doubt(
+            f"another thread uses a loop's object at {user_site(getframe(1)) or 'a line of a library'}, which does not "
+            "wake the loop if it is asleep; hand the call to loop.call_soon_threadsafe"
+        )
+
+
 def _until_released(method: Any) -> Any:
     """A bound method may be kept for longer than the loop is ours, and must then act as asyncio's."""
 
@@ -243,6 +254,8 @@ class Loop(_STOCK):  # type: ignore[misc]
 
     def call_soon(self, callback: Callable[..., Any], *arguments: Any, context: Any = None) -> Any:
         """Every step of a task comes through here, so the usual case skips asyncio's two inner calls."""
+        if self._thread_id != get_ident() and self._thread_id is not None:
+            _note_unsafe_call()
         if self._debug or self._closed:
             return _STOCK.call_soon(self, callback, *arguments, context=context)
         self._ready.append(handle := asyncio.Handle(callback, arguments, self, context))
@@ -269,7 +282,7 @@ class Loop(_STOCK):  # type: ignore[misc]
     def call_soon_threadsafe(self, callback: Callable[..., Any], *arguments: Any, context: Any = None) -> Any:
         """The calling thread waits until the policy picks it. So all that orders the call still does."""
         scheduler, place = self._control.scheduler, current_place()
-        is_home = self._thread_id in (None, threading.get_ident())
+        is_home = self._thread_id in (None, get_ident())
         if is_home or (place is not None and (place[1].is_picking or place[0] is not scheduler)):
             return self.call_soon_unpicked(callback, *arguments, context=context)
         me = place[1] if place else adopt_this_thread(scheduler)
@@ -327,7 +340,8 @@ class Loop(_STOCK):  # type: ignore[misc]
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
         message, error = context.get("message", ""), context.get("exception")
-        if type(self) is Loop and isinstance(error, BaseException):
+        # asyncio's own callback for a server's handler raises a cancel again, which loses no result.
+        if type(self) is Loop and isinstance(error, BaseException) and not isinstance(error, asyncio.CancelledError):
             if "never retrieved" in message:
                 self._control.scheduler.scope.error_lost(error, "a task")
             elif message.startswith("Exception in callback") and self._exception_handler is None:

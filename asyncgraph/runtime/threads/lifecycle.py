@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import _thread
 import concurrent.futures.thread
 import contextlib
 import contextvars
 import functools
+import itertools
 import threading
 import time
 from collections.abc import Callable, Sequence
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from asyncgraph.core.unpatched import __builtins__
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
 
-from ...core.introspection import stored_attribute, stored_text
+from ...core.introspection import is_a, stored_attribute, stored_text
+from ...core.unpatched import getframe
 from ...policies.waits import Actor
 from ..clock import real_sleep, real_time
 from ..current import current_place, local, program_place, suspended
+from ..frames import module_of
 from ..observer import Sync
+from ..outside import start_real_thread
 from ..replacing import Patch, Redirect, replaced, when_imported
 from ..scheduler import Scheduler
 from .adoption import adopt_this_thread
@@ -30,6 +36,10 @@ _start, _join, _is_alive = threading.Thread.start, threading.Thread.join, thread
 _submit = concurrent.futures.ThreadPoolExecutor.submit
 _WorkItem = vars(concurrent.futures.thread)["_WorkItem"]
 _run_item = _WorkItem.run
+_Thread = threading.Thread
+_yield_finished = vars(concurrent.futures._base)["_yield_finished_futures"]
+_submitted: WeakKeyDictionary[Any, int] = WeakKeyDictionary()  # the futures of jobs, numbered
+_numbers = itertools.count(1)
 
 
 def sleep(seconds: float, /) -> None:
@@ -88,6 +98,19 @@ def start(thread: threading.Thread) -> None:
         caller.gate.release()
     if not caller.is_idle_worker:
         scheduler.block(me, at_once, STARTING)
+
+
+def start_new_thread(*given: Any) -> int:
+    """A bare thread gets a `Thread` around it, so that it takes turns as any other."""
+    padded: list[Any] = [*given, {}] if len(given) in (2, 3) else [None] * 3
+    function, arguments, keywords = padded[:3]
+    is_valid = callable(function) and is_a(arguments, tuple) and is_a(keywords, dict)
+    if not is_valid or program_place() is None or module_of(getframe(1)) == "threading":
+        ident: int = start_real_thread(*given)
+        return ident
+    thread = _Thread(target=function, args=arguments, kwargs=keywords, name="bare thread", daemon=True)
+    start(thread)
+    return thread.ident or 0
 
 
 def _caller_of(scheduler: Scheduler, thread: threading.Thread) -> Caller | None:
@@ -194,8 +217,16 @@ def submit(pool: Any, function: Callable[..., Any], /, *arguments: Any, **keywor
     job = as_a_job(function, _innermost(function, arguments), pool)
     with _awaiting_free_workers(pool, scheduler):
         future = _submit(pool, job, *arguments, **keywords)
+    _submitted[future] = next(_numbers)
     scheduler.switch_point(me, "submitted")
     return future
+
+
+def yield_finished(futures: list[Any], waiter: Any, ref_collect: Sequence[Any]) -> Any:
+    """`as_completed` first gives those that were already done, in the order of a set, which no seed could repeat."""
+    if len(ref_collect) == 1 and (place := program_place()) is not None:
+        futures.sort(key=lambda future: _submitted.get(future, 0), reverse=not place[0].scope.has_other_hashes)
+    return _yield_finished(futures, waiter, ref_collect)
 
 
 def _awaiting_free_workers(pool: Any, scheduler: Scheduler) -> Patch:
@@ -244,11 +275,14 @@ def _with_jobs(run_sync: Any) -> Any:
 
 
 _SLEEP = Redirect(time.sleep, sleep)
+_START_NEW_THREAD = Redirect(_thread.start_new_thread, start_new_thread)
 
 
 def patches() -> list[Patch]:
     return [
         _SLEEP,
+        _START_NEW_THREAD,
+        replaced(concurrent.futures._base, "_yield_finished_futures", yield_finished),
         replaced(threading.Thread, "start", start),
         replaced(threading.Thread, "join", join),
         replaced(threading.Thread, "is_alive", is_alive),
