@@ -340,6 +340,8 @@ class Recorder(StepRecorder):
         if hook is None:
             if operation is Sync.RELEASE:
                 self._last_releases[self.current().head] = self._window
+            elif operation is Sync.PUT:  # unwatched code hands something over, as `submit` does its future
+                self.publish_fresh()
         elif name_of(type(thing)) == "SimpleQueue":
             self._simple_queue_used(operation, thing, hook)
         else:

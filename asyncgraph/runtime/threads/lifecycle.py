@@ -214,6 +214,7 @@ def submit(pool: Any, function: Callable[..., Any], /, *arguments: Any, **keywor
         worker = scheduler.adopt(thread)  # now, so that a wait for the job gives up the turn
         worker.is_pooled = worker.is_idle_worker = scheduler.scope.version >= 3
     scheduler.switch_point(me, "submit")
+    scheduler.scope.will_call(_run_item)
     job = as_a_job(function, _innermost(function, arguments), pool)
     with _awaiting_free_workers(pool, scheduler):
         future = _submit(pool, job, *arguments, **keywords)
