@@ -54,9 +54,8 @@ def test_seeds_share_no_state_and_no_files(tmp_path):
     assert sweep(script, *options, "--copy", "data", "--workdir", "kept", cwd=tmp_path)[0] == 0
     assert sorted(path.parent.name for path in tmp_path.rglob("out.txt")) == [f"seed-{n}" for n in range(6)]
     assert cli("sweep", script, "--workdir", "kept", cwd=tmp_path).returncode == 2
-    without_input = cli("sweep", script, *options, cwd=tmp_path)
-    assert without_input.returncode == 3
-    assert "--copy" in without_input.stdout
+    assert sweep(script, *options, cwd=tmp_path)[0] == 0
+    assert not (tmp_path / "out.txt").exists()
 
 
 @pytest.mark.slow

@@ -1,0 +1,29 @@
+"""`explore` should not say stable when a `to_thread` job can get either worker, and so another job's
+`threading.local`."""
+
+import asyncio
+import threading
+import time
+
+import asyncgraph as ag
+
+
+def main(work=lambda: None):
+    local = threading.local()
+
+    def job(user=None, pause=int):
+        pause()
+        if user:
+            local.user = user
+        return getattr(local, "user", "guest")
+
+    async def serve():
+        await asyncio.gather(asyncio.to_thread(job, "admin", work), asyncio.to_thread(job))
+        return await asyncio.to_thread(job)
+
+    return asyncio.run(serve())
+
+
+assert main() != main(lambda: time.sleep(0.2)), "stock Python should give both"
+result = ag.explore(main, max_seconds=10)
+assert result.verdict != "stable", (result.verdict, result.values_of())
