@@ -104,10 +104,10 @@ _saved = _together(
 )
 _reruns = _together(
     click.option("--jobs", type=_COUNT, metavar="N", help="Local processes.  [default: one for each core]"),
-    click.option("--copy", "copies", type=_TARGET, multiple=True, help="Copy this input into each run's directory."),
+    click.option("--copy", "copies", type=_TARGET, multiple=True, help="Add this input to each run's directory."),
 )
 _compare = click.option(
-    "--compare", multiple=True, metavar="NAME", help="Count stderr, or the written files that match, in the outcome."
+    "--compare", multiple=True, metavar="NAME", help="Also compare stderr, or only the written files that match."
 )
 _trace = click.option("--trace", is_flag=True, help="Print each pick with the tasks that were ready.")
 

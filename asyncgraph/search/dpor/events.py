@@ -67,6 +67,8 @@ class Event:
                 names.add((str(part) if type(part) is str or type(part) is int else "", action in WRITES))
         for access in (access for part in self.parts.values() for access in part.accesses if self.waits):
             names |= {(str(access.part), False), (str(access.part), True)} if access.hook.kind == "primitive" else set()
+        if not self.waits:  # one that waits changes no size, so it cannot stand for one that would not have waited
+            names.add(("goes through", False))
         return frozenset(names)
 
 
