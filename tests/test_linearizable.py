@@ -132,3 +132,31 @@ def test_async_methods_are_never_left_unawaited():
         assert_linearizable(lambda: counter(lambda add: add), calls)
     with pytest.raises(TypeError, match=r"add\(\) returns a coroutine"):
         assert_linearizable(lambda: counter(lambda add: lambda: add()), calls)
+
+
+class Register:
+    value = 0
+
+    def write(self, value):
+        self.value = value
+
+    def read(self):
+        return self.value
+
+
+class Unflushed(Register):
+    def write(self, value):
+        self.pending = value
+
+
+class AsyncUnflushed(Unflushed):
+    async def write(self, value):
+        self.pending = value
+
+
+@pytest.mark.parametrize("kind", [Unflushed, AsyncUnflushed])
+def test_a_stale_result_is_found_although_the_calls_share_nothing(kind):
+    calls = ConcurrentCalls([], [[("read",)], [("write", 1)]], [])
+    with pytest.raises(AssertionError, match="No order of these calls"):
+        assert_linearizable(kind, calls, model=Register)
+    assert_linearizable(Register, calls)

@@ -26,6 +26,7 @@ from ..search.exploration import Partial
 from ..search.functions import FunctionSearch
 from ..search.orders import Order, Trial, Trying
 from ..search.rerun import Reruns
+from ..watch.log import READ, WRITE, Action, hook_outside_code, state
 from ..watch.watcher import Watcher
 from .checks import Undecided
 from .histories import BLOCKS, CANCELLED, Call, ConcurrentCalls, Operation, history_table, linearization
@@ -40,7 +41,8 @@ _ENDING = "the results are those of calls made one at a time"
 class _History:
     """Makes calls on one object, and notes what each gave."""
 
-    def __init__(self, subject: Any) -> None:
+    def __init__(self, subject: Any, timed_callers: int = 0) -> None:
+        self._timed_callers = timed_callers  # for so many, it counts whether one's call ends before another's begins
         self.operations: list[Operation] = []
         self.never_awaited: str | None = None  # a method that looked sync, and returned a coroutine
         self._subject = subject
@@ -50,6 +52,8 @@ class _History:
         method, arguments = getattr(self._subject, call[0]), copy.deepcopy(call[1:])
         if (scope := current_scope()) is not None:
             scope.will_call(method)
+        for other in range(1, self._timed_callers + 1) if caller else ():
+            self._note_ends_of(other, READ)
         self.operations.append(operation := Operation(call, caller, next(self._clock)))
         return operation, lambda: method(*arguments)
 
@@ -68,6 +72,14 @@ class _History:
                 f"gives {show_value(result, 40)}",
             )
         operation.ended = next(self._clock)
+        if self._timed_callers and operation.caller:
+            self._note_ends_of(operation.caller, WRITE)
+
+    def _note_ends_of(self, caller: int, action: Action) -> None:
+        if state.is_on:
+            state.listener.note_on(
+                self, f"ends of caller {caller}", action, hook_outside_code("primitive", "call", None)
+            )
 
     def make(self, calls: Sequence[Call], caller: int = 0) -> None:
         for call in calls:
@@ -173,6 +185,7 @@ class _CallSearch(FunctionSearch):
         self.specification = _OneAtATime(model or make, is_async)
         self._history = _History(None)
         self._caller_keys: list[str] = []
+        self._timed_callers = 0
 
     def _entry_points(self) -> list[Any]:
         return [self._make]
@@ -183,7 +196,7 @@ class _CallSearch(FunctionSearch):
         return scope
 
     def _on_threads(self) -> None:
-        history = self._history = _History(self._make())
+        history = self._history = _History(self._make(), self._timed_callers)
         history.make(self.calls.first)
         threads = [
             threading.Thread(target=history.make, args=(calls, number), daemon=True)
@@ -197,7 +210,7 @@ class _CallSearch(FunctionSearch):
         history.make(self.calls.last)
 
     async def _on_tasks(self) -> None:
-        history = self._history = _History(await awaited(self._make()))
+        history = self._history = _History(await awaited(self._make()), self._timed_callers)
         await history.make_async(self.calls.first)
         tasks = [
             asyncio.create_task(history.make_async(calls, number)) for number, calls in enumerate(self.calls.callers, 1)
@@ -221,6 +234,12 @@ class _CallSearch(FunctionSearch):
         self._budget = budget
         reruns = Reruns(self.base._replace(schedule=schedule), budget, lambda it: True in it.found)
         yield from reruns.search(shrinks=explains)
+        if schedule is None and not (True in reruns.found or reruns.evidence.doubts):
+            # Calls that share nothing can still give a stale result. Those orders are many, so they come second.
+            self._timed_callers = len(self.calls.callers)
+            reruns = Reruns(self.base, budget, lambda it: True in it.found)
+            yield from reruns.search(shrinks=explains)
+            return reruns, []
         self._budget = Budget(None, None, None)
         races = (yield from explain(reruns)) if explains and True in reruns.found else []
         return reruns, [race_text(race) for race in races]
