@@ -79,7 +79,7 @@ class SuiteTest:
         )
 
     def replay(self, schedule: str) -> Trial:
-        """The schedule comes from a run that found pools and caches warm, so it may need a second run to fit."""
+        """The schedule comes from a run that found pools and caches warm, and all its code watched."""
         order = Order(schedule=schedule)
         try:
             set_to_try(Scope("fifo"), order)
@@ -87,6 +87,7 @@ class SuiteTest:
             raise pytest.UsageError(str(error)) from None
         (trial,) = self.try_all([order])
         if not trial.has_failed:
+            self._warm_up()
             (trial,) = self.try_all([order])
         if trial.has_failed:
             lines = [tell(trial.events, trial.notes), f"Repeat with: {self.command(schedule)}"]
@@ -95,6 +96,12 @@ class SuiteTest:
                 lines[:0] = [race_text(race)] if race else []
             trial.outcome.add_section("\n".join(lines))
         return trial
+
+    def _warm_up(self) -> None:
+        """As a search begins: code that only C calls gets its hooks, and so its switch points, once it has run."""
+        order = Order(is_checked=True)
+        while unseen := set(self.try_all([order])[0].analysis.unseen_code) - set(order.unseen_code):
+            order = order._replace(unseen_code=(*order.unseen_code, *sorted(unseen)))
 
     def release_code(self) -> None:
         """A suite may have any number of tests, so their watched code is not kept."""
