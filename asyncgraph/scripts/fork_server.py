@@ -62,6 +62,7 @@ class Attempt(NamedTuple):
     order: Order | None = None  # for its waits, in place of the seed's
     targets: Sequence[str] = ()
     has_details: bool = False
+    follows_files: bool = False  # to see whether it reaches for one that was not copied
 
 
 @dataclasses.dataclass
@@ -117,7 +118,7 @@ def _be_the_seed(job: Job, attempt: Attempt, script: Script, agent: Any, answer:
         return 0
 
     try:
-        lacks = Lacks(job.inputs, os.getcwd())
+        lacks = Lacks(job.inputs, os.getcwd(), attempt.follows_files)
         digester = Digester(script, attempt.has_details)
         digester.agent, digester.search_path = agent, job.search_path
         scope, known = digester.scope, len(Rewrites.by_digest)

@@ -136,13 +136,17 @@ class Stdin(io.RawIOBase):
 
 
 class Lacks:
-    """In a rerun, notes where the script reaches for an input that it was not given."""
+    """In a rerun, notes where the script reaches for an input that it was not given.
 
-    def __init__(self, inputs: Inputs, directory: str) -> None:
+    Python calls an audit hook for every `id()` too, which makes a watched run slow. So only some runs follow files.
+    """
+
+    def __init__(self, inputs: Inputs, directory: str, follows_files: bool) -> None:
         self._inputs, self._prefix = inputs, os.path.join(os.path.realpath(directory), "")
         self._paths: set[str | int] = set()
         self._stdin = Stdin() if inputs.stdin is None and sys.stdin is not None else None
-        sys.addaudithook(self._note)
+        if follows_files:
+            sys.addaudithook(self._note)
 
     def _note(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in _READS and not (event == "open" and arguments[2] & os.O_TRUNC):

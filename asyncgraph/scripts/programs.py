@@ -73,7 +73,8 @@ class ProgramSearch:
 
     def _run(self, orders: Sequence[Order]) -> list[Result]:
         attempts = [
-            Attempt(self._script.seed, self._timeout, order, (), order.schedule is not None) for order in orders
+            Attempt(self._script.seed, self._timeout, order, (), order.schedule is not None, order.is_checked)
+            for order in orders
         ]
         servers = self._quicker or self._servers
         if any(order.schedule is not None for order in orders):

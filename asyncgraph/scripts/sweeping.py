@@ -44,7 +44,10 @@ def run_seeds(
         with progress("seeds", seeds) as advance:
             advance(0)
             for done, (_, result) in enumerate(
-                runner.results(Attempt(seed, timeout, order_for(seed), targets) for seed in range(seeds)), 1
+                runner.results(
+                    Attempt(seed, timeout, order_for(seed), targets, follows_files=not seed) for seed in range(seeds)
+                ),
+                1,
             ):
                 tally.add(result)
                 advance(done)
