@@ -72,10 +72,10 @@ class Explorer(CallWatcher):
         self._has_raced = self._has_python_order = False
         self._job = make_job(script, gather(copies, takes_directory=True))
         is_piped = self._job.inputs.stdin is None and sys.stdin is not None and not os.isatty(0)
-        self._stdin = Stdin() if is_piped and not script.tensorflow else None
         can_fork = hasattr(os, "fork") and not script.tensorflow
         self._servers = Servers(jobs or cores()) if can_fork else None
         self._spare = Servers(jobs or cores(), self._servers) if can_fork else None
+        self._stdin = Stdin() if is_piped and can_fork else None
 
     def threads_begin(self) -> None:
         """A module that is imported among threads may be part of a race, so it is not loaded ahead."""

@@ -118,7 +118,8 @@ class Stdin(io.RawIOBase):
         self.was_read = False
         self._file = io.FileIO(0, closefd=False)
         text: Any = io.TextIOWrapper(io.BufferedReader(self), sys.stdin.encoding, sys.stdin.errors, "\n")
-        text.mode, sys.stdin = "r", text
+        text.mode = "r"
+        vars(sys).update(stdin=text, __stdin__=text)
 
     def readinto(self, buffer: Any) -> int | None:
         count = self._file.readinto(buffer)
