@@ -2,8 +2,10 @@
 
 import asyncio
 import hashlib
+import queue
 import select
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -111,3 +113,30 @@ def test_a_thread_from_before_the_scope_can_join_one_of_its_threads(pool_from_be
         return pool_from_before.submit(join).result()
 
     assert ag.run(outlives_its_work, seed=0) is False
+
+
+def test_workers_from_before_the_scope_go_in_the_order_in_which_they_were_called_on():
+    def work(inbox):
+        while (job := inbox.get()) is not None:
+            job()
+
+    async def main(inboxes):
+        done = queue.Queue()
+        for number, inbox in enumerate(inboxes):
+            inbox.put(lambda number=number: done.put(number))
+        return [done.get() for _ in inboxes]
+
+    for _ in range(10):
+        inboxes = [queue.Queue() for _ in range(4)]
+        threads = [threading.Thread(target=work, args=[inbox], name="worker") for inbox in reversed(inboxes)]
+        for thread in threads:
+            thread.start()
+        while not all(inbox.not_empty._waiters for inbox in inboxes):
+            time.sleep(0.001)
+        try:
+            assert ag.run(main, inboxes, policy="fifo") == [0, 1, 2, 3]
+        finally:
+            for inbox in inboxes:
+                inbox.put(None)
+            for thread in threads:
+                thread.join()

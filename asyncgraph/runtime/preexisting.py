@@ -36,7 +36,7 @@ _waited_for: weakref.WeakKeyDictionary[threading.Thread, float] = weakref.WeakKe
 class Preexisting:
     def __init__(self) -> None:
         self.threads: dict[threading.Thread, bytes] = {}  # each with its progress when first seen
-        self.shared: set[int] = set()  # the ids of the locks and queues that the program has used
+        self.shared: dict[int, int] = {}  # the ids of the locks and queues that the program has used, numbered
 
     def look(self, own: list[threading.Thread]) -> None:
         others = [thread for thread in threading.enumerate() if thread not in own]

@@ -338,12 +338,15 @@ class Scheduler:
                 self._ended.append(caller.thread)
         return None
 
-    def _place(self, caller: Caller) -> tuple[str, ...]:
-        """Adopted threads go last, by their jobs: which of a pool's threads took a job, or came first, is chance."""
+    def _place(self, caller: Caller) -> tuple[Any, ...]:
+        """Adopted threads go last, by their jobs: which of a pool's threads took a job, or came first, is chance.
+
+        Those that have no job yet, and the same name, go in the order in which the program called on them.
+        """
         if not caller.is_adopted:
             return ()
         actor = self.scope.actors.known.get(caller)
-        return actor.key if actor else "", caller.thread.name
+        return actor.key if actor else "", caller.thread.name, caller.met_at
 
     def works_for_others(self, caller: Caller) -> bool:
         return caller is not self.first and not any(loop.caller is caller for loop in self.loops)

@@ -15,6 +15,7 @@ from ..agent.places import is_library
 from ..core.introspection import stored_attribute
 from ..core.unpatched import program_frame
 from ..policies.waits import FAULT, Actor, Wait
+from ..runtime.current import local
 from ..runtime.frames import awaited_frames
 from ..runtime.loops.asyncio_loop import ControlledTask
 from ..runtime.scope import Scope
@@ -245,7 +246,8 @@ class StepRecorder(Watcher):
 
     def threads_begin(self) -> None:
         super().threads_begin()
-        self.publish_fresh()
+        if local.place is not None:  # only the thread that has the turn may touch the log
+            self.publish_fresh()
 
     def suspend(self) -> None:
         self._close_segment(self.current(), ends_step=True)

@@ -176,6 +176,8 @@ class Watcher(Observer):
             self._begin()
 
     def threads_begin(self) -> None:
+        if self.is_watching and state.is_threaded and local.place is None:
+            return  # a free thread is being adopted, while the one that has the turn runs on
         if not self.is_watching and self._scope.is_open:
             self._begin()
         self._look_for_unseen_code()

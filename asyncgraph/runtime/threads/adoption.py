@@ -41,6 +41,7 @@ def adopt_if_it_shares(thing: Any) -> tuple[Scheduler, Caller] | None:
         thread = vars(threading)["_active"].get(_thread.get_ident())
         if id(thing) in preexisting.shared and thread in preexisting.threads and not scheduler.is_closed:
             me = adopt_this_thread(scheduler)
+            me.met_at = preexisting.shared[id(thing)]
             scheduler.block(me, at_once, "")
             return None if scheduler.is_closed else (scheduler, me)
     return None

@@ -71,8 +71,8 @@ def _place_for(thing: Any) -> tuple[Scheduler, Caller] | None:
     if scheduler.scope.version < 3:
         older = scheduler.scope.find(OlderLocks)
         return None if older is not None and id(thing) in older.objects else place
-    if scheduler.world.preexisting.threads:
-        scheduler.world.preexisting.shared.add(id(thing))
+    if (preexisting := scheduler.world.preexisting).threads:
+        preexisting.shared.setdefault(id(thing), len(preexisting.shared))
     return place
 
 
