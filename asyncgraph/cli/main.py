@@ -239,7 +239,7 @@ def check(**options: Any) -> int:
 def sweep(**options: Any) -> int:
     """Run a whole script under many seeds, and group the results.
 
-    Each seed runs in a new, empty working directory.
+    Each seed runs in a copy of the current directory.
     """
     return _call("sweep", options)
 
