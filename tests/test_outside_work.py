@@ -140,3 +140,24 @@ def test_workers_from_before_the_scope_go_in_the_order_in_which_they_were_called
                 inbox.put(None)
             for thread in threads:
                 thread.join()
+
+
+def test_an_earlier_thread_in_a_long_call_that_looks_asleep_is_no_deadlock():
+    inbox, never = queue.Queue(), threading.Lock()
+    never.acquire()
+    wait_unseen = never.acquire  # bound before the scope, so it blocks for real, as C code that joins its threads does
+
+    def work():
+        done = inbox.get()
+        wait_unseen(True, 0.5)
+        done.set()
+
+    async def main():
+        inbox.put(done := threading.Event())
+        return done.wait()
+
+    (thread := threading.Thread(target=work)).start()
+    while not inbox.not_empty._waiters:
+        time.sleep(0.001)
+    assert ag.run(main, policy="fifo")
+    thread.join()

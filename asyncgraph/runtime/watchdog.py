@@ -18,7 +18,7 @@ from .clock import overhead, real_sleep, real_time
 from .frames import frames_of
 from .outside import CAN_LOOK, activity, progress, start_helper, thread_path, waits_on_a_lock
 from .scheduler import Scheduler
-from .threads.caller import AWAY, PARKED, Caller, Gate
+from .threads.caller import A_LONG_CALL, AWAY, PARKED, Caller, Gate
 from .world import WORK_GRACE
 
 _UNSEEN_GRACE = 0.025  # asleep for this long, a thread is blocked in a call that we do not see
@@ -117,7 +117,7 @@ class Watchdog:
             if scheduler.holder is not holder or self._handover != scheduler.handovers or holder.is_picking:
                 return
             scheduler.holder, holder.state = None, AWAY
-        holder.why, holder.site = "a long call", _line_of(holder)
+        holder.why, holder.site = A_LONG_CALL, _line_of(holder)
         for observer in scheduler.scope.step_observers:
             observer.thread_stops(holder)
         others = [caller for caller in scheduler.callers if caller.state == PARKED and caller.until and caller.until()]

@@ -23,7 +23,7 @@ from .offers import Offers
 from .outside import CAN_LOOK, Settler, is_alive, process_paths, thread_path
 from .preexisting import Preexisting
 from .story import Story
-from .threads.caller import AWAY, PARKED, Caller
+from .threads.caller import A_LONG_CALL, AWAY, PARKED, Caller
 from .waiting import Waiting, who_waits
 
 __tracebackhide__ = True  # a deadlock is raised through here, and pytest need not show that
@@ -145,7 +145,8 @@ class World:
         """Whether a process or a thread is doing something that the program may be waiting for."""
         if self.children or set(_multiprocessing_children()) - self._earlier_processes:
             return True
-        if any(caller.state == AWAY and not caller.is_adopted for caller in self._callers):
+        # An adopted thread that is away is at work only if it lost its turn in the middle of a call.
+        if any(each.state == AWAY and (each.why == A_LONG_CALL or not each.is_adopted) for each in self._callers):
             return True
         if _has_own_handler(signal.SIGALRM) and 0 < signal.getitimer(signal.ITIMER_REAL)[0] < self._until_next_timer():
             return True

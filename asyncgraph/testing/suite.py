@@ -172,15 +172,20 @@ class Suite:
             judged = _Judged(first.outcome, None)
         is_a_race = judged.evidence is not None and judged.evidence.varies
         if first.has_failed and not is_a_race and not test.marker.pinned:
-            return self._unless_watching_is_the_cause(test, order, judged)
+            return self._unless_watching_is_the_cause(test, order, judged, was_stopped=run.scope.error is not None)
         return judged
 
-    def _unless_watching_is_the_cause(self, test: SuiteTest, order: Order, failed: _Judged) -> _Judged:
-        """A test that passes on any second run keeps its failure, which it would have without the flag too."""
+    def _unless_watching_is_the_cause(
+        self, test: SuiteTest, order: Order, failed: _Judged, was_stopped: bool
+    ) -> _Judged:
+        """A test that passes on any second run keeps its failure, which it would have without the flag too.
+
+        That does not hold if the scheduler stopped it, as for a deadlock, since that error is not the test's own.
+        """
         if self._config.getoption("usepdb", False):
             return failed
         unwatched = test.run_unwatched()
-        if unwatched.has_failed or not test.run(order).withheld.has_failed:
+        if unwatched.has_failed or not (was_stopped or test.run(order).withheld.has_failed):
             return failed
         return _undecided(unwatched, _ONLY_WHEN_WATCHED)
 

@@ -16,7 +16,7 @@ from ...policies.waits import Actor, Wait
 PARKED, RUNNING, AWAY, DONE = range(4)
 # What a thread may wait for. A story prints these, and the observers tell them apart.
 STARTING, SLEEPING, HANDING_OVER = "a thread's start", "a sleep", "the loop to take its result"
-PAUSED, A_LOCK, A_THREAD = "its turn", "a lock", "a thread to end"
+PAUSED, A_LOCK, A_THREAD, A_LONG_CALL = "its turn", "a lock", "a thread to end", "a long call"
 PRIMITIVES = {
     "Event": "an event",
     "Queue": "a queue",
