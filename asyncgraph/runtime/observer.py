@@ -124,6 +124,9 @@ class Observer:
     def thread_resumes(self, caller: Any, wait: Wait | None) -> None:
         """It has the turn, by that step if there was one."""
 
+    def future_changes(self, future: Any) -> None:
+        """A pool's worker is about to mark its job as running, or as done."""
+
     def job_taken(self, caller: Any, job: Actor) -> None:
         """A pool's worker is about to become this job."""
 

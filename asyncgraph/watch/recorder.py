@@ -42,6 +42,7 @@ from .log import (
     ID_MASK,
     READ_ALL,
     WORLD,
+    WRITE,
     WRITE_ALL,
     Entry,
     awaited,
@@ -50,6 +51,7 @@ from .log import (
     log,
     made_by,
     note_named,
+    note_write,
     stacks,
     state,
     things,
@@ -392,6 +394,10 @@ class StepRecorder(Watcher):
         segment = Segment("Thread", f"{job.key}#{job.count('#')}", job, self._scheduler.clock.now)
         segment.parent = self._starts[job][-1] if self._starts.get(job) else self.last
         self._open_step(segment)
+
+    def future_changes(self, future: Any) -> None:
+        if state.is_on and state.listener is self:
+            note_write(future, "_state", WRITE, hook_outside_code("pool", "_state", None, is_soft=True))
 
     def turn_begins(self, loop: Any) -> None:
         assert self._holder is not None

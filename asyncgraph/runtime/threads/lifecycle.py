@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Sequence
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
 
@@ -183,10 +183,22 @@ def as_a_job(function: Callable[..., Any], shown: Any, pool: Any) -> Callable[..
                 worker.leave(me, AWAY)
             for observer in worker.scope.step_observers if local.place is not None else ():
                 observer.first_call(function, arguments, keywords)
-        return function(*arguments, **keywords)
+        try:
+            return function(*arguments, **keywords)
+        finally:
+            if pool is not None:
+                _before_the_future_changes("worker.done")
 
     vars(when_picked)["job"] = job
     return when_picked
+
+
+def _before_the_future_changes(label: str) -> None:
+    """The pool's own code is not watched, since that would rename the switch points that stored schedules use."""
+    if (place := program_place()) is not None and (future := place[1].future and place[1].future()) is not None:
+        place[0].switch_point(place[1], label)
+        for observer in place[0].scope.step_observers:
+            observer.future_changes(future)
 
 
 def run_item(item: Any, *arguments: Any) -> Any:
@@ -194,13 +206,15 @@ def run_item(item: Any, *arguments: Any) -> Any:
     __tracebackhide__ = True
     place, function = program_place(), item.fn if hasattr(item, "fn") else item.task[0]  # Python 3.14 has a task
     job = stored_attribute(function, "job") if type(function) is FunctionType else None
-    if type(job) is Actor and place is not None and place[1].is_idle_worker and place[0].scope.version >= 3:
+    if type(job) is Actor and place is not None and place[0].scope.version >= 3:
         scheduler, me = place
-        for observer in scheduler.scope.step_observers:
-            observer.job_taken(me, job)
-        scheduler.scope.actors.known[me], me.is_idle_worker = job, False
-        scheduler.switch_point(me, "worker.job")
-        me.is_idle_worker = True
+        was_idle, me.future = me.is_idle_worker, ref(item.future)
+        if was_idle:
+            for observer in scheduler.scope.step_observers:
+                observer.job_taken(me, job)
+            scheduler.scope.actors.known[me], me.is_idle_worker = job, False
+        _before_the_future_changes("worker.job")
+        me.is_idle_worker = was_idle
     return _run_item(item, *arguments)
 
 
@@ -214,7 +228,6 @@ def submit(pool: Any, function: Callable[..., Any], /, *arguments: Any, **keywor
         worker = scheduler.adopt(thread)  # now, so that a wait for the job gives up the turn
         worker.is_pooled = worker.is_idle_worker = scheduler.scope.version >= 3
     scheduler.switch_point(me, "submit")
-    scheduler.scope.will_call(_run_item)
     job = as_a_job(function, _innermost(function, arguments), pool)
     with _awaiting_free_workers(pool, scheduler):
         future = _submit(pool, job, *arguments, **keywords)
