@@ -12,7 +12,7 @@ from sys import stdlib_module_names
 from types import BuiltinFunctionType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 mro_of: Callable[[type], tuple[type, ...]] = vars(type)["__mro__"].__get__
 names_in: Callable[[type], Mapping[str, Any]] = vars(type)["__dict__"].__get__

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from .adversarial import start_adversary
 from .custom import Custom, CustomOnWaits

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.step import Step
 from .setting import Setting

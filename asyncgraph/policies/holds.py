@@ -10,7 +10,7 @@ import heapq
 import math
 from collections.abc import Collection, Iterable, Mapping
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from .waits import EARLY, READY, SLOW, Actor, Wait, WaitPolicy, point_key
 

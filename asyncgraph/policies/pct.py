@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import heapq
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.step import Step
 from .setting import Rng, Setting

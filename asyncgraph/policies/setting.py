@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, Protocol
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.schedule import Schedule
 

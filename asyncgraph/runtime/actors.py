@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Hashable
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..policies.waits import OWNER, Actor
 

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from io import FileIO
 from time import process_time, thread_time
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from .replacing import copy_of_builtin
 

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable
 from os import fstat
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..policies.waits import Actor, Wait
 from .clock import real_sleep, real_time

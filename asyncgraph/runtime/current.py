@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 if TYPE_CHECKING:
     from .scheduler import Scheduler

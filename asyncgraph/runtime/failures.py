@@ -9,7 +9,7 @@ from collections.abc import Callable
 from traceback import walk_tb
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..agent.places import is_library
 from ..errors import DeadlockError, LimitError, PickError, ScheduleError

@@ -6,7 +6,7 @@ import collections
 import math
 from collections.abc import Callable
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..policies.waits import EARLY, FAULT, READY, SLOW, Wait
 from .clock import Clock, real_sleep

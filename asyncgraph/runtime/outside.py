@@ -14,7 +14,7 @@ from os import listdir
 from threading import get_native_id
 from typing import NamedTuple
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.walk import reachable
 from .clock import real_sleep, real_time

@@ -12,7 +12,7 @@ import os
 import threading
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from . import processes, sockets, time_functions
 from .current import local

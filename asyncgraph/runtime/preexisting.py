@@ -10,7 +10,7 @@ from __future__ import annotations
 import threading
 import weakref
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from .frames import frames_of, module_of
 from .outside import activity, progress, thread_path, waits_on_a_lock

@@ -13,7 +13,7 @@ from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..agent.places import is_library
 from ..core.events import Event

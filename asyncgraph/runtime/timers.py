@@ -15,7 +15,7 @@ import itertools
 import math
 from collections.abc import Callable
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..policies.waits import EARLY, READY, SLOW, Actor, Wait
 from .clock import Clock

@@ -10,7 +10,7 @@ from __future__ import annotations
 import ctypes
 import os
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.sites import Site, user_site
 from ..errors import LimitError

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from types import FrameType
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..runtime.frames import module_of
 

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 VERSION = sys.version_info[:2]
 IS_SUPPORTED = sys.implementation.name == "cpython" and VERSION <= (3, 15)

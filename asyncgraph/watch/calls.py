@@ -16,7 +16,7 @@ from collections.abc import Mapping, Sequence
 from inspect import CO_GENERATOR
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.introspection import (
     class_attribute,

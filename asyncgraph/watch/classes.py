@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 from weakref import ref
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 T = TypeVar("T")
 

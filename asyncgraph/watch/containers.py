@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable
 from gc import get_referents
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..agent.places import is_library
 from ..core.introspection import (

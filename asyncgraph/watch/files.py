@@ -9,7 +9,7 @@ from os import F_OK, O_CREAT, O_EXCL, O_TRUNC, DirEntry, access, fstat
 from types import FunctionType
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.introspection import class_attribute, is_a
 from ..core.unpatched import path_text, realpath, split_path

@@ -7,7 +7,7 @@ from asyncio import Future
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.introspection import is_a, stored_text
 from .effects import Effect

@@ -11,7 +11,7 @@ from collections.abc import Hashable
 from types import FunctionType, GeneratorType, ModuleType
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.introspection import (
     class_attribute,

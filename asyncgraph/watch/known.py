@@ -12,7 +12,7 @@ import functools
 import re
 from typing import NamedTuple
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 # These keep no state that a program can race on, or the scheduler itself stands for them.
 _UNWATCHED_MODULES = re.compile(

@@ -15,7 +15,7 @@ from collections.abc import Callable, Hashable
 from types import CellType, CodeType
 from typing import Any, NamedTuple
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..agent.places import is_library
 from ..core.introspection import ids_of, module_of_class, qualname_of

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dis import HAVE_ARGUMENT, opname, stack_effect
 from types import CodeType
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from .bytecode import VERSION, Handler, Instruction, UnknownBytecode
 

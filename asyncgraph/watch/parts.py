@@ -20,7 +20,7 @@ import dataclasses
 from collections.abc import Collection, Hashable, Iterator
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..agent.places import is_library
 from ..core.access import Access

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.unpatched import getframe
 from ..runtime.current import local

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.introspection import is_a, stored_attribute
 from ..core.unpatched import program_frame

@@ -7,7 +7,7 @@ from io import BufferedRandom, BufferedReader, BufferedWriter, BytesIO, FileIO, 
 from os import fstat, readlink
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.introspection import is_a, stored_attribute
 from ..core.unpatched import path_text, realpath

@@ -16,7 +16,7 @@ import weakref
 from _thread import get_ident
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.unpatched import getframe
 from ..runtime.current import local

@@ -14,7 +14,7 @@ from dis import HAVE_ARGUMENT, hasjrel, opname, stack_effect
 from sys import version_info
 from types import CodeType
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 _JUMPS = frozenset(opname[op] for op in hasjrel)
 _STOPS = frozenset(("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE"))

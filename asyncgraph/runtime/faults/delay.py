@@ -11,7 +11,7 @@ import types
 from collections.abc import Generator
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ...core.unpatched import getframe
 from ...policies.waits import Wait

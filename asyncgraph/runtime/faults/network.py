@@ -7,7 +7,7 @@ import errno
 import os
 import socket
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..connections import Connection, is_ready
 from ..scope import Scope

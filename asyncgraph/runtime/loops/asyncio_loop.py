@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterable
 from types import MethodType
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ...core.introspection import is_a, stored_attribute, stored_text
 from ...core.sites import user_site

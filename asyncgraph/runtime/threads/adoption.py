@@ -6,7 +6,7 @@ import _thread
 import threading
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..current import local, schedulers
 from ..scheduler import Scheduler

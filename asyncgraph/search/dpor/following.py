@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ...policies.waits import READY, Actor, Wait, WaitPolicy, point_key
 from ..orders import Prefix

@@ -7,7 +7,7 @@ import functools
 import importlib
 from typing import Any
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ...runtime.replacing import SharedPatches, when_imported
 

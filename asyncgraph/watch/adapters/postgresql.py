@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef]
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ...runtime.connections import Connection, Protocol
 from ...runtime.current import current_place
