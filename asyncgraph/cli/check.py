@@ -13,7 +13,7 @@ from ..agent.hosting import Ending
 from ..core.race import Race
 from ..core.sites import Site
 from ..core.text import listing, plural, printable
-from ..core.verdict import STABLE, Evidence
+from ..core.verdict import FAILED, STABLE, Evidence
 from ..scripts.baseline import Baseline, Finding
 from ..scripts.explorer import Checker
 from ..scripts.review import as_github, as_sarif
@@ -88,6 +88,7 @@ class _Check:
             _print_text(runs, others, fixed)
             summaries = f", and {plural(len(logged), 'summary race')}" if logged else ""
             found = plural(len(failing), "race") if failing else "no race"
+            found = "the same failure" if verdict == FAILED else found
             report(
                 "\n".join(
                     [f"{'clean' if verdict == STABLE else verdict}: {found}{summaries} in {scope}", *evidence.lines()]

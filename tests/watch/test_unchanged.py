@@ -128,6 +128,7 @@ def test_no_hook_runs_the_programs_code(subject):
     def main():
         it = SUBJECTS[subject]()
         with contextlib.closing(sqlite3.connect(":memory:")) as database:
+            gc.collect()  # or an earlier run's stream may be finalized in this one, which asks it a question
             CALLS.clear()
             in_company(lambda pool: use(it, pool, database))
             return list(CALLS)
