@@ -102,7 +102,7 @@ def test_a_copy_is_put_back_and_no_write_goes_through_a_link(tmp_path, monkeypat
     outside.write_text("outside")
     (home / "link").symlink_to(outside)
     monkeypatch.chdir(home)
-    copy = inputs.Copy(tmp_path / "copy", inputs.gather([], takes_directory=True).entries)
+    copy = inputs.WorkingCopy(tmp_path / "copy", inputs.gather([], takes_directory=True).entries)
     (copy.directory / "link").write_text("changed")
     (copy.directory / "data").rename(copy.directory / "moved")
     changed = copy.changed()

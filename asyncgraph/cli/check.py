@@ -164,10 +164,9 @@ def check_command(
         scope = f"{plural(watcher.calls, 'run call')} at {plural(len(runs), 'site')}"
         if (program := watcher.program) is not None:
             findings = [Finding(race, None, program.command_for(race)) for race in program.races]
-            runs.append(_Checked(program.headline(), {"file": str(target), "orders": program.reruns.runs}, findings))
+            heading = program.as_text() if evidence.always_fails else program.headline()
+            runs.append(_Checked(heading, {"file": str(target), "orders": program.reruns.runs}, findings))
             scope = plural(program.reruns.runs, "order") + " of the program"
-            if evidence.always_fails:
-                runs[-1] = _Checked(program.as_text(), runs[-1].where, findings)
             if evidence.varies and all(finding.is_note for finding in findings):
                 evidence.doubt("its outcomes differ, but no race could be named; `asyncgraph explore` lists them")
         if form == "text" and not quiet:

@@ -16,6 +16,13 @@ from ..scripts.status import FAILED_AT_ONCE, STATUSES
 from ..scripts.terminal import report, report_json, rule
 from ..search.tables import exploration_json, exploration_text
 
+_OF_THE_PROGRAM = {
+    STABLE: "has one outcome",
+    UNSTABLE: "can vary",
+    UNDECIDED: "was not seen to vary",
+    FAILED: "fails in every order",
+}
+
 
 def explore_command(
     script: Path,
@@ -63,9 +70,7 @@ def explore_command(
         if UNDECIDED in verdicts:
             parts.append(f"{verdicts.count(UNDECIDED)} undecided")
         if program is not None:
-            words = {STABLE: "has one outcome", UNSTABLE: "can vary", UNDECIDED: "was not seen to vary"}
-            words[FAILED] = "fails in every order"
-            parts.append(f"the whole program {words[program.evidence().verdict()]}")
+            parts.append(f"the whole program {_OF_THE_PROGRAM[program.evidence().verdict()]}")
         advice = "; `asyncgraph check` says why, and how to fix it" if UNSTABLE in verdicts else ""
         report(
             "\n".join(

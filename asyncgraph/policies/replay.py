@@ -84,7 +84,8 @@ def departures(events: Iterable[Event]) -> tuple[dict[str, str], dict[str, int]]
                 holds[line.popitem(last=False)[0]] = ""
             is_at_once = line.pop(key) == picks
             if "/" in key:  # a thread stops at a switch point only if the schedule names that
-                holds[key] = "" if what != PICKED else key if is_at_once else previous
+                released_by = key if is_at_once else previous
+                holds[key] = released_by if what == PICKED else ""
         elif what == PICKED:
             holds[key] = previous
         if what == PICKED:

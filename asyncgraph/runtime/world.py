@@ -30,7 +30,7 @@ __tracebackhide__ = True  # a deadlock is raised through here, and pytest need n
 
 SERVER_SECONDS = 5.0  # how long a program may wait for nothing but a client or a signal
 WORK_GRACE = 0.05, 0.5  # how long work may compute while the clock stands: until the next timer, within these
-_REPLY_GRACE = {False: 0.02, True: 0.25}  # the least that a reply is given before a timeout, or a sleep, overtakes it
+_BEFORE_A_TIMEOUT, _BEFORE_A_SLEEP = 0.02, 0.25  # the least that a reply is given before such a timer overtakes it
 _POLL = 0.001
 _BYTES_IN_FLIGHT = 0 if sys.platform == "linux" else 0.0003  # for the system to pass bytes between two of our sockets
 
@@ -94,7 +94,9 @@ class World:
         # With nothing else to do, only a timer can overtake the reply, so it is given until then.
         next_timer = 0 if offers.has_any() else self._until_next_timer()
         sent, timer, started = connections.in_flight, offers.timers.first(), real_time()
-        patience = math.inf if timer is None else max(self._until_next_timer(), _REPLY_GRACE[timer.is_sleep])
+        patience = math.inf
+        if timer is not None:
+            patience = max(self._until_next_timer(), _BEFORE_A_SLEEP if timer.is_sleep else _BEFORE_A_TIMEOUT)
         freed = connections.await_reply(next_timer, patience, offers.scope.choices)
         if timer is not None and sent in connections.unanswered and real_time() - started > patience:
             self._clock.rest_until(timer.when)  # that time has really passed

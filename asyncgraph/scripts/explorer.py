@@ -70,9 +70,9 @@ class Explorer(CallWatcher):
             limits = self.scope.limits
             self.scope.limits = Limits(limits.steps, min(limits.seconds, seconds_for_a_run(script, max_seconds)))
         self._has_raced = self._has_python_order = False
-        self._job = make_job(script, gather(copies, takes_directory=True))
-        is_piped = self._job.inputs.stdin is None and sys.stdin is not None and not os.isatty(0)
         can_fork = hasattr(os, "fork") and not script.tensorflow
+        self._job = make_job(script, gather(copies, takes_directory=can_fork))
+        is_piped = self._job.inputs.stdin is None and sys.stdin is not None and not os.isatty(0)
         self._servers = Servers(jobs or cores()) if can_fork else None
         self._spare = Servers(jobs or cores(), self._servers) if can_fork else None
         self._stdin = Stdin() if is_piped and can_fork else None

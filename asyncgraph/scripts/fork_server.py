@@ -32,7 +32,7 @@ from ..search.orders import Order, Trial
 from ..search.trials import ending_of, not_controlled, set_to_try, trial_of
 from ..watch.instrument import Rewrites
 from .digest import Digester
-from .inputs import Copy, Entry, Inputs, Lacks
+from .inputs import Entry, Inputs, MissingInputs, WorkingCopy
 from .script import Script
 from .status import BadInput
 from .streams import forget_streams
@@ -103,7 +103,7 @@ def _be_the_seed(job: Job, attempt: Attempt, script: Script, agent: Any, answer:
         result.lost, result.has_waits, result.details = sorted(story.errors), digester.has_waits, digester.details
         doubts = digester.evidence(Ending(0)).doubts if not story.thread_errors else []
         result.warnings = [*digester.warnings, *doubts, *map(not_controlled, filter(None, [scope.uncontrolled]))]
-        result.warnings += lacks.doubts()
+        result.warnings += missing.doubts()
         if digester.has_waits and digester.has_drawn_random_numbers():
             scope.evidence.assume(f"what `random` gives under --data-seed {script.data_seed} stands for any other draw")
         if attempt.order is not None or attempt.has_details:
@@ -118,7 +118,7 @@ def _be_the_seed(job: Job, attempt: Attempt, script: Script, agent: Any, answer:
         return 0
 
     try:
-        lacks = Lacks(job.inputs, os.getcwd(), attempt.follows_files)
+        missing = MissingInputs(job.inputs, os.getcwd(), attempt.follows_files)
         digester = Digester(script, attempt.has_details)
         digester.agent, digester.search_path = agent, job.search_path
         scope, known = digester.scope, len(Rewrites.by_digest)
@@ -160,16 +160,16 @@ def _is_in_place(job: Job) -> bool:
     return job.script.path.is_file() and job.script.path.read_bytes() == job.source
 
 
-def _lay_out(job: Job, directory: str) -> Copy:
+def _lay_out(job: Job, directory: str) -> WorkingCopy:
     script = {} if _is_in_place(job) else {job.script.path.name: Entry(job.source, 0o644, 0)}
-    return Copy(Path(directory), job.inputs.entries | script)
+    return WorkingCopy(Path(directory), job.inputs.entries | script)
 
 
 def _digest(content: bytes) -> str:
     return hashlib.blake2b(content, digest_size=16).hexdigest()
 
 
-def _note_files(result: Result, copy: Copy, changed: Sequence[str]) -> None:
+def _note_files(result: Result, copy: WorkingCopy, changed: Sequence[str]) -> None:
     """Past a limit, the rest share one name, so that the answer stays small and none goes unseen."""
     found, databases = {}, []
     for name in changed:
@@ -187,14 +187,14 @@ def _note_files(result: Result, copy: Copy, changed: Sequence[str]) -> None:
         result.outputs["further files"] = _digest(repr(rest).encode())
 
 
-def _run(job: Job, attempt: Attempt, agent: Any, line: Connection, copy: Copy) -> Result:
+def _run(job: Job, attempt: Attempt, agent: Any, line: Connection, copy: WorkingCopy) -> Result:
     with contextlib.suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:  # earlier seeds are not waited for: tearing one down is slow
             pass
     with contextlib.ExitStack() as stack:
-        is_kept = job.workdir and not attempt.has_details and not attempt.order
-        if job.workdir and is_kept:
-            copy = _lay_out(job, os.path.join(job.workdir, f"seed-{attempt.seed}"))
+        kept_in = None if attempt.has_details or attempt.order else job.workdir
+        if kept_in:
+            copy = _lay_out(job, os.path.join(kept_in, f"seed-{attempt.seed}"))
         directory, moved = str(copy.directory), copy.directory / job.script.path.name
         path = job.script.path if _is_in_place(job) or not moved.is_file() else moved
         stdin, stdout, stderr = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(3))
@@ -219,7 +219,7 @@ def _run(job: Job, attempt: Attempt, agent: Any, line: Connection, copy: Copy) -
         result.rewritten = {}
         changed = copy.changed()
         _note_files(result, copy, changed)
-        if not is_kept:
+        if not kept_in:
             copy.restore(changed)
         if attempt.order is not None:
             stderr.seek(0)

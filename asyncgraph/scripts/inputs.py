@@ -136,7 +136,7 @@ class Stdin(io.RawIOBase):
         return 0
 
 
-class Lacks:
+class MissingInputs:
     """In a rerun, notes where the script reaches for an input that it was not given.
 
     Python calls an audit hook for every `id()` too, which makes a watched run slow. So only some runs follow files.
@@ -174,7 +174,7 @@ class Lacks:
         return os.sep not in name and not _belongs_to_a_tool(Path(self._inputs.directory, name))
 
 
-class Copy:
+class WorkingCopy:
     """A directory with the inputs in it. After a run it tells what was written, and is put back as it was."""
 
     def __init__(self, directory: Path, entries: dict[str, Entry]) -> None:

@@ -39,6 +39,7 @@ class ProgramSearch:
         self._script, self._servers, self._budget = script, servers, budget
         self._timeout = seconds_for_a_run(script, budget.seconds_left() or 0)
         self._steady_files: set[str] | None = None  # if some file differs even in one order, the others
+        self._has_file_patterns = any(pattern != "stderr" for pattern in script.compare)
         self._compares_output = True
         self._left_out = Evidence()  # what is not compared, since it differs even in one order
         self._witnessed_at: int | None = None
@@ -83,9 +84,8 @@ class ProgramSearch:
 
     def _is_compared(self, name: str, result: Result) -> bool:
         """With no pattern for files, each one counts but a database, whose bytes show more than its rows do."""
-        patterns = self._script.compare
-        if name == "stderr" or set(patterns) - {"stderr"}:
-            return any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
+        if name == "stderr" or self._has_file_patterns:
+            return any(fnmatch.fnmatch(name, pattern) for pattern in self._script.compare)
         if self._steady_files is not None:
             return name in self._steady_files
         return name not in result.databases
@@ -94,15 +94,17 @@ class ProgramSearch:
         """Whether two runs in one order differ in something that was compared until now, as a time would."""
         if first.status != second.status:
             return False
-        note, was = self._left_out.assume if first.calls else self._left_out.doubt, self._left_out.as_json()
-        if first.stdout_digest != second.stdout_digest:
+        ours, theirs = files_written(first), files_written(second)
+        output_varies = self._compares_output and first.stdout_digest != second.stdout_digest
+        files_vary = self._steady_files is None and not self._has_file_patterns and ours != theirs
+        note = self._left_out.assume if first.calls else self._left_out.doubt
+        if output_varies:
             self._compares_output = False
             note(OUTPUT_VARIES)
-        ours, theirs = (files_written(each) for each in (first, second))
-        if ours != theirs and self._steady_files is None and not set(self._script.compare) - {"stderr"}:
+        if files_vary:
             self._steady_files = {name for name, _ in ours.items() & theirs.items()}
             note(FILES_VARY)
-        return self._left_out.as_json() != was
+        return output_varies or files_vary
 
     def _trial(self, result: Result) -> Trial:
         if result.trial is None:  # it crashed, or took too long

@@ -91,7 +91,7 @@ class Trace(NamedTuple):
     picks: tuple[str, ...]
     pauses: tuple[str, ...]
     backtracks: Sequence[Backtrack]
-    points: Sequence[tuple[str, int]]  # where crowds of threads race: a label, and the how-manyth arrival
+    points: Sequence[tuple[str, int]]  # where crowds of threads race: a label, and the number of the arrival there
 
 
 class Order(NamedTuple):

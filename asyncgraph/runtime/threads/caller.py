@@ -63,7 +63,7 @@ class Caller:
         self.is_in_a_loop = False  # when it last gave up the turn
         self.resumed_at = 0.0
         self.is_pooled = False
-        self.future: Any = None  # a weak reference to that of the pool's job which it runs
+        self.future: Any = None  # a weak reference to the future of the job that it is running
         self.met_at = 0  # if it is adopted, the number of the lock or queue at which it met the program
         self.is_idle_worker = False  # between a pool's jobs, where order decides nothing
         self.is_adopted = False  # it was there before the scope

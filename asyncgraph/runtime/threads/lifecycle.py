@@ -194,10 +194,16 @@ def as_a_job(function: Callable[..., Any], shown: Any, pool: Any) -> Callable[..
 
 
 def _before_the_future_changes(label: str) -> None:
-    """The pool's own code is not watched, since that would rename the switch points that stored schedules use."""
-    if (place := program_place()) is not None and (future := place[1].future and place[1].future()) is not None:
-        place[0].switch_point(place[1], label)
-        for observer in place[0].scope.step_observers:
+    """Tell observers that a worker will change its job's future.
+
+    The pool's own code is not watched, since that would rename the switch points that stored schedules use.
+    """
+    if (place := program_place()) is None:
+        return
+    scheduler, me = place
+    if me.future is not None and (future := me.future()) is not None:
+        scheduler.switch_point(me, label)
+        for observer in scheduler.scope.step_observers:
             observer.future_changes(future)
 
 
