@@ -161,3 +161,14 @@ def test_an_earlier_thread_in_a_long_call_that_looks_asleep_is_no_deadlock():
         time.sleep(0.001)
     assert ag.run(main, policy="fifo")
     thread.join()
+
+
+@pytest.mark.parametrize(("is_safe", "verdict"), [(False, "undecided"), (True, "stable")])
+def test_a_thread_that_fills_a_loops_queue_must_go_through_the_loop(is_safe, verdict):
+    async def main():
+        jobs, loop = asyncio.Queue(), asyncio.get_running_loop()
+        call = (loop.call_soon_threadsafe, jobs.put_nowait, 1) if is_safe else (jobs.put_nowait, 1)
+        threading.Thread(target=call[0], args=call[1:]).start()
+        return await asyncio.wait_for(jobs.get(), 2)
+
+    assert ag.explore(main).verdict == verdict

@@ -113,3 +113,44 @@ def test_a_copy_is_put_back_and_no_write_goes_through_a_link(tmp_path, monkeypat
     }
     assert found == {"data": True, "data/empty": True, "data/input": "input", "link": "outside"}
     assert (outside.read_text(), copy.changed()) == ("outside", [])
+
+
+def test_asking_about_a_file_that_was_left_out_is_a_doubt(tmp_path):
+    (tmp_path / ".settings").mkdir()
+    (tmp_path / ".settings" / "twice").touch()
+    source = "import os" + COUNT.format(words='["word"] * (1 + os.path.exists(".settings/twice"))')
+    assert report(tmp_path, source)["verdict"] == "undecided"
+    assert report(tmp_path, source, "--copy", ".settings")["verdict"] == "unstable"
+
+
+@pytest.mark.parametrize("making", ["os.mkdir(names[0])", 'os.symlink(names[0], "link")'])
+def test_folders_and_links_are_compared(tmp_path, making):
+    source = f"""
+import asyncio, os
+names = []
+async def add(name):
+    await asyncio.sleep(0.01)
+    names.append(name)
+async def main():
+    await asyncio.gather(add("a"), add("b"))
+asyncio.run(main())
+{making}
+"""
+    assert report(tmp_path, source)["verdict"] == "unstable"
+
+
+def test_a_pipe_is_known_only_as_far_as_the_first_run_read_it(tmp_path):
+    words = f"[sys.stdin.readline()] if os.getcwd() == {str(tmp_path)!r} else [sys.stdin.read()]"
+    source = "import os" + COUNT.format(words=words)
+    assert report(tmp_path, source, input="word\n" * 100_000)["verdict"] == "undecided"
+    assert (
+        report(tmp_path, COUNT.format(words="[sys.stdin.readline()]"), input="word\n" * 100_000)["verdict"] == "stable"
+    )
+
+
+def test_a_script_that_is_edited_meanwhile_is_still_run_as_it_was(tmp_path):
+    (tmp_path / "tools").mkdir()
+    (tmp_path / "script.py").write_text("raise SystemExit(4)")
+    (script := tmp_path / "tools" / "script.py").write_text(f"open({str(script)!r}, 'w').write('raise SystemExit(5)')")
+    result = cli("sweep", script, "--json", "--seeds", 3, "--jobs", 1, cwd=tmp_path)
+    assert [group["status"] for group in json.loads(result.stdout)["groups"]] == ["exit 0"]

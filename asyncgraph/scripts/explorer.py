@@ -72,7 +72,7 @@ class Explorer(CallWatcher):
         self._has_raced = self._has_python_order = False
         can_fork = hasattr(os, "fork") and not script.tensorflow
         self._job = make_job(script, gather(copies, takes_directory=can_fork))
-        is_piped = self._job.inputs.stdin is None and sys.stdin is not None and not os.isatty(0)
+        is_piped = not self._job.inputs.is_stdin_whole and sys.stdin is not None and not os.isatty(0)
         self._servers = Servers(jobs or cores()) if can_fork else None
         self._spare = Servers(jobs or cores(), self._servers) if can_fork else None
         self._stdin = Stdin() if is_piped and can_fork else None
@@ -151,8 +151,8 @@ class Explorer(CallWatcher):
 
     def _job_for_reruns(self) -> Job:
         inputs, stdin = self._job.inputs, self._stdin
-        if stdin is not None and stdin.was_read and stdin.kept is not None:
-            inputs = dataclasses.replace(inputs, stdin=bytes(stdin.kept))
+        if stdin is not None and stdin.kept is not None:
+            inputs = dataclasses.replace(inputs, stdin=bytes(stdin.kept), is_stdin_whole=stdin.has_ended)
         return dataclasses.replace(self._job, inputs=inputs, preloads=_libraries(self._modules or dict(sys.modules)))
 
     def conclude(self, ending: Ending) -> Evidence:

@@ -103,7 +103,6 @@ def _be_the_seed(job: Job, attempt: Attempt, script: Script, agent: Any, answer:
         result.lost, result.has_waits, result.details = sorted(story.errors), digester.has_waits, digester.details
         doubts = digester.evidence(Ending(0)).doubts if not story.thread_errors else []
         result.warnings = [*digester.warnings, *doubts, *map(not_controlled, filter(None, [scope.uncontrolled]))]
-        result.warnings += missing.doubts()
         if digester.has_waits and digester.has_drawn_random_numbers():
             scope.evidence.assume(f"what `random` gives under --data-seed {script.data_seed} stands for any other draw")
         if attempt.order is not None or attempt.has_details:
@@ -112,6 +111,8 @@ def _be_the_seed(job: Job, attempt: Attempt, script: Script, agent: Any, answer:
             if not failure and (ending.status or story.errors):
                 failure = f"it exits with {ending.status}" if ending.status else next(iter(story.errors.values()))
             result.trial = trial_of(scope, attempt.order or Order(), "ended", None, failure)
+        files = result.trial.files if result.trial is not None else ()
+        result.warnings += missing.doubts(path for path, is_written in files if not is_written)
         result.assumptions = scope.evidence.assumptions
         result.rewritten = dict(list(Rewrites.by_digest.items())[known:])
         answer.send(result)
@@ -155,14 +156,13 @@ def _await_answer(child: int, answer: Connection, line: Connection, timeout: flo
     return result
 
 
-def _is_in_place(job: Job) -> bool:
-    """Whether this machine has the script where the user has it, and as it was."""
-    return job.script.path.is_file() and job.script.path.read_bytes() == job.source
-
-
-def _lay_out(job: Job, directory: str) -> WorkingCopy:
-    script = {} if _is_in_place(job) else {job.script.path.name: Entry(job.source, 0o644, 0)}
-    return WorkingCopy(Path(directory), job.inputs.entries | script)
+def _script_path(job: Job, copy: WorkingCopy) -> Path:
+    """Where the user has it. If this machine lacks that, or it has been edited, the job's own text goes in the copy."""
+    path = job.script.path
+    if path.is_file() and path.read_bytes() == job.source:
+        return path
+    copy.add(path.name, Entry(job.source, 0o644, 0))
+    return copy.directory / path.name
 
 
 def _digest(content: bytes) -> str:
@@ -174,9 +174,15 @@ def _note_files(result: Result, copy: WorkingCopy, changed: Sequence[str]) -> No
     found, databases = {}, []
     for name in changed:
         path = copy.directory / name
+        if "__pycache__" in path.parts:
+            continue
         if not os.path.lexists(path):
             found[name] = "removed"
-        elif path.is_file() and "__pycache__" not in path.parts:
+        elif path.is_symlink():
+            found[name] = "a link to " + os.readlink(path).replace(str(copy.directory), ".")
+        elif path.is_dir():
+            found[name] = "a folder"
+        elif path.is_file():
             with contextlib.suppress(OSError), path.open("rb") as file:
                 databases += [name + ending for ending in _SQLITE_ENDINGS] if file.read(16) == _SQLITE_HEADER else []
                 file.seek(0)
@@ -194,11 +200,10 @@ def _run(job: Job, attempt: Attempt, agent: Any, line: Connection, copy: Working
     with contextlib.ExitStack() as stack:
         kept_in = None if attempt.has_details or attempt.order else job.workdir
         if kept_in:
-            copy = _lay_out(job, os.path.join(kept_in, f"seed-{attempt.seed}"))
-        directory, moved = str(copy.directory), copy.directory / job.script.path.name
-        path = job.script.path if _is_in_place(job) or not moved.is_file() else moved
+            copy = WorkingCopy(Path(kept_in, f"seed-{attempt.seed}"), job.inputs.entries)
+        directory, path = str(copy.directory), _script_path(job, copy)
         stdin, stdout, stderr = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(3))
-        stdin.write(job.inputs.stdin or b"")
+        stdin.write(job.inputs.stdin)
         stdin.seek(0)
         answer, childs_end = Pipe(duplex=False)
         if not (child := os.fork()):
@@ -274,7 +279,7 @@ def serve(line: Connection) -> NoReturn:
         except (AgentError, MissingExtraError) as error:
             line.send(Result("", problem=str(error)))
         directory = tempfile.mkdtemp(prefix="asyncgraph-")  # a TemporaryDirectory would go with the first seed's exit
-        copy = _lay_out(job, directory)
+        copy = WorkingCopy(Path(directory), job.inputs.entries)
         gc.freeze()
         while True:
             line.send(_run(job, line.recv(), agent, line, copy))

@@ -9,7 +9,7 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,7 +35,8 @@ class Inputs:
     directory: str  # where the command was given
     entries: dict[str, Entry]  # by relative path, each after its folder
     left_out: frozenset[str]  # what the directory has and the entries lack, with all that is below it
-    stdin: bytes | None  # None if it cannot be known ahead, as for a terminal or a pipe
+    stdin: bytes
+    is_stdin_whole: bool  # a terminal or a pipe is known only as far as a run has read it
 
     def lacks(self, name: str) -> bool:
         path = Path(name)
@@ -56,7 +57,8 @@ def gather(copies: Sequence[Path], takes_directory: bool) -> Inputs:
             entries[name] = Entry(content, stat.S_IMODE(status.st_mode), status.st_mtime_ns)
         except OSError:
             left_out.add(name)
-    return Inputs(os.getcwd(), entries, frozenset(left_out), _stdin_ahead())
+    stdin = _stdin_ahead()
+    return Inputs(os.getcwd(), entries, frozenset(left_out), stdin or b"", stdin is not None)
 
 
 def _names_in(folder: str) -> list[str]:
@@ -115,7 +117,7 @@ class Stdin(io.RawIOBase):
 
     def __init__(self) -> None:
         self.kept: bytearray | None = bytearray()  # None once it is too much
-        self.was_read = False
+        self.has_ended = False
         self._file = io.FileIO(0, closefd=False)
         text: Any = io.TextIOWrapper(io.BufferedReader(self), sys.stdin.encoding, sys.stdin.errors, "\n")
         text.mode = "r"
@@ -123,7 +125,7 @@ class Stdin(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int | None:
         count = self._file.readinto(buffer)
-        self.was_read = True
+        self.has_ended |= count == 0
         if count and self.kept is not None:
             self.kept += memoryview(buffer)[:count]
             self.kept = self.kept if len(self.kept) <= MAX_COPIED_BYTES else None
@@ -145,7 +147,7 @@ class MissingInputs:
     def __init__(self, inputs: Inputs, directory: str, follows_files: bool) -> None:
         self._inputs, self._prefix = inputs, os.path.join(os.path.realpath(directory), "")
         self._paths: set[str | int] = set()
-        self._stdin = Stdin() if inputs.stdin is None and sys.stdin is not None else None
+        self._stdin = Stdin() if not inputs.is_stdin_whole and sys.stdin is not None else None
         if follows_files:
             sys.addaudithook(self._note)
 
@@ -155,11 +157,13 @@ class MissingInputs:
             if type(given) in (str, int):
                 self._paths.add(given)
 
-    def doubts(self) -> Iterator[str]:
+    def doubts(self, watched: Iterable[str]) -> Iterator[str]:
+        """`watched` are the paths that watching saw. Asking whether a file exists shows only there."""
         paths = self._paths.copy()
-        if self._stdin is not None and (self._stdin.was_read or not paths.isdisjoint([0, "/dev/stdin"])):
-            yield "it reads standard input, which its reruns were not given; redirect that from a file"
+        if self._stdin is not None and (self._stdin.has_ended or not paths.isdisjoint([0, "/dev/stdin"])):
+            yield "it reads more of standard input than its reruns were given; redirect that from a file"
         full = {os.path.normpath(os.path.join(self._prefix, each)) for each in paths if isinstance(each, str)}
+        full |= {each for each in watched if each.startswith(self._prefix)}
         names = {os.path.relpath(each, self._prefix) for each in full if (each + os.sep).startswith(self._prefix)}
         lacking = {name for name in names if self._inputs.lacks(name) and self._was_there(name)}
         if "." in names:
@@ -199,6 +203,12 @@ class WorkingCopy:
         """What has been made, written or removed."""
         now = self._look()
         return sorted(name for name in {*now, *self._stamps} if now.get(name) != self._stamps.get(name))
+
+    def add(self, name: str, entry: Entry) -> None:
+        """Make this one of the inputs, in place of any of that name."""
+        if self._entries.get(name) != entry:
+            self._entries = self._entries | {name: entry}
+            self.restore([name])
 
     def restore(self, changed: Sequence[str] = ()) -> None:
         for path in (self.directory / name for name in changed):

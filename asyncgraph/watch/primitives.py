@@ -16,6 +16,7 @@ from ..core.introspection import is_a, stored_attribute
 from ..core.unpatched import program_frame
 from ..runtime.current import local
 from ..runtime.frames import awaited_frames, module_of, site_of
+from ..runtime.loops.asyncio_loop import note_use_outside_the_loop
 from ..runtime.observer import Sync
 from ..runtime.threads.locks import POOLS as EXECUTORS
 from ..runtime.timers import HOLD
@@ -27,6 +28,7 @@ from .known import POOLS
 from .log import READ, READ_ITEMS, WRITE, Function, Hook, hook_for, hook_outside_code, is_skipped, note_read, state
 
 _WAITS = re.compile(r"(Event\.wait|\.acquire\w*|Queue\.(get|put|join)|Memory\w+\.(send|receive))$")
+_OF_A_LOOP = ("asyncio.locks", "asyncio.queues")
 _current_task, _running_loop = asyncio.current_task, asyncio._get_running_loop
 
 
@@ -311,6 +313,8 @@ class Entered(Hook):
         if state.is_threaded and is_atomic(function.module, function.qualname) and not is_inside(caller):
             assert local.place is not None
             local.place[0].switch_point(local.place[1], f"{function.name}.{START}")
+        if state.is_threaded and function.module in _OF_A_LOOP and function.rule.rule and _running_loop() is None:
+            note_use_outside_the_loop()  # in another order it would have a task to wake
         if not function.rule.is_soft:
             function.is_soft = is_soft_here(caller)
         if (rule := _RULES[function.rule.rule][0]) is not None:

@@ -189,9 +189,12 @@ def task_of(handle: Any) -> Any:
     return None
 
 
-def _note_unsafe_call() -> None:
+def note_use_outside_the_loop() -> None:
+    """An object of asyncio's is being used by a thread that may not be its loop's."""
     place = program_place()
-    if place is not None and not place[1].is_collecting:
+    if place is None or place[1].is_collecting:
+        return
+    if any(type(each) is AsyncioControl and each.loop._thread_id not in (None, get_ident()) for each in place[0].loops):
         place[0].scope.evidence.doubt(
             f"another thread uses a loop's object at {user_site(getframe(1)) or 'a line of a library'}, which does not "
             "wake the loop if it is asleep; hand the call to loop.call_soon_threadsafe"
@@ -255,7 +258,7 @@ class Loop(_STOCK):  # type: ignore[misc]
     def call_soon(self, callback: Callable[..., Any], *arguments: Any, context: Any = None) -> Any:
         """Every step of a task comes through here, so the usual case skips asyncio's two inner calls."""
         if self._thread_id != get_ident() and self._thread_id is not None:
-            _note_unsafe_call()
+            note_use_outside_the_loop()
         if self._debug or self._closed:
             return _STOCK.call_soon(self, callback, *arguments, context=context)
         self._ready.append(handle := asyncio.Handle(callback, arguments, self, context))
