@@ -1,7 +1,7 @@
 """The `adversarial` policy: it holds back one side of a race until the other has gone.
 
 A graph says which of its steps race; see `dataflow/policies/adversarial.py`. A program's races are known only from a
-watched run. Where there has been one, `search/aims.py` aims seeds at its leads. Otherwise the adversary slows down
+watched run. Where there has been one, the hunter aims seeds at its leads. Otherwise the adversary slows down
 some tasks, threads and sockets, or some single waits.
 """
 

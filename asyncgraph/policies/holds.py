@@ -1,6 +1,6 @@
 """First come, first served, except for some steps that are held until another has happened.
 
-A replay and a search's rerun are both this policy. They differ in where the holds come from.
+This is the policy that follows a schedule.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 
 from .waits import EARLY, READY, SLOW, Actor, Wait, WaitPolicy, point_key
 
-_PATIENCE = 3_000  # picks of a lone step beside the held ones, which is a program that polls
+PATIENCE = 3_000  # picks of a lone step beside the held ones, which is a program that polls
 
 
 class Holds(WaitPolicy):
@@ -35,21 +35,17 @@ class Holds(WaitPolicy):
             for name in names:
                 self._releases.setdefault(name, []).append((key, number))
         self.unused = {*self._holds, *takes}
-        self._labels = {_label_of(name) for name in (*self._holds, *self._releases)}
+        self._labels = {label_of(name) for name in (*self._holds, *self._releases)}
         self._line: list[tuple[int, Wait]] = []  # a heap of the ordinary steps, by age; it may keep some that are gone
         self._ages: dict[Wait, int] = {}
         self._asleep: dict[str, Wait] = {}  # held steps that have been passed over
         self._optional: dict[str, Wait] = {}
         self._added = self._passed = 0
 
-    def is_ordinary(self, wait: Wait) -> bool:
-        """Whether it takes its turn in the line, or else goes only when it is asked for."""
-        return wait.rank == READY
-
     def add(self, wait: Wait) -> None:
         self.unused.discard(wait.key)
         self._added += 1
-        if self.is_ordinary(wait):
+        if wait.rank == READY:
             self._ages[wait] = self._added
             heapq.heappush(self._line, (self._added, wait))
         else:
@@ -64,7 +60,6 @@ class Holds(WaitPolicy):
         for key, number in self._releases.pop(name, ()):
             if number in self._holds[key]:
                 self._holds[key].remove(number)
-                self.released(key, number, name)
                 if (wait := self._asleep.pop(key, None)) is not None:
                     heapq.heappush(self._line, (self._ages[wait], wait))
 
@@ -73,7 +68,6 @@ class Holds(WaitPolicy):
             return False
         key = point_key(actor, label, count)
         if self._holds.get(key):
-            self.took_hold(self._holds[key][0])
             return True
         self.happened(key)
         return False
@@ -96,14 +90,13 @@ class Holds(WaitPolicy):
         return due
 
     def _first_in_line(self) -> Wait | None:
-        while self._line and self._passed < _PATIENCE:
+        while self._line and self._passed < PATIENCE:
             age, wait = heapq.heappop(self._line)
             if self._ages.get(wait) != age:
                 continue
             if not self._holds.get(wait.key):
                 return wait
             self._asleep[wait.key] = wait
-            self.took_hold(self._holds[wait.key][0])
         return None
 
     def _when_all_are_held(self) -> Wait | None:
@@ -111,37 +104,16 @@ class Holds(WaitPolicy):
         later = min(self._optional.values(), key=lambda wait: wait.rank, default=None)
         if later is not None and not self._asleep:
             return later
-        if self._passed < _PATIENCE:
-            if later is not None and later.rank in (EARLY, SLOW):
-                return later
-            if (tick := self.delaying_tick()) is not None:
-                return tick
+        if self._passed < PATIENCE and later is not None and later.rank in (EARLY, SLOW):
+            return later
         # A loop's turn is held only for a moment, and so gives way before a step that a race is about.
         wait = min(self._asleep.values(), key=lambda wait: (wait.kind != "Turn", self._ages[wait]))
         self._passed = 0
-        self.overruled(wait.key, self._holds[wait.key].popleft())
-        if not self._holds[wait.key]:
-            return wait
-        self.took_hold(self._holds[wait.key][0])
-        return None
-
-    # A search follows what becomes of its holds through these.
-
-    def took_hold(self, number: int) -> None:
-        """The step has been passed over."""
-
-    def released(self, key: str, number: int, name: str) -> None:
-        pass
-
-    def overruled(self, key: str, number: int) -> None:
-        """The step has to go, since nothing else can."""
-
-    def delaying_tick(self) -> Wait | None:
-        """The `delay` fault's step, if it may be used to keep the others held."""
-        return None
+        self._holds[wait.key].popleft()
+        return None if self._holds[wait.key] else wait
 
 
-def _label_of(key: str) -> str:
+def label_of(key: str) -> str:
     """The label of a switch point, from the key of its step."""
     fault, colon, rest = key.rpartition(":")
     return fault + colon + rest.partition("/")[2].rpartition("/")[0]

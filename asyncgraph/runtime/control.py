@@ -123,7 +123,9 @@ async def _cancel_tasks(scope: Scope, earlier: set[Any]) -> None:
         earlier = earlier.union(left)
         for task in left:
             task.cancel()
-        await asyncio.wait(left, timeout=CLEANUP_SECONDS)
+        _, stuck = await asyncio.wait(left, timeout=CLEANUP_SECONDS)
+        for task in stuck if scope.error is not None else ():  # the error names them already
+            task._log_destroy_pending, task.get_loop()._has_stuck_tasks = False, True
 
 
 def _is_the_users(scope: Scope, task: Any) -> bool:

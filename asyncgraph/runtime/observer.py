@@ -29,6 +29,7 @@ class Sync(enum.Enum):
     RECEIVE = enum.auto()
     LISTEN = enum.auto()  # a loop will be told when the socket is ready
     ARRANGE = enum.auto()  # it has made a step that will be offered later
+    HAND_OVER = enum.auto()  # it has queued a callback on another thread's loop
     CANCEL = enum.auto()
     CLEAR = enum.auto()  # a timer is called off
     REQUEST = enum.auto()  # a server has been sent one

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ..search.aims import Aims
+from ..search.hunter.aims import Aims
 from ..search.orders import Order, Trial
 from ..search.rerun import play
 from ..search.shrinking import shrunk

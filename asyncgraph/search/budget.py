@@ -22,6 +22,12 @@ class Budget:
     def seconds_left(self) -> float | None:
         return None if self._seconds is None else self._started + self._seconds - real_time()
 
+    def is_hopeless(self, states: int, share: float) -> bool:
+        """Whether only this share is left, and at the rate so far that is too little for so many more states."""
+        by_time = (real_time() - self._started) / self._seconds if self._seconds else 0
+        spent = max(by_time, self.states / self._max_states if self._max_states else 0)
+        return spent > 1 - share and states * spent > self.states * (1 - spent)
+
     def check_states(self) -> None:
         if self._max_states is not None and self.states >= self._max_states:
             raise Spent(f"it reached the limit of {self._max_states:,} states")

@@ -14,7 +14,8 @@ from ..watch.log import READ, WRITE, Hook
 from ..watch.names import is_machinery, is_outside, is_own, lock_name, made_at, state_name
 from ..watch.parts import SeenAccess, hook_of, writes_in
 from ..watch.segments import Recording, Segment, Window
-from .conflicts import Conflicts
+from .dpor.events import Run
+from .dpor.sections import Accesses
 from .orders import MACHINERY, Held, Precedence, Touch
 
 _MOST_TOUCHES = 4_000
@@ -114,24 +115,23 @@ class _Teller:
         )
 
 
-def touches(conflicts: Conflicts, recording: Recording, names: Mapping[Actor, str]) -> list[Touch]:
+def touches(run: Run, unordered: list[Accesses], names: Mapping[Actor, str]) -> list[Touch]:
     racing: dict[Hashable, tuple[str, int]] = {}
     rivals: dict[Hashable, set[str]] = collections.defaultdict(set)
-    teller = _Teller(recording, names)
-    for race in (*conflicts.races, *conflicts.unordered):
-        one, other = race.accesses
-        keys = [teller.key_of(each) for each in race.accesses]
+    teller = _Teller(run.recording, names)
+    for one, other in unordered:
+        keys = [teller.key_of(one), teller.key_of(other)]
         for own, rival in (keys, keys[::-1]):
             rivals[one.resource, own].add(rival)
         if one.hook.kind != "lock" and one.resource not in racing:
             racing[one.resource] = state_name(one, other), len(racing)
     found: dict[Hashable, Touch] = {}
-    for moment in conflicts.moments:
-        for access in moment.accesses:
+    for event in run.events:
+        for access in event.accesses:
             key = teller.key_of(access)
             if (access.resource, key) in rivals and access.resource in racing and len(found) <= _MOST_TOUCHES:
                 touch = teller.touch(access, *racing[access.resource], rivals[access.resource, key])
-                found.setdefault((moment.number, touch.state, touch.site, touch.writes, touch.statement), touch)
+                found.setdefault((event.index, touch.state, touch.site, touch.writes, touch.statement), touch)
     return list(found.values())
 
 
@@ -188,13 +188,13 @@ def lock_table(recording: Recording, names: Mapping[Actor, str]) -> list[Held]:
     return [each for place, each in enumerate(table) if each.until is None or place >= len(table) - _MOST_SECTIONS]
 
 
-def lost_updates(conflicts: Conflicts) -> list[tuple[str, Site, Site, Site]]:
+def lost_updates(run: Run) -> list[tuple[str, Site, Site, Site]]:
     """In the user's own code: a value was read, changed by another, and then overwritten by the reader."""
     reads: dict[Hashable, dict[Any, tuple[SeenAccess, SeenAccess | None]]] = collections.defaultdict(dict)
     found = {}
-    for moment in conflicts.moments:
-        actor = moment.segment.actor
-        for access in sorted(moment.accesses, key=lambda each: each.writes):
+    for event in run.events:
+        actor = event.segment.actor
+        for access in sorted(event.accesses, key=lambda each: each.writes):
             if (
                 access.action not in (READ, WRITE)
                 or access.resource[1] != access.part
@@ -231,22 +231,22 @@ def would_wait_for_ever(recording: Recording, precedence: Precedence) -> bool:
     return precedence.then in passed and precedence.first not in passed
 
 
-def breaks_precedence(conflicts: Conflicts, precedence: Precedence) -> bool:
-    for moment in conflicts.moments:
-        actor = _actor_of(moment.segment)
-        for access in moment.accesses:
+def breaks_precedence(run: Run, precedence: Precedence) -> bool:
+    for event in run.events:
+        actor = _actor_of(event.segment)
+        for access in event.accesses:
             place = actor.key if actor else "", access.hook.site
             if place in precedence:
                 return place == precedence.then
     return False
 
 
-def shares_an_import(conflicts: Conflicts) -> bool:
+def shares_an_import(run: Run) -> bool:
     imported, threads = set(), collections.defaultdict(set)
-    for moment in conflicts.moments:
-        for access in moment.accesses:
+    for event in run.events:
+        for access in event.accesses:
             function = access.hook.function
-            threads[access.resource].add(moment.segment.loop or moment.segment.actor)
+            threads[access.resource].add(event.segment.loop or event.segment.actor)
             if access.hook.kind == "import" or (function.qualname == "<module>" and is_library(function.file)):
                 imported.add(access.resource)
     return any(len(threads[resource]) > 1 for resource in imported)

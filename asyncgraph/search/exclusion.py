@@ -70,7 +70,7 @@ def statements_over(block: list[ast.stmt], first: int, last: int) -> tuple[list[
     places = [place for place, each in enumerate(block) if each.lineno <= last and first <= (each.end_lineno or 0)]
     if not places:
         return None
-    for inner in _blocks_in(block[places[0]]) if len(places) == 1 else ():
+    for inner in blocks_in(block[places[0]]) if len(places) == 1 else ():
         if (
             inner[0].lineno <= first
             and last <= (inner[-1].end_lineno or 0)
@@ -80,7 +80,7 @@ def statements_over(block: list[ast.stmt], first: int, last: int) -> tuple[list[
     return block, places[0], places[-1]
 
 
-def _blocks_in(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
+def blocks_in(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
     for part in (statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())):
         yield from filter(None, (getattr(part, name, None) for name in ("body", "orelse", "finalbody")))
 

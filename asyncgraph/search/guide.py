@@ -1,4 +1,4 @@
-"""The policies of a search's runs: one that follows a list of deviations, and one that goes by a seed."""
+"""The policies of a search's runs: one that follows a branch of the prover's tree, and one that goes by a seed."""
 
 from __future__ import annotations
 
@@ -11,48 +11,46 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 
 from .. import policies
 from ..core.schedule import LONE_RUN
-from ..policies.holds import Holds
 from ..policies.setting import Setting
-from ..policies.waits import FAULT, READY, SLOW, Actor, Wait, WaitPolicy, point_key
+from ..policies.waits import Wait, WaitPolicy
 from ..watch.recorder import StepRecorder
 from .dpor.following import Following
-from .orders import Deviation, Order, Reversal
+from .orders import Order
 
-OFFERED = "?"  # after a step's key, it names the moment at which that comes on offer
 _MOST_DECISIONS = 2_000  # that one run reports
-_MOST_DELAYS = 500
-_AT_A_BARRIER = -1  # in place of the number of a hold
+
+
+class Choice(NamedTuple):
+    """An option that was not taken."""
+
+    name: str
+    option: str
+    states: tuple[int, int, int] | None = None
 
 
 class Guide:
-    """It notes where in the run each deviation took hold, since a new branch keeps only those before its own."""
+    """It notes where in the run each departure took hold, since a new branch keeps only those before its own."""
 
     recorder: StepRecorder | None = None
 
     def __init__(self, order: Order) -> None:
         self.order = order
-        self.took_hold_at: dict[int, int] = {}  # by the number of the deviation, the recorder's serial then
-        self.released_by: dict[str, int] = {}  # for each held step, the index of the segment that released it
-        self.released_at: dict[str, int] = {}  # and the serial then
-        self.needless: set[int] = set()  # deviations whose step never had to be held
-        self.overruled: dict[str, int] = {}  # each with the serial at which it had to go
-        self.choices: list[Reversal] = []  # those after the last deviation, each with an option that was not taken
+        self.holds = (*order.holds, *(hold for each in order.departures for hold in each.holds))
+        self.took_hold_at: dict[int, int] = {}  # by the number of the departure, the recorder's serial then
+        self.choices: list[Choice] = []  # those after the last departure
         self.is_cut_short = False
-        self.waits: _GuidedWaits | None = None
         self.following: Following | None = None
         self.ops: Any = None  # what the guide of a graph's runs keeps
         self._counts: collections.Counter[str] = collections.Counter()
-        self._options = {each.key: (number, each.choice) for number, each in enumerate(order.deviations) if each.choice}
+        self._options = {each.at: (number, each.option) for number, each in enumerate(order.departures) if each.option}
 
     @property
     def serial(self) -> int:
-        return self.recorder.serial if self.recorder is not None else len(self._counts)
+        return self.recorder.serial if self.recorder is not None else 0
 
     @property
     def has_strayed(self) -> bool:
-        if self.following is not None:
-            return self.following.has_strayed
-        return len(self.needless.union(self.took_hold_at)) < len(self.order.deviations)
+        return len(self.took_hold_at) < len(self.order.departures)
 
     def _start(self, setting: Setting) -> Any:
         if setting.plan is not None and self.order.is_aimed:
@@ -61,14 +59,11 @@ class Guide:
             return setting.plan.guided(self, setting)
         if setting.lane:
             return _GuidedChoices(self)
-        if self.order.prefix is not None:
-            self.following = Following(self.order.prefix)
-            return self.following
-        self.waits = _GuidedWaits(self)
-        return self.waits
+        self.following = Following(self)
+        return self.following
 
     def takes(self, key: str) -> str | None:
-        """The option that a deviation gives for this choice."""
+        """The option that a departure gives for this choice."""
         if key not in self._options:
             return None
         number, option = self._options.pop(key)
@@ -84,72 +79,16 @@ class Guide:
         if len(self.choices) >= _MOST_DECISIONS:
             self.is_cut_short = True
         elif not self.has_strayed:
-            held = tuple(each for each in self.order.deviations if not each.choice)
+            held = tuple(each[:3] for each in self.order.departures if not each.option)
             context = held, self.recorder.serial if self.recorder else 0, name
             now, usual = (hash((context, state_after(place), place is None and frozenset(keys))) for place in (None, 0))
             for place, key in list(enumerate(keys))[1:]:
                 states = now, hash((context, state_after(place), False)), usual
-                self.choices.append(Reversal(len(self.order.deviations), Deviation(where, choice=key), states=states))
+                self.choices.append(Choice(where, key, states))
         return 0
 
     def __repr__(self) -> str:
         return "explore"
-
-
-class _GuidedWaits(Holds):
-    def __init__(self, guide: Guide) -> None:
-        self._guide = guide
-        self._deviations = [(number, each) for number, each in enumerate(guide.order.deviations) if not each.choice]
-        super().__init__([(each.key, each.until) for _, each in self._deviations], {})
-        self._wanted: set[str] = set()
-        self._delays = 0 if any(fault.startswith("delay") for fault in guide.order.faults) else _MOST_DELAYS
-        self._is_picking = False
-
-    def is_ordinary(self, wait: Wait) -> bool:
-        return wait.rank in (READY, SLOW) or wait.key in self._wanted
-
-    def add(self, wait: Wait) -> None:
-        super().add(wait)
-        if self._releases:
-            self.happened(wait.key + OFFERED)
-
-    def pauses_at(self, actor: Actor, label: str, count: int) -> bool:
-        if (label, count) in self._guide.order.barriers:
-            self._holds.setdefault(point_key(actor, label, count), collections.deque([_AT_A_BARRIER]))
-            return True
-        return super().pauses_at(actor, label, count)
-
-    def pick(self) -> Wait:
-        self._is_picking = True
-        try:
-            return super().pick()
-        finally:
-            self._is_picking = False
-
-    def took_hold(self, number: int) -> None:
-        if number == _AT_A_BARRIER:
-            return
-        number, deviation = self._deviations[number]
-        self._guide.took_hold_at.setdefault(number, self._guide.serial)
-        self._wanted.update(deviation.wants)
-        for key in deviation.wants:
-            if (fault := self._optional.pop(key, None)) is not None:
-                self.add(fault)
-
-    def released(self, key: str, number: int, name: str) -> None:
-        guide = self._guide
-        guide.needless.add(self._deviations[number][0])
-        guide.released_at[key] = guide.serial
-        if guide.recorder is not None:  # a pick's segment has yet to begin
-            guide.released_by[key] = len(guide.recorder.recording.segments) - (not self._is_picking)
-
-    def overruled(self, key: str, number: int) -> None:
-        self._guide.overruled[key] = self._guide.serial
-
-    def delaying_tick(self) -> Wait | None:
-        self._delays += 1
-        ticks = (wait for wait in self._optional.values() if wait.rank == FAULT and wait.kind == "Tick")
-        return next(ticks, None) if self._delays < _MOST_DELAYS else None
 
 
 class _GuidedChoices(WaitPolicy):
@@ -158,7 +97,7 @@ class _GuidedChoices(WaitPolicy):
     def __init__(self, guide: Guide) -> None:
         self._guide = guide
         self._offered: list[Wait] = []
-        self._held = {"delay:" + each.key for each in guide.order.deviations if not each.choice}
+        self._held = {"delay:" + hold.key for hold in guide.holds}
 
     def add(self, wait: Wait) -> None:
         self._offered.append(wait)
@@ -171,7 +110,7 @@ class _GuidedChoices(WaitPolicy):
         if faulty.key in self._held or guide.takes(faulty.key):  # a sleep that is held may be as late as it takes
             return faulty
         if not faulty.key.startswith("delay:") and not guide.has_strayed:
-            guide.choices.append(Reversal(len(guide.order.deviations), Deviation(faulty.key, choice="on")))
+            guide.choices.append(Choice(faulty.key, "on"))
         return usual
 
 

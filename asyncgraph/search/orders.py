@@ -11,17 +11,23 @@ from ..core.sites import Site
 T = TypeVar("T")
 
 ALL_LATE = "*"
+OFFERED = "?"  # after a step's key, it names the moment at which that comes on offer
+ANOTHER = "*"  # any process but the one that is paused
+SECTIONS, TWINS, JOBS = EXTENSIONS = "sections", "twins", "jobs"  # the rules by which the prover spares runs
 MACHINERY = "machinery"  # the kind of a touch on a task, a future, a socket or the like
 DEADLOCKS = "it deadlocks"  # how a trial ends
 
 
-class Deviation(NamedTuple):
-    """A departure from first come, first served: a step is held, or a choice goes the other way."""
+Footprint = tuple[tuple[str, bool], ...]  # the names that an event uses, each with whether it writes that
+
+
+class Hold(NamedTuple):
+    """A step, or a thread at a switch point, is passed over until another has happened or nothing else can go."""
 
     key: str
-    until: tuple[str, ...] = ()  # any of these releases the step
+    until: str = ""
     wants: tuple[str, ...] = ()  # the faults that must happen for that
-    choice: str = ""  # the option to take, if it is a choice
+    takes_time: bool = False  # the clock must move for that
 
 
 class Span(NamedTuple):
@@ -41,68 +47,59 @@ class Precedence(NamedTuple):
 
 
 class Move(NamedTuple):
-    """A thread's next event at a node. `footprint` has the names that it uses; None if it may be unable to go there."""
+    """What a process did at a node. One with no footprint is never put to sleep."""
 
-    actor: str
-    footprint: tuple[tuple[str, bool], ...] | None = None
+    process: str
+    footprint: Footprint | None = None
     wakers: tuple[str, ...] = ()  # the threads that it was seen to conflict with
 
 
-class Sleeper(NamedTuple):
-    """A move that an earlier branch has made at a node."""
+class Departure(NamedTuple):
+    """A departure from first come, first served, at a node. A list of these is a prefix in the prover's tree."""
 
-    node: int
-    move: Move
-
-
-class Prefix(NamedTuple):
-    """The way to a node of the prover's tree, and the thread that is to go first there."""
-
-    picks: tuple[str, ...] = ()
-    pauses: tuple[str, ...] = ()  # the switch points at which threads stop on the way
-    actor: str = ""
-    sleepers: tuple[Sleeper, ...] = ()  # all that were put to sleep on the way, in order
-    held: tuple[Move, ...] = ()  # those that are still asleep at the node
+    at: str  # the step that would have gone there, a switch point, or a choice
+    first: str = ""  # the process that goes instead, if that is known
+    holds: tuple[Hold, ...] = ()  # all that are in force from there on
+    option: str = ""  # the one to take, if it is a choice
+    is_preemption: bool = False
+    asleep: tuple[Move, ...] = ()  # those that fell asleep at an earlier node
+    tried: tuple[Move, ...] = ()  # those that fall asleep here
 
 
 class Node(NamedTuple):
-    """The state before an event. The counts say how much of its run's picks, pauses and sleepers lead to it."""
+    """The state before an event."""
 
     key: int  # the same in every run that comes there
-    picks: int
-    pauses: int
-    pause: str  # the point at which the running thread must stop for it, if any
-    inherited: int
-    asleep: tuple[str, ...]
-    taken: Move | None  # what the run did there, unless that thread was asleep
+    kept: int  # how many of its run's departures lead to it
+    at: str
+    is_preemption: bool = False  # it is at a switch point, where a thread has to be stopped
+    asleep: tuple[Move, ...] = ()
+    taken: Move | None = None  # what the run did there, unless that process was asleep
 
 
 class Backtrack(NamedTuple):
-    """One of these moves must be tried at the node."""
+    """One of the initials must be tried at the node. If there are none, the last of the holds must."""
 
     node: Node
-    initials: tuple[Move, ...]
-    lead: Lead | None
-
-
-class Trace(NamedTuple):
-    """What a run of threads tells the prover."""
-
-    picks: tuple[str, ...]
-    pauses: tuple[str, ...]
-    backtracks: Sequence[Backtrack]
-    points: Sequence[tuple[str, int]]  # where crowds of threads race: a label, and the number of the arrival there
+    initials: tuple[str, ...]
+    holds: tuple[Hold, ...] = ()
+    lead: Lead | None = None
+    delay: float = 0.0  # how much of the `delay` fault it needs
+    is_probe: bool = False  # it only tries the lead, and the proof does not need it
+    option: str = ""
+    states: tuple[int, int, int] | None = None  # for an op's choice: now, after it, and after the usual
 
 
 class Order(NamedTuple):
     """How to order one run of a program."""
 
-    deviations: tuple[Deviation, ...] = ()
-    prefix: Prefix | None = None  # the prover's, in place of deviations
-    sections_commute: bool = True  # or else the prover tries every order of a lock
-    seed: int | None = None  # in place of deviations
+    departures: tuple[Departure, ...] = ()
+    extensions: tuple[str, ...] = EXTENSIONS
+    is_bounded: bool = False  # ask for every order that could follow, and not only those that reverse a race
+    seed: int | None = None  # in place of departures
     policy: str = "adversarial"  # for the seed
-    is_aimed: bool = False  # its deviations come from the leads of another run, and need not all take hold
+    is_aimed: bool = False  # it is the hunter's, and nothing follows from it
+    holds: tuple[Hold, ...] = ()  # from the leads of another run, so they need not all take hold
     barriers: tuple[tuple[str, int], ...] = ()  # switch points at which every thread stops until none can go on
     schedule: str | None = None  # or one to follow
     late: str = ""  # an undeclared op that goes as late as it can; ALL_LATE reverses them all
@@ -128,18 +125,6 @@ class Lead(NamedTuple):
     second: Site
     state: str
     is_own: bool  # it is in the user's code, or about a server or a file
-
-
-class Reversal(NamedTuple):
-    """An order that is worth trying: the first `kept` deviations of the run, and then one more."""
-
-    kept: int
-    deviation: Deviation
-    lead: Lead | None = None
-    is_probe: bool = False  # it only tries the lead, and the proof does not need it
-    is_redundant: bool = False  # it lies in a part of the run that another branch may have covered
-    margin: float = 0.0  # the delay that it needs
-    states: tuple[int, int, int] | None = None  # for an op's choice: now, after it, and after the usual
 
 
 class Margin(NamedTuple):
@@ -191,22 +176,26 @@ class Held(NamedTuple):
 class Analysis(NamedTuple):
     """What a watched run says about the other orders."""
 
-    kept: tuple[Deviation, ...] = ()  # those that took hold
-    reversals: Sequence[Reversal] = ()
+    departures: tuple[Departure, ...] = ()  # those that took hold
+    backtracks: Sequence[Backtrack] = ()
     leads: Sequence[Lead] = ()
     margins: Sequence[Margin] = ()
     overwritten: Sequence[tuple[str, Site, Site, Site]] = ()  # the state, its read, the other's write, and the write
-    signature: int = 0  # equal for runs that put every conflict in the same order
     touches: Sequence[Touch] = ()
     locks: Sequence[Held] = ()
     breaks_precedence: bool = False
     unseen_code: Sequence[str] = ()  # functions that ran with no hooks, as `module:name`
+    has_loop: bool = False
     has_lock_cycle: bool = False  # some locks are nested in both orders
     waits_for_ever: bool = False  # the order's precedence could not have been kept, since its first line never ran
     shares_an_import: bool = False  # one thread touches what another's import of a library has made
     interrupted: Sequence[Touch] = ()  # the last changes that a task had made when a fault struck it
-    trace: Trace | None = None  # if the run is one of threads alone
-    earlier_pauses: tuple[Deviation, ...] = ()  # for the adversary's spare seeds
+    crowded_points: Sequence[tuple[str, int]] = ()  # where threads race: a label, and the number of the arrival there
+    earlier_pauses: tuple[Hold, ...] = ()  # for the adversary's spare seeds
+
+    @property
+    def asks_for_more(self) -> bool:
+        return any(each.initials or each.holds for each in self.backtracks)
 
 
 class Trial(NamedTuple):

@@ -1,8 +1,8 @@
 """The search for what cannot be rewound: it runs the program from the start for each order.
 
-Each run is watched, and each race in it asks for one more run, in which the two sides go the other way (after the
-source sets and sleep sets of Abdulla and others, 2017). So the number of runs follows the conflicts, and not that of
-tasks. When no race is left, two more runs in far-apart orders check that watching has missed nothing.
+Each run is watched, and each race in it asks the prover (`dpor/`) for one more run, in which the two sides go the other
+way. So the number of runs follows the conflicts, and not that of tasks. The hunter (`hunter/`) has a share of the runs.
+When no race is left, two more runs in far-apart orders check that watching has missed nothing.
 """
 
 from __future__ import annotations
@@ -15,10 +15,11 @@ from typing import Any, TypeVar, cast
 from ..agent.places import is_library
 from ..core.text import listing, plural
 from ..core.verdict import Evidence
-from .aims import Aims, Barriers
 from .budget import Budget, Spent
+from .dpor.bounded import BoundedTree
 from .dpor.tree import Tree
-from .frontier import Frontier, lead_key
+from .hunter.aims import Aims, Barriers
+from .leads import lead_key
 from .orders import ALL_LATE, DEADLOCKS, Lead, Margin, Order, Trial, Trying
 from .shrinking import shrunk
 
@@ -33,9 +34,10 @@ MISSED_BY_WATCHING = (
     "or it varies even in one order"
 )
 AS_BEFORE = "the orders that earlier runs of this unchanged code tried would end as they did then"
-_BEFORE_SEEDS, _SEED_SHARE = 60, 4  # after so many trials, one in so many is an adversary's, for the deep faults
+_BEFORE_SEEDS, _SEED_SHARE = 60, 5  # after so many trials, one in so many is an adversary's, for the deep faults
 _RUNS_FOR_A_DEADLOCK = 80
-_BEFORE_BARRIERS = 15
+_BEFORE_BARRIERS = 15  # where there is a loop
+_SHARE_FOR_A_BOUND = 0.15  # of the budget, at the end of a search that cannot finish
 _SEEDS_FOR_UNDECLARED = 8
 _SHRUNK_OUTCOMES = 4
 _SPOT_CHECKS = (("lifo", 0), ("random", 1))
@@ -52,8 +54,8 @@ class Reruns:
         self.causes: dict[Hashable, Lead | None] = {}  # the lead whose reversal first gave each outcome
         self.failing_leads: dict[str, tuple[Lead, Trial]] = {}  # the first failure that reversing each lead gave
         self.evidence = Evidence(is_unfinished=True)
-        self.frontier: Any = Frontier()  # or the prover's `Tree`, which is used alike
-        self._is_of_threads_alone = True  # as far as the runs have shown
+        self.tree = Tree()
+        self._bounded: BoundedTree | None = None
         self.margins: list[Margin] = []
         self.overwritten: dict[str, Any] = {}
         self.has_branched_on_waits = False
@@ -67,7 +69,7 @@ class Reruns:
         self._is_enough = is_enough
         self.known: Sequence[str] = ()  # schedules to try before any other
         self.replayed: dict[str, Trial] = {}
-        self.resumed: dict[str, Any] | None = None  # the frontier at which an earlier search of the same code stopped
+        self.resumed: dict[str, Any] | None = None  # the tree at which an earlier search of the same code stopped
         self.can_resume = False  # only its budget has stopped it
         self.first_seed = self._seeds_used = 0
         self._failing = base.failing
@@ -113,11 +115,12 @@ class Reruns:
         return self.next_seed - 1
 
     def _coverage(self) -> str:
-        leads = self.frontier.leads
-        if not leads or not self.frontier or len(self.found) > 1:
+        leads, bound = self.tree.leads, self._bounded.bound() if self._bounded and not self.evidence.doubts else None
+        if not leads or not self.tree or len(self.found) > 1:
             return ""
         tried = f"{sum(leads.values()):,} of {plural(len(leads), 'pair')} of conflicting lines"
-        return ", ".join(filter(None, [f", after trying {tried} both ways", self.frontier.coverage()]))
+        covered = "" if bound is None else f" and every order with up to {plural(bound, 'preemption')}"
+        return f", after trying {tried} both ways{covered}, with at least {len(self.tree):,} more orders to try"
 
     def _note_limits(self) -> None:
         if self._only_in_first_run:
@@ -143,7 +146,7 @@ class Reruns:
             self.waits_for_ever |= trial.analysis.waits_for_ever and not trial.has_failed
             if trial.analysis.breaks_precedence:
                 continue
-            if self.first is None and trial.key is not None and not (order.deviations or order.prefix):
+            if self.first is None and trial.key is not None and not (order.departures or order.is_aimed):
                 trial = trials[place] = yield from self._warm(order, trial)
             elif trial.key is not None and trial.key not in self.found:
                 self.causes[trial.key] = leads[place] if leads else None
@@ -182,10 +185,7 @@ class Reruns:
 
         A run that asks for no other order needs no second, since the spot check will repeat it.
         """
-        found = cold.analysis
-        asks_for_more = (
-            found.reversals or found.unseen_code or cold.undeclared or (found.trace and found.trace.backtracks)
-        )
+        asks_for_more = cold.analysis.asks_for_more or cold.analysis.unseen_code or cold.undeclared
         if not (asks_for_more or cold.has_failed or cold.is_partial):
             self.first = self.found[cold.key] = cold
             return cold
@@ -249,42 +249,56 @@ class Reruns:
                 return False
         if first.analysis.has_lock_cycle and self.margins and not any("delay" in each for each in self.base.faults):
             yield from self._look_for_a_late_deadlock()
-        is_proved_by_the_tree = self._is_of_threads_alone and first.analysis.trace is not None
-        if self.resumed is not None and ("prefixes" in self.resumed) != is_proved_by_the_tree:
-            is_proved_by_the_tree, self.resumed = False, None if "prefixes" in self.resumed else self.resumed
-        self.frontier = frontier = Tree() if is_proved_by_the_tree else Frontier()
+        self.tree = tree = Tree()
         aims = Aims(first.analysis)
         for schedule in self.known:  # these are tried whatever the budget
             order = replay_of(schedule, self.base)
             (self.replayed[schedule],) = yield from self._try([order], is_free=True)
         if self.resumed is not None:
-            frontier.restore(self.resumed)
+            tree.restore(self.resumed)
             self.resumed = None
             self.evidence.assume(AS_BEFORE)
         else:
-            frontier.grow(None, first.analysis, first.key)
+            tree.grow(None, first.analysis)
+        can_be_bounded = not (first.analysis.has_loop or first.undeclared) and set(self.base.faults) <= {"preempt"}
         for count in itertools.count():
-            if self._failing != self.base.failing or (is_proved_by_the_tree and not self._is_of_threads_alone):
+            if self._failing != self.base.failing:
                 return False
-            if not frontier or (self.leads_only and not frontier.has_new_lead()):
+            if not tree or (self.leads_only and not tree.has_new_lead()):
                 break
-            yield from self._try_branches()
-            if frontier and (is_proved_by_the_tree or count * self.width > _BEFORE_BARRIERS) and len(self.found) < 2:
-                yield from self._try(self._barriers.next_orders(self.base, self.width))
-            if (
-                count * self.width > _BEFORE_SEEDS
-                and not count % (_SEED_SHARE * (1 + is_proved_by_the_tree) + count // 100)
-                and self.has_branched_on_waits
-            ):
-                seeds = [self._take_seed() for _ in range(self.width)]
-                yield from self._try(
-                    [aims.order_for(seed, 1000, self.base) or self.base._replace(seed=seed) for seed in seeds]
-                )
-        if frontier:
+            if can_be_bounded and len(self.found) < 2 and self._budget.is_hopeless(len(tree), _SHARE_FOR_A_BOUND):
+                can_be_bounded = False
+                yield from self._try_few_preemptions()
+            yield from self._try_branches(tree, self.base)
+            if tree:
+                yield from self._hunt(count, aims, first.analysis.has_loop)
+        if tree:
             raise Spent("each lead was tried once, and `asyncgraph explore` goes further")
         if not (first.choices or first.has_threads):
             return True
         return (yield from self._spot_check())
+
+    def _hunt(self, count: int, aims: Aims, has_loop: bool) -> Trying[None]:
+        """After the prover's `count`th round. The hunter's share falls as the search goes on."""
+        if (not has_loop or count * self.width > _BEFORE_BARRIERS) and len(self.found) < 2:
+            yield from self._try(self._barriers.next_orders(self.base, self.width))
+        if (
+            count * self.width > _BEFORE_SEEDS
+            and not count % (_SEED_SHARE + count // 100)
+            and self.has_branched_on_waits
+        ):
+            seeds = [self._take_seed() for _ in range(self.width)]
+            yield from self._try(
+                [aims.order_for(seed, 1000, self.base) or self.base._replace(seed=seed) for seed in seeds]
+            )
+
+    def _try_few_preemptions(self) -> Trying[None]:
+        base, tree = self.base._replace(is_bounded=True), BoundedTree()
+        (root,) = yield from self._try([base])
+        tree.grow(None, root.analysis)
+        self._bounded = tree
+        while tree:
+            yield from self._try_branches(tree, base)
 
     def _look_for_a_late_deadlock(self) -> Trying[None]:
         """Locks that nest both ways can deadlock when a timer's thread meets another: the clock excuses nothing."""
@@ -301,27 +315,20 @@ class Reruns:
         yield from delayed.search(shrinks=False)
         self.found |= {trial.key: trial for trial in deadlocks(delayed)}
 
-    def _try_branches(self) -> Trying[None]:
-        frontier, branches = self.frontier, list[Any]()
+    def _try_branches(self, tree: Tree, base: Order) -> Trying[None]:
         self._budget.check_states()
-        while frontier and len(branches) < self.width:
-            branches.append(frontier.pop())
-        orders = [branch.order(self.base) for branch in branches]
-        self.has_branched_on_waits |= any(
-            order.prefix or any(" " not in each.key for each in order.deviations) for order in orders
-        )
+        branches = tree.take(self.width)
+        orders = [branch.order(base) for branch in branches]
+        self.has_branched_on_waits |= any(" " not in each.at for order in orders for each in order.departures)
         try:
             trials = yield from self._try(orders, [branch.lead for branch in branches], may_stop=False)
         except Spent:
             for branch in branches:
-                frontier.put_back(branch)
+                tree.put_back(branch)
             raise
         for branch, trial in zip(branches, trials, strict=True):
-            if isinstance(frontier, Tree) and trial.analysis.trace is None:
-                self._is_of_threads_alone = False  # a timer has ended, say, so the search starts again by holds
-                return
-            frontier.grow(branch, trial.analysis, trial.key)
-        if frontier:
+            tree.grow(branch, trial.analysis)
+        if tree:
             self._stop_if_enough()
 
     def _spot_check(self) -> Trying[bool]:

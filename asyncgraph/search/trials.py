@@ -19,11 +19,10 @@ from ..watch.links import Recorder
 from ..watch.parts import files_in
 from ..watch.unseen import function_named
 from ..watch.watcher import Watcher
-from .analysis import ASSUMES_THE_GIL, Analyser, Leads
-from .dpor.backtracking import trace_of
+from .analysis import for_a_report, for_the_search, of_choices
 from .exclusion import Exclusion
 from .guide import Guide, Seeded
-from .orders import DEADLOCKS, Analysis, Order, Prefix, Trial
+from .orders import DEADLOCKS, Analysis, Order, Trial
 
 
 def follow(scope: Scope, *entry_points: Any, watches_from_the_start: bool = False) -> Story:
@@ -62,8 +61,8 @@ def set_to_try(scope: Scope, order: Order, *entry_points: Any, is_watched: bool 
         watcher = recorder = Recorder(
             scope, *entry_points, is_detailed=order.is_detailed, is_late=order.is_watched_late
         )
-        if guide is not None and guide.waits is not None:
-            guide.recorder, recorder.on_step = recorder, guide.waits.happened
+        if guide is not None and guide.following is not None:
+            guide.recorder, recorder.on_step = recorder, guide.following.happened
     else:
         watcher = Watcher(scope, True, *entry_points)
     watcher.checks_for_unseen_code = order.is_checked
@@ -124,32 +123,20 @@ def misfit_of(scope: Scope) -> list[str]:
 def _analysis_of(scope: Scope, order: Order, guide: Guide | None, story: Story) -> Analysis:
     watcher = scope.find(Watcher)
     unseen_code = watcher.unseen.watch_from_now_on() if watcher is not None else []
+    analysis = Analysis() if guide is None else of_choices(guide)
     if not isinstance(watcher, Recorder) or not watcher.is_watching:
-        kept = order.deviations if guide is not None else ()
-        return Analysis(kept, guide.choices if guide else (), unseen_code=unseen_code)
-    recording, trace = watcher.recording, None
-    if guide is not None and not (order.deviations or order.is_aimed or order.precedence or guide.choices or guide.ops):
-        forced = guide.following.forced if guide.following else {}
-        if scope.actors.has_threads and scope.faults.keys() <= {"preempt"}:
-            trace = trace_of(recording, order.prefix or Prefix(), forced, Leads().of, order.sections_commute)
-    if order.prefix is not None:
-        scope.evidence.assume(*recording.limits)
-        recording.segments.clear()
-        return Analysis(trace=trace, unseen_code=unseen_code)
-    analyser = Analyser(recording, order, guide, scope.faults.get("delay"))
-    analysis = analyser.analysis(story.names() if order.is_detailed else {})._replace(
-        unseen_code=unseen_code, trace=trace
-    )
+        return analysis._replace(unseen_code=unseen_code)
+    recording = watcher.recording
+    if guide is not None and not order.is_aimed:
+        analysis = for_the_search(recording, guide, scope.faults.get("delay"), scope.evidence, watcher.preempts)
+    if order.is_detailed or order.precedence is not None:
+        analysis = for_a_report(recording, order, analysis, story.names() if order.is_detailed else {})
     if scope.choices or scope.actors.has_threads:
-        scope.evidence.assume(*watcher.recording.limits)
+        scope.evidence.assume(*recording.limits)
     if watcher.unseen.could_not_trace:
         scope.evidence.assume("C code calls no Python that it was not handed (a tracer and a profiler were both on)")
-    if analyser.conflicts.is_cut_short:
-        scope.evidence.doubt("a run was too long for all of its conflicts to be followed")
-    if analyser.conflicts.relies_on_the_gil and not watcher.preempts:
-        scope.evidence.assume(ASSUMES_THE_GIL)
-    watcher.recording.segments.clear()
-    return analysis
+    recording.segments.clear()
+    return analysis._replace(unseen_code=unseen_code)
 
 
 def not_controlled(sort: str) -> str:

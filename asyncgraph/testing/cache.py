@@ -65,11 +65,11 @@ class SearchCache:
             return
         kept: dict[str, Any] = {"version": __version__, "seed": reruns.next_seed}
         kept["failures"] = [each.schedule for each in failures if each.schedule]
-        if reruns.frontier and reruns.can_resume and len(reruns.found) == 1:
-            kept["frontier"] = reruns.frontier.saved()
+        if reruns.tree and reruns.can_resume and len(reruns.found) == 1:
+            kept["tree"] = reruns.tree.saved()
         elif reruns.evidence.is_stable() and [each.has_failed for each in reruns.found.values()] == [False]:
             kept["proved"] = reruns.evidence.assumptions
-        if "frontier" in kept or "proved" in kept:
+        if "tree" in kept or "proved" in kept:
             self._has_proofs = True
             kept |= {"session": self._session, "first run": self._digest(first, reruns.base.faults)}
         self._cache.set(self._key(item), kept)

@@ -20,7 +20,7 @@ from ..scripts.status import BadInput
 from ..search.budget import Budget
 from ..search.diagnostics import headline, race_text, story_of
 from ..search.explain import explain, other_races
-from ..search.frontier import lead_key
+from ..search.leads import lead_key
 from ..search.orders import Order, Trial
 from ..search.program_races import ProgramRace
 from ..search.rerun import AS_BEFORE, Reruns, play
@@ -163,7 +163,7 @@ class Suite:
         if (
             run.has_order
             or test.marker.pinned
-            or (base.faults and (first.analysis.reversals or "cancel" in base.faults))
+            or (base.faults and (first.analysis.asks_for_more or "cancel" in base.faults))
         ):
             judged = self._search(test, base, first)
         elif any(first.doubts):
@@ -191,7 +191,7 @@ class Suite:
 
     def _share_for(self, first: Trial) -> float:
         """Leads that no test has tried yet come first. A share that is too small to try one is none."""
-        leads = {lead_key(each.lead) for each in first.analysis.reversals if each.lead and each.lead.is_own}
+        leads = {lead_key(each.lead) for each in first.analysis.backtracks if each.lead and each.lead.is_own}
         share = 1 / (self._tests_left + 1)
         spare = self._seconds_left - self._reserve
         if leads - self._tried_leads:
@@ -205,18 +205,18 @@ class Suite:
             return _Judged(first.outcome, Evidence(assumptions=[*kept["proved"], AS_BEFORE]))
         seconds = round(self._share_for(first), 2)
         needs_no_run = not (
-            first.choices or first.has_threads or first.analysis.reversals or base.faults or first.is_partial
+            first.choices or first.has_threads or first.analysis.asks_for_more or base.faults or first.is_partial
         )
         if not (seconds or needs_no_run or first.has_failed or test.marker.pinned or kept.get("failures")):
             return _undecided(first.outcome, *first.doubts, _NO_BUDGET)
         reruns = Reruns(base, Budget(None if needs_no_run else seconds, None, None), _has_a_pass_and_a_failure)
         reruns.first_seed = option(self._config, "first-seed") or kept.get("seed", 0)
-        reruns.resumed = kept.get("frontier")
+        reruns.resumed = kept.get("tree")
         reruns.known = [*test.marker.pinned, *kept.get("failures", ())]
         test.ready = None if "cancel" in base.faults else first
         play(reruns.search(), test.try_all)
         self._seconds_left -= real_time() - started
-        self._tried_leads.update(key for key, is_tried in reruns.frontier.leads.items() if is_tried)
+        self._tried_leads.update(key for key, is_tried in reruns.tree.leads.items() if is_tried)
         failures = [each for each in reruns.found.values() if each.has_failed]
         passes = [each for each in reruns.found.values() if not each.has_failed]
         self._cache.keep(test.item, first, reruns, failures if passes else [])

@@ -10,6 +10,7 @@ import contextvars
 import functools
 import operator
 import sys
+import threading
 import types
 import weakref
 from collections.abc import Mapping, Sequence
@@ -78,6 +79,7 @@ _WAITING_MODULES = (
     "typing",
     "enum",
 )
+_current_thread = threading.current_thread
 _effects: dict[Any, Effect] = {}  # a class is in a key by its id
 
 
@@ -153,6 +155,8 @@ def _call_python(hook: Hook, function: types.FunctionType, arguments: Sequence[A
         state.changes += not stored_text(function, "__module__").startswith(_WAITING_MODULES)
         if function.__code__.co_flags & CO_GENERATOR:
             awaited.append((hook, None))
+        if function is _current_thread:
+            state.listener.thread_identified()
         for each in arguments:
             if callable(each):
                 discover(each)
@@ -211,6 +215,8 @@ def _call_method(hook: Hook, owner: Any, name: str, arguments: Sequence[Any], ke
         module = module_of_class(base) if is_written_in_c(base) else "builtins"
         known = futures.effect_of(kind, name) or effect_of_method(owner, name)
         effect = remember(subject, _effects, key, _complete(known, module))
+    if kind is contextvars.ContextVar and name == "set":
+        state.listener.thread_identified()
     if name == "run" and kind is contextvars.Context and arguments:
         call(hook, arguments[0], arguments[1:], keywords)
     else:
@@ -328,8 +334,14 @@ def _call_first(hook: Hook, owner: None, arguments: Sequence[Any], keywords: Map
         call(hook, arguments[0], arguments[1:], keywords)
 
 
+def _identifies(hook: Hook, owner: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    state.listener.thread_identified()
+
+
 _SPECIAL: dict[tuple[str, str], Effect] = {
     ("builtins", "exec"): _run_code,
     ("builtins", "eval"): _run_code,
     ("_operator", "call"): _call_first,
+    ("_thread", "get_ident"): _identifies,
+    ("_thread", "get_native_id"): _identifies,
 }

@@ -9,20 +9,12 @@ from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
-from ..core.introspection import is_a, stored_text
+from ..core.introspection import is_a
 from .effects import Effect
 from .instrument import discover, meet_type
 from .log import READ, WRITE, Hook, hook_for, is_skipped, state
 
 STATE = "state"
-
-
-def is_done(future: Any) -> bool:
-    return stored_text(future, "_state") != "PENDING"
-
-
-def is_cancelled(future: Any) -> bool:
-    return stored_text(future, "_state") == "CANCELLED"
 
 
 def _completes(hook: Hook, future: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:

@@ -117,6 +117,7 @@ def _namespace(hook: Hook, owner: Any, name: str, writes: bool = False) -> Any:
     if not is_a(owner, _local):
         return _names_of_module(owner)
     thread_locals.note_use(hook, owner, name, writes)
+    state.listener.thread_identified()
     if type(class_attribute(type(owner), "__init__")) is FunctionType:  # a thread's first look would call it
         return stand_ins.setdefault((id(owner), get_ident()), {})
     return _local.__getattribute__(owner, "__dict__")

@@ -7,6 +7,7 @@ import collections
 import itertools
 import re
 import threading
+import types
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -19,15 +20,13 @@ from ..core.unpatched import getframe, program_frame
 from ..core.walk import reachable
 from ..policies.waits import Actor, Wait
 from ..runtime.connections import Connection
-from ..runtime.frames import module_of, site_of
+from ..runtime.frames import module_of, running_frames, site_of
 from ..runtime.loops.asyncio_loop import END_SLEEP
 from ..runtime.observer import Sync
 from ..runtime.scope import Scope
 from ..runtime.threads.caller import A_LOCK, PRIMITIVES, Caller
 from ..runtime.timers import Timer
-from .atomic import is_in_an_executor, is_inside
-from .contests import Contests
-from .futures import STATE, is_done
+from .futures import STATE
 from .known import is_watched, known
 from .log import (
     READ,
@@ -40,20 +39,24 @@ from .log import (
     hook_outside_code,
     log,
     made_by,
+    mark_of,
     note_named,
     stacks,
     state,
     things,
     user_stack,
 )
-from .primitives import note_wait_given_up
-from .queue_waits import QueueWaits, Waiter
+from .operations import is_inside, note_wait_given_up
+from .primitives.executor import is_in_an_executor
+from .primitives.future import is_done
 from .recorder import StepRecorder
-from .segments import LockUse, Segment, Window
+from .segments import Get, LockUse, Place, Segment, Waiter, Window
 
 _OF_A_TASK = hook_outside_code("task", "", None)
 _WAKES = hook_outside_code("task", "", None, is_soft=True)
 _SEEN_LATER = hook_outside_code("seen later", "", None, is_soft=True)
+_Thread = threading.Thread
+_has_weak_references = vars(type)["__weakrefoffset__"].__get__
 _MOST_LOCK_USES = 300_000
 _WRAPPERS = ("asyncgraph.", "threading", "asyncio.locks", "anyio.", "trio.", "contextlib")
 
@@ -65,8 +68,7 @@ class Recorder(StepRecorder):
         self._numbers = itertools.count()
         self._signals: dict[Hashable, list[Segment]] = {}
         self._items: dict[Hashable, collections.deque[Segment]] = {}
-        self._queue_waits = QueueWaits()
-        self._contests = Contests(self.recording.contests, lambda caller: self._scheduler.actor_of(caller))
+        self._threads: dict[Hashable, str] = {}  # the key of each, by its token
         self._attempting: set[Actor | None] = set()
         self._on_timeout: dict[Caller | None, Callable[[], None]] = {}
         self._alarms: dict[Any, Timer] = {}
@@ -74,17 +76,12 @@ class Recorder(StepRecorder):
         self._socket_causes: dict[Connection, Segment] = {}
         self._closes: dict[Connection, Segment] = {}
         self._last_job: dict[Hashable, Actor] = {}
+        self._submitting: dict[Caller | None, Actor] = {}  # the job that each thread is about to queue
         self._jobs_before: dict[Actor | None, Actor] = {}  # on a pool with one worker
         self._socket_actors: dict[Segment, Actor] = {}
-        self._releases: dict[int, tuple[Segment, Window | None]] = {}  # by the id of a lock inside a primitive
+        self._releases: dict[int, Place] = {}  # by the id of a lock inside a primitive
         self._woken: set[Caller | None] = set()  # the threads that have waited for a lock, and are about to take it
         self._last_releases: dict[Segment, Window | None] = {}  # where each step last woke another thread
-
-    def scope_closes(self) -> None:
-        super().scope_closes()
-        self._contests.close()
-        for waiter, entry in dict.fromkeys(self._queue_waits.accesses()):
-            self._note_afterwards(waiter.segment, waiter.window, entry)
 
     def token_of(self, thing: Any) -> tuple[str, int]:
         """A name for the object that no later one shares, although it may get the same id."""
@@ -143,11 +140,36 @@ class Recorder(StepRecorder):
             segment.firsts[entry] = segment.lasts[entry] = window
 
     def must_wait(self, queue: Any, end: str, hook: Hook) -> None:
-        self.recording.waiters.append(waiter := Waiter(self.token_of(queue), end, self.current(), self._window, hook))
-        self._queue_waits.begin(self._holder, waiter)
+        self.recording.waiters.append(Waiter(self.here(), self.token_of(queue), end, hook))
 
-    def served(self, queue: Any, end: str) -> None:
-        self._queue_waits.serve(self._holder, self.token_of(queue), end, self._scheduler.clock.now)
+    def asks_for_item(self, queue: Any) -> None:
+        if self.current().process in self.recording.calls:
+            frames = [frame for frame in running_frames(program_frame()) if not _is_plumbing(frame)]
+            self.recording.gets.append(Get(self.here(), self.token_of(queue), tuple(map(site_of, frames))))
+
+    def has_permits(self, semaphore: Any, count: float) -> None:
+        self.recording.permits.setdefault(self.token_of(semaphore), count)
+
+    def thread_identified(self) -> None:
+        self.recording.identified.add(self.current().process)
+
+    def _note_call_of(self, thread: threading.Thread, key: str) -> None:
+        """Threads that begin with the same call may be interchangeable."""
+        self._threads[self.token_of(thread)], given = key, vars(thread)
+        target, arguments = given.get("_target"), given.get("_args")
+        if (
+            type(thread) is not _Thread
+            or "run" in given
+            or given.get("_kwargs")
+            or type(arguments) not in (tuple, list)
+        ):
+            return
+        call = (target.__func__, target.__self__) if type(target) is types.MethodType else (target,)
+        self.recording.calls[key] = given.get("_daemonic") is True, *map(self._name_of, (*call, *(arguments or ())))
+
+    def _name_of(self, value: Any) -> Hashable:
+        """A bare id is for an object that cannot be followed, so a later one may have it too."""
+        return mark_of(value) or (self.token_of(value) if _has_weak_references(type(value)) else id(value))
 
     def item_put(self, queue: Any, item: Any) -> None:
         self._items.setdefault((self.token_of(queue), id(item)), collections.deque()).append(put := self._mark())
@@ -178,7 +200,9 @@ class Recorder(StepRecorder):
                 self.note_on(pool, "tail", action, hook)
             if is_serial and (earlier := self._last_job.get(self.token_of(pool))) is not None:
                 self._jobs_before[actor] = earlier
-            self._last_job[self.token_of(pool)] = actor
+            self._last_job[self.token_of(pool)] = self._submitting[self._holder] = actor
+        if self.is_watching and is_a(thing, _Thread):
+            self._note_call_of(thing, actor.key)
         super().actor_made(actor, thing)
 
     # Futures and tasks.
@@ -310,6 +334,8 @@ class Recorder(StepRecorder):
         elif operation is Sync.ARRANGE:
             self.current()
             self.step_of(thing).edges = [self._mark()]
+        elif operation is Sync.HAND_OVER:
+            self._note_queued_by(self._mark())
         elif name_of(type(thing)) == "CancelScope":  # trio's
             self.note_on(thing, "cancelled", WRITE if operation is Sync.CANCEL else READ, _OF_A_TASK)
             statuses = [thing._cancel_status] if operation is Sync.CANCEL and thing._cancel_status else []
@@ -323,9 +349,12 @@ class Recorder(StepRecorder):
         elif not state.is_on:
             return
         elif is_a(thing, threading.Thread):
+            key = self._threads.get(self.token_of(thing), "")
             if operation is Sync.JOIN:
                 self.follow(thing)
+                self.recording.joins.append((self.current(), key))
             else:
+                self.recording.identified.add(key)
                 self.note_on(thing, "alive", READ, self._hook_of_caller("thread") or _OF_A_TASK)
         else:
             self._raw_lock_used(operation, thing)
@@ -342,6 +371,8 @@ class Recorder(StepRecorder):
                 self._last_releases[self.current().head] = self._window
             elif operation is Sync.PUT:  # unwatched code hands something over, as `submit` does its future
                 self.publish_fresh()
+                if (job := self._submitting.pop(self._holder, None)) is not None:
+                    self._starts[job].append(self._mark())
         elif name_of(type(thing)) == "SimpleQueue":
             self._simple_queue_used(operation, thing, hook)
         else:
@@ -350,13 +381,11 @@ class Recorder(StepRecorder):
     def _note_wake(self, operation: Sync, lock: Any, is_in_a_wait: bool) -> None:
         """A primitive wakes a thread by releasing a lock that the thread waits for."""
         if operation is Sync.RELEASE:
-            self._releases[id(lock)] = self.current(), self._window
+            self._releases[id(lock)] = self.here()
         elif operation is Sync.ACQUIRE and self._holder in self._woken:
             self._woken.discard(self._holder)
             if is_in_a_wait and id(lock) in self._releases:
-                self.recording.wakes.append((*self._releases.pop(id(lock)), self.current(), self._window))
-            else:  # it waited for a lock whose sections are not recorded
-                self.recording.has_other_waits = True
+                self.recording.wakes.append((self._releases.pop(id(lock)), self.here()))
 
     def _hook_of_caller(self, kind: str) -> Hook | None:
         """None inside a primitive that is known by what it does, or in code that is not watched."""
@@ -374,9 +403,9 @@ class Recorder(StepRecorder):
         return None
 
     def _simple_queue_used(self, operation: Sync, queue: Any, hook: Hook) -> None:
+        if operation in (Sync.ATTEMPT, Sync.GET) and self._holder not in self._woken:
+            self.asks_for_item(queue)
         self._woken.discard(self._holder)
-        if operation is not Sync.PUT:
-            self._contests.attempt(self._holder, self.token_of(queue), self.current(), self._window)
         if operation is Sync.ATTEMPT:
             self.must_wait(queue, "head", hook)
             return
@@ -387,33 +416,24 @@ class Recorder(StepRecorder):
         if operation is Sync.PUT:
             self.item_put(queue, None)
         elif operation is Sync.GET:
-            self._contests.win(self._holder, self.current(), is_fair=False)
-            self.served(queue, "head")
             self.item_taken(queue, None)
 
     def lock_used(self, operation: Sync, lock: Any, hook: Hook, is_raw: bool = False, is_inner: bool = False) -> None:
         segment, token = self.current(), self.token_of(lock)
         if operation is Sync.ACQUIRE:
             self._woken.discard(self._holder)
-        if is_raw or segment.loop is None:  # a loop's own locks serve their waiters in order
-            if operation in (Sync.ATTEMPT, Sync.PEEK):
-                self._contests.attempt(self._holder, token, segment, self._window)
-            elif operation is Sync.ACQUIRE:
-                self._contests.win(self._holder, segment, is_fair=not is_raw)
         if not is_raw:
             frame: Any = getframe(1)
             while frame.f_back is not None and module_of(frame).startswith(_WRAPPERS):
                 frame = frame.f_back
             hook = _hook_at("lock", frame)
-            if token[0] != "Lock":
-                self.recording.counting_locks.add(token)
             (self._attempting.add if operation is Sync.ATTEMPT else self._attempting.discard)(segment.actor)
         if state.is_detailed:
             stacks[hook] = user_stack()
         if not segment.locks:
             segment.locks = []
         holder = segment.actor or self._holder
-        segment.locks.append(LockUse(operation, token, hook, self._window, holder, is_inner))  # type: ignore[attr-defined]
+        segment.locks.append(LockUse(operation, token, hook, self._window, holder, is_inner, not is_raw))  # type: ignore[attr-defined]
         if operation is Sync.RELEASE:
             self._last_releases[segment.head] = self._window
         if len(segment.locks) > _MOST_LOCK_USES:
@@ -422,7 +442,6 @@ class Recorder(StepRecorder):
     # Sockets and servers.
 
     def _socket_used(self, operation: Sync, connection: Connection) -> None:
-        self.recording.has_other_waits = True
         hook, peer = hook_outside_code("socket", "", None), connection.peer
         if operation is Sync.LISTEN:
             self._socket_causes[connection] = self.current()
@@ -473,6 +492,10 @@ class Recorder(StepRecorder):
             address = connection.address if connection.address is not None else connection.peer_name()
             note_named(("server", str(address)), None, WRITE_ALL, hook_outside_code("request", "", None))
         self._socket_causes[connection] = self._mark() if state.is_on else self.current()
+
+
+def _is_plumbing(frame: Any) -> bool:
+    return module_of(frame).partition(".")[0] in ("asyncgraph", "threading", "queue")
 
 
 def _hook_at(kind: str, frame: Any) -> Hook:

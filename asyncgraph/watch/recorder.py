@@ -20,21 +20,8 @@ from ..runtime.frames import awaited_frames
 from ..runtime.loops.asyncio_loop import ControlledTask
 from ..runtime.scope import Scope
 from ..runtime.story import Story
-from ..runtime.threads.caller import (
-    A_LOCK,
-    A_THREAD,
-    AWAY,
-    DONE,
-    HANDING_OVER,
-    PARKED,
-    PAUSED,
-    PRIMITIVES,
-    SLEEPING,
-    STARTING,
-    Caller,
-)
+from ..runtime.threads.caller import DONE, HANDING_OVER, PARKED, SLEEPING, Caller
 from ..runtime.timers import HOLD, JITTER, Timer
-from .atomic import START, is_inside
 from .containers import STREAM, sort_of, touch_deeply
 from .instrument import REFUSED, code_kinds, watch_the_users_functions
 from .known import is_watched
@@ -57,13 +44,13 @@ from .log import (
     things,
     user_stack,
 )
-from .segments import CALLBACK, Missed, Recording, Segment, Window
+from .operations import START, is_inside
+from .segments import CALLBACK, CLOCK, Missed, Place, Recording, Segment, Window
 from .streams import use_stream
 from .watcher import Watcher
 
 _MOST_SEGMENTS = 400_000
 _LONGEST_NAME = 60
-_KNOWN_WAITS = ("", STARTING, SLEEPING, PAUSED, A_LOCK, A_THREAD, *PRIMITIVES.values())
 
 
 class StepRecorder(Watcher):
@@ -94,6 +81,7 @@ class StepRecorder(Watcher):
         self._batches: dict[Actor | None, tuple[object, Segment]] = {}
         self._executor_locks: dict[Caller | None, int] = collections.defaultdict(int)  # that each thread holds
         self._faults: dict[Wait, None] = {}
+        self._turns_begun = 0
         self.blind_tasks: set[Actor] = set()
 
     def _begin(self) -> None:
@@ -131,7 +119,9 @@ class StepRecorder(Watcher):
             if actor in self._starts:
                 segment.edges = [*segment.edges, *self._starts.pop(actor)]
             self._last_of[actor] = segment
-        segment.start_window = self._window
+        segment.start_window, segment.turns = self._window, self._turns_begun
+        if not segment.process and self._holder is not None:
+            segment.process = segment.head.process or self._scheduler.actor_of(self._holder).key
         self._current = self.last = segment
         return segment
 
@@ -156,6 +146,9 @@ class StepRecorder(Watcher):
         if last is not None:
             segment.parent, segment.edges, segment.loop, segment.turn = last, [last], last.loop, last.turn
         return self._open_step(segment)
+
+    def here(self) -> Place:
+        return Place(self.current(), self._window)
 
     def split(self, *edges: Segment) -> Segment:
         """What the step does from here on comes after these, and what it has done so far does not."""
@@ -202,6 +195,9 @@ class StepRecorder(Watcher):
         self._close_segment(segment, ends_step=True)
         self._current = None
         awaited.clear()
+        self._note_queued_by(segment)
+
+    def _note_queued_by(self, segment: Segment) -> None:
         for loop in self._scheduler.loops:
             new = []
             for callback in reversed(loop.queued()):
@@ -235,7 +231,7 @@ class StepRecorder(Watcher):
     def point_reached(self, actor: Actor, label: str, count: int) -> None:
         if log:
             self._end_window()
-        head = (self._current or self.current()).head
+        self.current()
         self.serial += 1
         frame, before = program_frame(), self._window
         is_inner = is_inside(frame) and not label.endswith(START)
@@ -244,7 +240,6 @@ class StepRecorder(Watcher):
             self._window = Window(self.serial, actor, label, count, True, outer)
         else:
             self._window = Window(self.serial, actor, label, count)
-        head.first_window = head.first_window or self._window
 
     def threads_begin(self) -> None:
         super().threads_begin()
@@ -268,11 +263,19 @@ class StepRecorder(Watcher):
 
     # Picks.
 
+    def process_of(self, wait: Wait) -> str:
+        """Who takes the step: a thread, which a loop's turn belongs to as well, the clock, or else the step itself."""
+        caller = getattr(getattr(wait, "control", None) if wait.kind == "Turn" else wait, "caller", None)
+        if caller is not None:
+            return self._scheduler.actor_of(caller).key
+        return CLOCK if wait.kind == "Tick" else wait.key
+
     def step_of(self, wait: Wait) -> Segment:
         """Its cause is the step that is running when it is first heard of."""
         if (segment := self._arranged.get(wait)) is None:
             segment = self._arranged[wait] = Segment(wait.kind, wait.key, None, self._scheduler.clock.now)
             segment.key, segment.parent, segment.offered = wait.key, self._current or self.last, -1
+            segment.process = self.process_of(wait)
         return segment
 
     def timer_set(self, timer: Timer) -> None:
@@ -359,10 +362,6 @@ class StepRecorder(Watcher):
     def thread_stops(self, caller: Caller) -> None:
         segment = self._current
         self._close_step()
-        if caller.pause is not None and self.last is not None:
-            self.last.paused_at = caller.pause[1]
-        if caller.state == AWAY or caller.is_adopted or (caller.state != DONE and caller.why not in _KNOWN_WAITS):
-            self.recording.has_other_waits = True
         if segment is not None and caller in self._inside:
             self._inside[caller] = segment
         if segment is not None and hasattr(caller.thread, "has_one_job") and caller.state != DONE:
@@ -379,11 +378,12 @@ class StepRecorder(Watcher):
             self._close_step()
             actor = self._scheduler.actor_of(caller)
             segment = Segment("Thread", f"{actor.key}#{actor.count('#')}", None, self._scheduler.clock.now)
-            segment.parent = self.last
+            segment.parent, segment.process = self.last, actor.key
             self._resume_in(segment, caller)
             self._open_step(segment)
         elif wait.kind == "Turn":
             self._turns[caller] = getattr(wait, "control", None), self._current
+            self._turns_begun += 1
             self._current = None
         elif wait.kind == "Task":
             self._close_step()
@@ -393,6 +393,7 @@ class StepRecorder(Watcher):
         self._close_step()
         segment = Segment("Thread", f"{job.key}#{job.count('#')}", job, self._scheduler.clock.now)
         segment.parent = self._starts[job][-1] if self._starts.get(job) else self.last
+        segment.process = job.key
         self._open_step(segment)
 
     def future_changes(self, future: Any) -> None:
@@ -403,6 +404,7 @@ class StepRecorder(Watcher):
         assert self._holder is not None
         self._close_step()
         self._turns[self._holder] = loop, None
+        self._turns_begun += 1
 
     def actor_made(self, actor: Actor, thing: Any) -> None:
         super().actor_made(actor, thing)
@@ -493,6 +495,7 @@ class StepRecorder(Watcher):
             if (starts := self._starts.get(actor)) and "-" not in actor.counts:
                 start = Segment("Thread", f"{actor.key}-1", None, last.time)
                 start.key, start.parent, start.edges = start.name, starts[-1], starts
+                start.process, start.offered = actor.key, -1
                 self.miss(start, last, self._window)
                 self.recording.unfinished.append(actor.key)
         for caller in self._scheduler.callers if self._scope.error is None else ():

@@ -15,6 +15,7 @@ from ..policies.waits import Actor, point_key
 from ..runtime.observer import Sync
 from .log import Entry, Hook, Thing
 
+CLOCK = "the clock"  # the process that takes each `Tick`
 CALLBACK = "Callback"  # the other kinds of step are those of the waits
 
 
@@ -45,7 +46,6 @@ class Segment(Step):
         "edges",
         "end_window",
         "entries",
-        "first_window",
         "firsts",
         "handed_from",
         "head",
@@ -63,8 +63,7 @@ class Segment(Step):
         "offered",
         "parent",
         "pause_limit",
-        "paused_at",
-        "released_by",
+        "process",
         "serial",
         "stacks",
         "start_window",
@@ -72,6 +71,7 @@ class Segment(Step):
         "things",
         "time",
         "turn",
+        "turns",
         "when",
         "zero_sleep",
     )  # fmt: skip
@@ -86,11 +86,12 @@ class Segment(Step):
         self.parent: Segment | None = None  # the step that queued it, or made it ready
 
         self.key: str | None = None  # if the policy picked it, so that it could have been held
+        self.process = ""  # the thread that runs it, or else the key of the step
+        self.turns = 0  # how many turns the loops had begun
         self.offered = 0  # how many segments there were when it came on offer
         self.when = time  # a timer's time
         self.limit = self.pause_limit = time  # how far the clock can move while it is held, or is paused inside
         self.is_delayable = False  # by the `delay` fault
-        self.released_by: Segment | None = None  # if the search held it, what it waited for
 
         self.loop: Any = None  # for a part of a loop's callback: the loop, the callback's first step, and the turn
         self.callback = self
@@ -98,10 +99,8 @@ class Segment(Step):
         self.batch: tuple[object, Segment] | None = None  # on trio: its batch, and the pick of its place in that
         self.zero_sleep: str | None = None  # the choice by which the `delay` fault could slow its last `sleep(0)`
 
-        self.first_window: Window | None = None
         self.start_window: Window | None = None  # the windows in which it begins and ends
         self.end_window: Window | None = None
-        self.paused_at = ""  # the key of the switch point, if it ends at one
         self.entries: Sequence[Entry] = ()
         self.firsts: dict[Entry, Window | None] | None = None  # among threads, where each entry was first and last made
         self.lasts: dict[Entry, Window | None] | None = None
@@ -120,7 +119,8 @@ class LockUse(NamedTuple):
     hook: Hook
     window: Window | None
     holder: Any  # a task, or else the thread
-    is_inner: bool = False  # it is a primitive's own
+    is_inner: bool  # it is a primitive's own
+    is_fair: bool  # it serves its waiters in order
 
 
 class Missed(NamedTuple):
@@ -132,13 +132,28 @@ class Missed(NamedTuple):
     site: Site | None
 
 
-class Contest(NamedTuple):
-    """A thread took a lock, or an item of a `SimpleQueue`, while others were waiting for it."""
+class Place(NamedTuple):
+    """A moment in a step."""
 
-    prize: Hashable
-    winner: Segment
-    window: Window | None  # where it made its attempt, unless that was as its step began
-    losers: tuple[str, ...]  # the keys of the steps in which the others would have woken
+    segment: Segment
+    window: Window | None
+
+
+class Waiter(NamedTuple):
+    """A thread has found a queue empty, or full."""
+
+    place: Place
+    queue: Hashable
+    end: str  # "head" for a `get`, and "tail" for a `put`
+    hook: Hook
+
+
+class Get(NamedTuple):
+    """A thread begins to take an item from a queue."""
+
+    place: Place
+    queue: Hashable
+    stack: tuple[Site, ...]  # from the thread's function inwards
 
 
 @dataclasses.dataclass
@@ -146,20 +161,22 @@ class Recording:
     segments: list[Segment] = dataclasses.field(default_factory=list)
     entries: dict[Entry, Entry] = dataclasses.field(default_factory=dict)  # each distinct one, stored once
     missed: list[Missed] = dataclasses.field(default_factory=list)
-    contests: list[Contest] = dataclasses.field(default_factory=list)
     shortest_timeout: float = math.inf  # of the threads' waits, also those that did not have to wait
     timers: list[Segment] = dataclasses.field(default_factory=list)  # all that were set, taken or not
     deadlines: set[Segment] = dataclasses.field(default_factory=set)  # the timers that a fault may expire
     fault_offers: dict[str, list[Segment]] = dataclasses.field(default_factory=dict)  # the picks that had each on offer
-    counting_locks: set[Hashable] = dataclasses.field(default_factory=set)
+    permits: dict[Hashable, float] = dataclasses.field(default_factory=dict)  # that each semaphore had at first
     stopped_at: int | None = None  # how many segments there were when the scheduler stopped the program
     struck: list[tuple[Actor, int]] = dataclasses.field(default_factory=list)  # who a fault hit, at which segment
     limits: dict[str, None] = dataclasses.field(default_factory=dict)  # of watching, which the run has met
-    wakes: list[tuple[Segment, Window | None, Segment, Window | None]] = dataclasses.field(default_factory=list)
-    waiters: list[Any] = dataclasses.field(default_factory=list)  # each time that a thread found a queue empty or full
+    wakes: list[tuple[Place, Place]] = dataclasses.field(default_factory=list)  # inside a primitive: from, and to
+    waiters: list[Waiter] = dataclasses.field(default_factory=list)
+    gets: list[Get] = dataclasses.field(default_factory=list)
+    joins: list[tuple[Segment, str]] = dataclasses.field(default_factory=list)  # what follows each, and of which thread
+    calls: dict[str, tuple[Hashable, ...]] = dataclasses.field(default_factory=dict)  # that each thread began with
+    identified: set[str] = dataclasses.field(default_factory=set)  # the threads that the program can tell apart
     daemons: set[str] = dataclasses.field(default_factory=set)
     unfinished: list[str] = dataclasses.field(default_factory=list)  # the threads that could go on at the end
-    has_other_waits: bool = False  # a thread waited for something that is no lock, primitive or thread
     is_detailed: bool = False
     is_cut_short: bool = False
     is_all_read: bool = False  # code that is not watched may look at anything afterwards

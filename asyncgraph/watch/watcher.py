@@ -23,7 +23,7 @@ from ..runtime.observer import Observer, Sync
 from ..runtime.replacing import Redirect, SharedPatches, copy_of_builtin, replaced, when_imported
 from ..runtime.scope import Scope
 from ..runtime.threads.caller import AWAY, Caller, at_once
-from . import adapters, calls, files, futures, hooks, polling, primitives  # noqa: F401 - these register their hooks
+from . import adapters, calls, files, futures, hooks, operations, polling  # noqa: F401 - these register their hooks
 from .bytecode import IS_SUPPORTED
 from .instrument import discover, original_of, restore_all, tidy, watched_code
 from .keys import forget_dicts
@@ -341,8 +341,14 @@ class Watcher(Observer):
     def must_wait(self, queue: Any, end: str, hook: Hook) -> None:
         pass
 
-    def served(self, queue: Any, end: str) -> None:
-        pass
+    def asks_for_item(self, queue: Any) -> None:
+        """A thread begins a `get`."""
+
+    def has_permits(self, semaphore: Any, count: float) -> None:
+        """So many are free, just before it is used."""
+
+    def thread_identified(self) -> None:
+        """The running thread asks which it is, or uses state that is its own."""
 
     def future_completes(self, future: Any, hook: Hook) -> None:
         state.changes += not hook.is_soft

@@ -1,4 +1,4 @@
-"""Orders the ops of a run in a search that reruns: as they were written, but for the search's deviations."""
+"""Orders the ops of a run in a search that reruns: as they were written, but for the search's departures."""
 
 from __future__ import annotations
 

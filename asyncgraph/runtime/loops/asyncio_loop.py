@@ -293,7 +293,9 @@ class Loop(_STOCK):  # type: ignore[misc]
         try:
             if type(self) is not Loop:
                 return _STOCK.call_soon_threadsafe(self, callback, *arguments, context=context)
-            return self.call_soon_unpicked(callback, *arguments, context=context)
+            handle = self.call_soon_unpicked(callback, *arguments, context=context)
+            scheduler.scope.synchronized(Sync.HAND_OVER, self)
+            return handle
         finally:
             if current_place() is None:
                 scheduler.leave(me, AWAY)
@@ -401,7 +403,8 @@ def _noting_tasks_left(loop: Any) -> None:
     if (place := current_place()) is not None:
         for observer in place[0].scope.observers:
             observer.tasks_left(list(asyncio.all_tasks(loop)))
-    _cancel_all_tasks(loop)
+    if not vars(loop).get("_has_stuck_tasks"):  # a wait for those would never end
+        _cancel_all_tasks(loop)
 
 
 def _in_place_of_uvloop(module: Any) -> list[Patch]:

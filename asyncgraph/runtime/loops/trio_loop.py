@@ -353,6 +353,8 @@ def _call_soon(queue: Any, function: Any, *arguments: Any, idempotent: bool = Fa
             _run_sync_soon(queue, function, *arguments, idempotent=idempotent)
         else:
             control.soon(call)
+            if me is not None:
+                scheduler.scope.synchronized(Sync.HAND_OVER, control)
     finally:
         if me is not None and current_place() is None:
             scheduler.leave(me, AWAY)

@@ -1,10 +1,14 @@
-"""The prover for programs of threads: source-DPOR with sleep sets (Abdulla, Aronis, Jonsson and Sagonas, 2017).
+"""The prover: source-DPOR with sleep sets (Abdulla, Aronis, Jonsson and Sagonas, 2017).
 
 | file | job |
 |---|---|
 | `events.py` | turns a recording into a list of events |
 | `races.py` | works out happens-before, and the races |
-| `backtracking.py` | for each race, the node to go back to and the threads that could go first there |
-| `tree.py` | the backtrack sets, and the prefixes that are still to be run |
-| `following.py` | the policy that repeats a prefix |
+| `backtracking.py` | for each race, the node to go back to, and the processes that could go first there |
+| `nodes.py`, `sleep_sets.py` | name a run's nodes, and say who is asleep at each |
+| `tree.py` | the backtrack sets, and the branches that are still to be run |
+| `following.py` | the policy that runs a branch |
+| `deliveries.py`, `delays.py` | which step to hold for a race between a loop's callbacks, or one that time decides |
+| `sections.py`, `symmetry.py`, `jobs.py` | extensions: what commutes, and so need not be tried both ways |
+| `bounded.py` | for a search that cannot end, every order with few preemptions |
 """

@@ -1,184 +1,172 @@
-"""For each race of a run, the node to go back to, and the threads that could go first there to reverse it.
+"""For each race of a run, the node to go back to, and the processes that could go first there to reverse it.
 
-A *node* is the state before an event. A thread is *asleep* at a node if running it there leads only to orders that
-another branch covers. It wakes at the first event that conflicts with its next. Objects have no names that hold between
-runs, so that is worked out after the run, and the policy simply runs the sleepers last.
+A *process* is what the policy picks among: a thread, which a loop's turns belong to as well, a timer, a reply, a
+fault, or the clock. Those that could go first are the race's *initials*.
 """
 
 from __future__ import annotations
 
-import bisect
-import collections
-import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Hashable
+from typing import NamedTuple
 
-from ...watch.parts import SeenAccess
-from ...watch.segments import Recording
-from ..orders import Backtrack, Lead, Move, Node, Prefix, Sleeper, Trace
-from .events import Event, Run, is_modelled, written_by
+from ...runtime.timers import TOGETHER
+from ...watch.segments import CLOCK, Segment
+from ..guide import Guide
+from ..orders import Backtrack, Hold, Lead
+from .deliveries import Reversal, Reverser
+from .events import Event, earliest
+from .nodes import Nodes
 from .races import HappensBefore, Race
-
-_HUNTED_ARRIVALS = 2  # at one point, so that a loop does not multiply the hunter's runs
-
-
-def trace_of(
-    recording: Recording,
-    prefix: Prefix,
-    forced: Mapping[str, Sequence[str]],
-    lead_of: Callable[[SeenAccess, SeenAccess], Lead],
-    sections_commute: bool,
-) -> Trace | None:
-    """None if the run has more to it than threads. `forced` has the picks at which only sleepers were on offer."""
-    if not is_modelled(recording) or not (run := Run(recording)).events:
-        return None
-    return _Backtracker(run, HappensBefore(run, recording.daemons, sections_commute), prefix).trace(
-        forced, recording.unfinished, lead_of
-    )
+from .sleep_sets import SleepSets
 
 
-def _digest(*parts: object) -> int:
-    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest())
+class Request(NamedTuple):
+    """A reversal that the proof needs, or that the hunter wants to try once."""
+
+    reversal: Reversal
+    lead: Lead | None = None
+    race: Race | None = None
+    missed: Segment | None = None  # in place of a race's second event, a step that never happened
+    is_probe: bool = False
 
 
-class _Backtracker:
-    def __init__(self, run: Run, order: HappensBefore, prefix: Prefix) -> None:
-        self._run, self._events, self._order, self._prefix = run, run.events, order, prefix
-        self._indices: dict[str, list[int]] = collections.defaultdict(list)  # of each actor's events
-        for event in run.events:
-            self._indices[event.actor].append(event.index)
-        self._own: dict[str, int] = collections.defaultdict(int)  # each actor's events, and those that they depend on
-        self._needed: dict[str, int] = collections.defaultdict(int)
-        for event in run.events:
-            self._own[event.actor] |= 1 << event.index
-            self._needed[event.actor] |= order.depends_on[event.index]
-        self._nodes: dict[int, Node] = {}
-        self._name_nodes()
-        self._naps = [self._nap(sleeper) for sleeper in prefix.sleepers]
+class Backtracker:
+    def __init__(self, guide: Guide, order: HappensBefore, reverser: Reverser, soft_races: list[Race]) -> None:
+        assert guide.following is not None
+        self._run, self._events, self._order, self._following = (
+            reverser.run,
+            reverser.run.events,
+            order,
+            guide.following,
+        )
+        self._sleep_sets = SleepSets(order, reverser, soft_races)
+        self.nodes = Nodes(guide, self._run, self._sleep_sets)
+        self._found: dict[Hashable, Backtrack] = {}
 
-    def _name_nodes(self) -> None:
-        """A node is named after the steps that lead to it, and the point at which each of them was paused."""
-        self._picks: list[str] = []
-        self._pauses: list[str] = []
-        self._before: dict[object, tuple[int, int, int]] = {}  # each step's node, and the picks and pauses until then
-        key = 0
-        for step in self._run.steps:
-            self._before[step] = key, len(self._picks), len(self._pauses)
-            self._picks += [step.key] if step.key else []
-            self._pauses += [step.pause] if step.pause else []
-            key = _digest(key, step.key, step.pause)
-        self._index_of = {self._before[event.step][0]: event.index for event in self._events if event.point is None}
-
-    def _next_of(self, actor: str, start: int) -> Event | None:
-        indices = self._indices.get(actor, [])
-        place = bisect.bisect_left(indices, start)
-        return self._events[indices[place]] if place < len(indices) else None
-
-    def _nap(self, sleeper: Sleeper) -> tuple[int, int]:
-        """The first and the last event before which it is asleep."""
-        start = self._index_of.get(sleeper.node, len(self._events))
-        own = self._next_of(sleeper.move.actor, start)
-        # If it never ran, or went another way, we cannot tell what woke it.
-        if own is None or sleeper.move.footprint is None or not own.footprint.issuperset(sleeper.move.footprint):
-            return start, start if sleeper.move.footprint is not None else -1
-        wakers = self._order.depends_on[own.index] >> start
-        end = start + (wakers & -wakers).bit_length() - 1 if wakers else own.index
-        if writes := written_by(own.entries):
-            # Two writes conflict here even if nothing reads them, since in another order something may.
-            end = next((each.index for each in self._events[start:end] if not writes.isdisjoint(each.writes)), end)
-        return start, end
-
-    def _move(self, event: Event, node: int) -> Move:
-        """A job that has no worker yet may be unable to go, so it is never put to sleep."""
-        depends_on = self._order.depends_on[event.index] >> node << node
-        wakers = [
-            actor
-            for actor, own in self._own.items()
-            if actor != event.actor and (own & depends_on or self._needed[actor] >> event.index & 1)
-        ]
-        return Move(event.actor, tuple(sorted(event.footprint)) if _can_wait(event) else None, tuple(wakers))
-
-    def _asleep(self, index: int) -> tuple[str, ...]:
-        pairs = zip(self._prefix.sleepers, self._naps, strict=True)
-        return tuple(sleeper.move.actor for sleeper, (start, end) in pairs if start <= index <= end)
-
-    def _node(self, event: Event) -> Node:
-        if event.index not in self._nodes:
-            key, picks, pauses = self._before[event.step]
-            pause = ""
-            if event.point is not None:
-                pause = event.point.key
-                key, picks = _digest(key, event.step.key, pause), picks + (event.step.key is not None)
-            inherited = sum(start < event.index for start, _ in self._naps)
-            asleep = self._asleep(event.index)
-            taken = None if event.actor in asleep else self._move(event, event.index)
-            self._nodes[event.index] = Node(key, picks, pauses, pause, inherited, asleep, taken)
-        return self._nodes[event.index]
-
-    def _initials(self, race: Race) -> list[Move]:
-        """The threads whose next event has nothing before it in the reversed order, those that lead to it first."""
-        first, second, before, _ = race
-        leading, others = [], []
-        for actor in self._indices:
-            event = self._next_of(actor, first.index)
-            if event is None or actor == first.actor or event.index > second.index:
-                continue
-            clock = before if event is second else self._order.clocks[event.index] ^ 1 << event.index
-            if clock >> first.index:
-                continue
-            if event is second or before >> event.index & 1:
-                leading.append(event)
-            elif event.step.key is not None:
-                others.append(event)
-        leading.sort(key=lambda event: (event.step.key is None, event.actor != second.actor))
-        initials = [*leading, *others]  # only the first can become a branch, so the rest need only their names
-        return [self._move(event, first.index) if event is initials[0] else Move(event.actor) for event in initials]
-
-    def _blocked_at(self, forced: Mapping[str, Sequence[str]]) -> Event | None:
-        """The first event whose thread was asleep. From there on, the run repeats what another branch covers."""
-        for event in self._events if forced else ():
-            if event.point is None and event.step.key in forced and event.actor in self._asleep(event.index):
-                return event
-        return None
-
-    def trace(
-        self,
-        forced: Mapping[str, Sequence[str]],
-        unfinished: Sequence[str],
-        lead_of: Callable[[SeenAccess, SeenAccess], Lead],
-    ) -> Trace | None:
-        blocked, end, backtracks = self._blocked_at(forced), self._run.end, []
-        races = [race for race in self._order.races if blocked is None or race.first.index < blocked.index]
-        for race in races:
-            if not _can_wait(race.first):
-                return None
-            backtracks.append(Backtrack(self._node(race.first), tuple(self._initials(race)), lead_of(*race.accesses)))
+    def backtracks(self, requests: list[Request]) -> list[Backtrack]:
+        blocked = self._blocked_at()
+        self._note_last_departure()
+        for request in requests:
+            if blocked is None or request.reversal.serial <= blocked.serial:
+                self._add(request)
         if blocked is not None:
-            node = self._node(blocked)
-            awake = [(actor, self._next_of(actor, blocked.index)) for actor in forced[blocked.step.key or ""]]
-            moves = tuple(
-                self._move(event, blocked.index) if event else Move(actor)
-                for actor, event in awake
-                if actor not in node.asleep
-            )
-            backtracks.append(Backtrack(node, moves, None))
-        elif end is not None and _can_wait(end):  # the end of the program conflicts with all that could still happen
-            backtracks += [
-                Backtrack(self._node(end)._replace(taken=Move(end.actor)), (Move(actor),), None) for actor in unfinished
-            ]
-        return Trace(tuple(self._picks), tuple(self._pauses), backtracks, self._points(races))
+            asleep = {each.move.process for each in self._sleep_sets.at(blocked.index)} | {CLOCK}
+            self._try_each(blocked, [each for each in self._following.offered[blocked.key or ""] if each not in asleep])
+        elif self._run.end is not None:  # the end of the program conflicts with all that could still happen
+            self._try_each(self._run.start_of_block(self._run.end), self._run.recording.unfinished, wakes=True)
+        return list(self._found.values())
 
-    def _points(self, races: list[Race]) -> list[tuple[str, int]]:
-        """For the hunter: where several threads race, and where they go next."""
-        events = [
-            event
-            for race in races
-            for event in (race.first, race.second, self._next_of(race.first.actor, race.first.index + 1))
+    def _note_last_departure(self) -> None:
+        """The tree learns what went there. If the process that was to go could not, every other is tried."""
+        for key in list(self._following.displacers)[-1:]:
+            for event in [each for each in self._events if each.point is None and each.key == key][:1]:
+                self._found[None] = Backtrack(self.nodes.before(key, event.serial)[0], ())
+                if self._following.has_missed_first:
+                    self._try_each(event, self._following.offered.get(key, []))
+
+    def _try_each(self, event: Event, processes: list[str], wakes: bool = False) -> None:
+        for process in processes if event.key is not None else ():
+            node, holds = self.nodes.before(event.key or "", event.serial)
+            if wakes and node.taken is not None:
+                node = node._replace(taken=node.taken._replace(footprint=None))
+            self._found.setdefault((node.key, process, False), Backtrack(node, (process,), holds))
+
+    def _blocked_at(self) -> Event | None:
+        """The first event of a thread that was asleep. From there on, the run repeats what another branch covers."""
+        forced, offered = self._following.forced, self._following.offered
+        for event in self._events if forced and not self._run.has_loop else ():
+            if event.point is None and event.key in forced and event.key in offered:
+                for sleeper in self._sleep_sets.at(event.index):
+                    has_waited = event.segment.time > self._events[sleeper.start].segment.time + 10 * TOGETHER
+                    if sleeper.move.process == event.process and not has_waited:
+                        return event
+        return None
+
+    def _add(self, request: Request) -> None:
+        (serial, hold, delay, option), lead, race, missed, is_probe = request
+        if option:
+            node = self.nodes.of_a_choice(hold.key, serial)
+            if all(each.at != hold.key for each in self.nodes.path.departures[: node.kept]):
+                self._found.setdefault((node.key, option), Backtrack(node, (option,), lead=lead, option=option))
+            return
+        start = self._run.index_after(serial - 1)
+        if start == len(self._events):
+            return
+        needed = self._needed(race, missed)
+        initials = None if is_probe or delay else self._initials(start, needed, race, missed, hold)
+        if initials == ():
+            return
+        node, holds = self.nodes.before(hold.key, serial)
+        # An earlier hold ends if the second event needs the step that it holds.
+        keys = (
+            {self._events[index].key for index in range(start, needed.bit_length()) if needed >> index & 1}
+            if holds
+            else ()
+        )
+        holds = (*(each for each in holds if each.key not in keys and each.key not in (hold.key, hold.until)), hold)
+        backtrack = Backtrack(node, initials or (), holds, lead, delay, is_probe)
+        name = (node.key, initials[0] if initials else hold, is_probe)
+        if name not in self._found or (self._found[name].lead is None and lead is not None):
+            self._found[name] = backtrack
+
+    def _needed(self, race: Race | None, missed: Segment | None) -> int:
+        """The events that must have happened for the race to go the other way."""
+        if race is not None:
+            return race.before_second | 1 << race.second.index
+        needed = 0
+        for cause in (*missed.edges, missed.parent) if missed is not None else ():
+            if cause is not None and cause in self._run:
+                needed |= self._order.clocks[self._run.at(cause, cause.end_window).index]
+        return needed
+
+    def _initials(
+        self, start: int, needed: int, race: Race | None, missed: Segment | None, hold: Hold
+    ) -> tuple[str, ...] | None:
+        """The one that leads to the second event comes first. None if we cannot tell, so that the hold alone steers."""
+        held = self._events[start]
+        if race is not None and race.second.index < race.first.index:
+            return (race.second.process,)
+        if (race is None and missed is None) or hold.wants:
+            return None
+        leading = self._leading(held, needed, race)
+        if leading is None and (missed is None or needed >> start):
+            return None if self._run.has_loop else ()
+        step = missed if leading is None else leading.step.head
+        assert step is not None
+        if leading is not None and leading.key is None and leading.segment.loop is None:
+            return None  # it is a job that has no worker yet
+        is_a_timer = step.kind == "Timer" and (leading is None or leading.point is None)
+        if is_a_timer and step.when > held.segment.time + TOGETHER:
+            return (CLOCK,)
+        if step.actor is None and step.loop is None and not 0 <= step.offered <= held.segment.index:
+            return None
+        others = self._other_initials(held, race) if race and not (self._run.has_loop or hold.takes_time) else ()
+        return tuple(dict.fromkeys((step.process, *others)))
+
+    def _is_first(self, event: Event, start: int, race: Race | None) -> bool:
+        """Whether nothing since the node comes before it, in the reversed order."""
+        if race is not None and event is race.second:
+            return not race.before_second >> start
+        return self._order.clocks[event.index] >> start == 1 << event.index - start
+
+    def _leading(self, held: Event, needed: int, race: Race | None) -> Event | None:
+        if race is not None and not self._run.has_loop:  # the second's own thread is likeliest to reverse the race
+            own = self._sleep_sets.next_of(race.second.process, held.index)
+            if own is not None and own.key is not None and self._is_first(own, held.index, race):
+                return own if own.process != held.process else None
+        left = needed >> held.index
+        while left:
+            event = self._events[held.index + earliest(left)]
+            if event.process != held.process and self._is_first(event, held.index, race):
+                return event
+            left &= left - 1
+        return None
+
+    def _other_initials(self, held: Event, race: Race) -> list[str]:
+        events = (self._sleep_sets.next_of(process, held.index) for process in self._sleep_sets.indices)
+        return [
+            event.process
+            for event in events
+            if event is not None and held.index < event.index <= race.second.index and event.key is not None
+            if event.process != CLOCK and self._is_first(event, held.index, race)
         ]
-        points = [(each.point.label, each.point.arrival) for each in events if each and each.point]
-        crowds = collections.Counter((each.point.label, each.point.arrival) for each in self._events if each.point)
-        return [point for point in dict.fromkeys(points) if crowds[point] > 1 and point[1] <= _HUNTED_ARRIVALS]
-
-
-def _can_wait(event: Event) -> bool:
-    """Whether the policy can have another thread go before it."""
-    return event.point is not None or event.step.key is not None

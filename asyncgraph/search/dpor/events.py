@@ -1,28 +1,28 @@
-"""A run of threads as a list of events.
+"""A run as a list of events.
 
-An event is what one thread does from one switch point to the next, and a whole operation of a queue, an event or a
-future is one event. Only those that touch shared state are listed, and the first of each step, which is where another
-order could have begun with that thread.
+An event is what an actor does from one switch point to the next. A whole operation of a primitive is one event. So is
+a loop's callback while there is no other thread, and so is a step that runs no Python, such as the end of a timer. Of a
+step's later events, only those that touch shared state are listed.
+
+A set of events is an int with a bit for each.
 """
 
 from __future__ import annotations
 
+import bisect
 import collections
 import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from ...runtime.timers import HOLD, JITTER
-from ...watch.log import APPEND, INSERT, READ, WRITE, Entry
+from ...watch.log import APPEND, INSERT, WRITE, Entry
 from ...watch.parts import WRITES, SeenAccess, decoded, shared_accesses
-from ...watch.segments import CALLBACK, LockUse, Recording, Segment, Window
+from ...watch.segments import LockUse, Place, Recording, Segment, Window
 
-_MOST_EVENTS = 20_000  # each has a clock of as many bits
-
-Footprint = frozenset[tuple[str, bool]]  # the names that an event uses, and whether it writes them, alike in any run
+_MOST_EVENTS = 60_000  # each has a clock of as many bits
 
 
 class Part(NamedTuple):
@@ -34,82 +34,83 @@ class Part(NamedTuple):
 
 @dataclasses.dataclass(eq=False)
 class Event:
-    actor: str
+    actor: Hashable
     step: Step
-    point: Window | None  # where the thread could be paused before it, unless it begins its step
+    point: Window | None  # where its thread could be paused before it, unless it begins its step
     serial: int
+    segment: Segment  # in which it begins
     index: int = 0
     next_serial: float = math.inf  # of the next event that is listed
     parts: dict[Segment, Part] = dataclasses.field(default_factory=dict)
     locks: list[LockUse] = dataclasses.field(default_factory=list)
-    waits: bool = False  # it found a queue empty or full
+    woken_by: Event | None = None  # which notified it inside a primitive
+    waits_on: list[SeenAccess] = dataclasses.field(default_factory=list)  # the queues that it found empty or full
 
     def part(self, segment: Segment) -> Part:
-        return self.parts.setdefault(segment, Part([], []))
+        if segment not in self.parts:
+            self.parts[segment] = Part([], [])
+            self.segment = segment if segment.index < self.segment.index else self.segment
+        return self.parts[segment]
 
-    @functools.cached_property
+    @property
+    def process(self) -> str:
+        return self.step.head.process
+
+    @property
+    def key(self) -> str | None:
+        """What the policy knows it by. None if it follows the event before it with no chance for another to go."""
+        return self.step.head.key if self.point is None else self.point.key
+
+    @property
+    def accesses(self) -> list[SeenAccess]:
+        return [access for part in self.parts.values() for access in part.accesses]
+
+    @property
+    def causes(self) -> list[Event]:
+        return [cause for part in self.parts.values() for cause in part.causes]
+
+    @property
     def entries(self) -> list[Entry]:
         """All that it touched, shared or not."""
-        serial = 0 if self.point is None else self.serial
-        return [entry for entry, start in self.step.entries if start == serial]
+        return self.step.entries.get(self.serial, [])
 
     @functools.cached_property
     def writes(self) -> set[Hashable]:
-        """What it writes, and the events after it that are not listed, whether or not this run ever reads that."""
-        first = 0 if self.point is None else self.serial
-        return written_by([entry for entry, start in self.step.entries if first <= start < self.next_serial])
-
-    @functools.cached_property
-    def footprint(self) -> Footprint:
-        names = {("a lock", True)} if self.locks else set()
-        for _, part, action, _, hook in map(decoded, self.entries):
-            if not hook.is_soft:
-                names.add((str(part) if type(part) is str or type(part) is int else "", action in WRITES))
-        for access in (access for part in self.parts.values() for access in part.accesses if self.waits):
-            names |= {(str(access.part), False), (str(access.part), True)} if access.hook.kind == "primitive" else set()
-        if not self.waits:  # one that waits changes no size, so it cannot stand for one that would not have waited
-            names.add(("goes through", False))
-        return frozenset(names)
+        """What it writes, with the events after it that are not listed, whether or not this run ever reads that."""
+        serials = self.step.serials
+        own = serials[bisect.bisect_left(serials, self.serial) : bisect.bisect_left(serials, self.next_serial)]
+        return written_by([entry for serial in own for entry in self.step.entries[serial]])
 
 
 @dataclasses.dataclass(eq=False)
 class Step:
-    """What a thread does from when it gets the turn until it gives that up."""
+    """What runs from a pick, or from the start of a callback, until the next."""
 
     head: Segment
     segments: list[Segment] = dataclasses.field(default_factory=list)
 
-    @property
-    def key(self) -> str | None:
-        """None if the policy did not pick it, as for a pool's worker that takes its next job."""
-        return self.head.key
-
-    @property
-    def pause(self) -> str:
-        """The key of the point at which it was paused, if that is how it ended."""
-        return self.segments[-1].paused_at
-
     def start_of(self, window: Window | None) -> Window | None:
         """The point at which the window's event begins. None for the step's first event."""
         point = window.outer if window is not None and window.is_inner else window
-        return None if point is None or point.key == self.key else point
+        return None if point is None or point.key == self.head.key else point
 
     @functools.cached_property
-    def entries(self) -> list[tuple[Entry, int]]:
-        """Each with the serial of an event that made it, or 0 for the first."""
-        found = []
+    def entries(self) -> dict[int, list[Entry]]:
+        """By the serial of each event that made them."""
+        found = collections.defaultdict(list)
         for segment in self.segments:
+            firsts, lasts = segment.firsts or {}, segment.lasts or {}
             for entry in segment.entries:
-                windows = (
-                    (segment.firsts.get(entry), segment.lasts.get(entry)) if segment.firsts and segment.lasts else ()
-                )
-                for point in {self.start_of(window) for window in windows or (None,)}:
-                    found.append((entry, 0 if point is None else point.serial))
+                for point in {self.start_of(firsts.get(entry)), self.start_of(lasts.get(entry))}:
+                    found[(point or self.head).serial].append(entry)
         return found
+
+    @functools.cached_property
+    def serials(self) -> list[int]:
+        return sorted(self.entries)
 
 
 def written_by(entries: list[Entry]) -> set[Hashable]:
-    """What these write, whether or not this run ever reads it."""
     found: set[Hashable] = set()
     for thing, part, action, mark, hook in map(decoded, entries):
         if action in WRITES and not hook.is_soft and mark != "adds":
@@ -118,79 +119,100 @@ def written_by(entries: list[Entry]) -> set[Hashable]:
     return found
 
 
-def is_modelled(recording: Recording) -> bool:
-    """Whether the run is one of threads alone, in which time decides nothing."""
-    if recording.has_other_waits or recording.counting_locks or recording.is_cut_short:
-        return False
-    if recording.shortest_timeout <= HOLD + JITTER:
-        return False
-    segments = recording.segments[: recording.stopped_at]
-    return all(each.kind in (CALLBACK, "Thread") and each.loop is None and not each.is_repeat for each in segments)
+def members(events: int) -> Iterator[int]:
+    """The latest first."""
+    while events:
+        yield (index := events.bit_length() - 1)
+        events ^= 1 << index
+
+
+def earliest(events: int) -> int:
+    return (events & -events).bit_length() - 1
 
 
 class Run:
-    """`events` is empty if there are too many to follow."""
-
     def __init__(self, recording: Recording) -> None:
-        self.steps: list[Step] = []
+        self.recording = recording
         self._step_of: dict[Segment, Step] = {}
-        self._events: dict[int, Event] = {}
-        self._tail: dict[Segment, Window | None] = {}  # for a segment that goes on from the step before, its window
+        self._by_serial: dict[int, Event] = {}
         segments = recording.segments[: recording.stopped_at]
-        self._find_steps(segments)
-        self._add_edges(recording, segments)
-        self._add_accesses(recording)
+        self.has_loop = any(segment.loop is not None for segment in segments)
+        self._add_steps(segments)
+        self._add_edges(segments)
+        self._add_accesses()
         self._add_locks(segments)
-        self.end = self._at(segments[-1], segments[-1].end_window) if recording.stopped_at is None else None
-        self.events = [self._events[serial] for serial in sorted(self._events)]
+        for place in (*(each.place for each in recording.gets), *(Place(*each[1:3]) for each in recording.missed)):
+            if place.segment in self._step_of:
+                self.at(*place)
+        self.is_cut_short = recording.is_cut_short or len(self._by_serial) > _MOST_EVENTS
+        self._serials = sorted(self._by_serial)
+        self.events = [self._by_serial[serial] for serial in self._serials]
         for index, event in enumerate(self.events):
             event.index = index
         for event, following in itertools.pairwise(self.events):
             event.next_serial = following.serial
-        if len(self.events) > _MOST_EVENTS:
-            self.events = []
+        del self.events[_MOST_EVENTS:]
+        self.end = self.events[-1] if self.events and recording.stopped_at is None and not self.is_cut_short else None
 
-    def _find_steps(self, segments: list[Segment]) -> None:
-        for segment in segments:
-            if segment.head is segment and (segment.kind != CALLBACK or not self.steps):
-                self.steps.append(Step(segment))
-                self._step_of[segment] = self.steps[-1]
-                self._at(segment, None)
-            elif segment.head.kind == CALLBACK and segment.head is not self.steps[-1].head:
-                # The recorder has begun a new segment for the scope's end, but the thread has kept the turn.
-                last = self.steps[-1].segments[-1]
-                self._tail[segment] = last.end_window or self._tail.get(last)
-            self._step_of[segment] = self.steps[-1]
-            self.steps[-1].segments.append(segment)
+    def __contains__(self, segment: Segment) -> bool:
+        return segment in self._step_of and self.at(segment.head, None).index < len(self.events)
 
-    def _at(self, segment: Segment, window: Window | None) -> Event:
+    def at(self, segment: Segment, window: Window | None) -> Event:
         step = self._step_of[segment]
-        point = step.start_of(window or self._tail.get(segment))
-        serial = step.head.serial if point is None else point.serial
-        if serial not in self._events:
-            assert step.head.actor is not None
-            self._events[serial] = Event(step.head.actor.key, step, point, serial)
-        return self._events[serial]
+        point = step.start_of(window)
+        serial = (point or step.head).serial
+        if serial not in self._by_serial:
+            self._by_serial[serial] = Event(step.head.actor or step, step, point, serial, segment)
+        return self._by_serial[serial]
 
-    def _add_edges(self, recording: Recording, segments: list[Segment]) -> None:
-        edges = [
-            (cause, cause.end_window, segment, segment.start_window) for segment in segments for cause in segment.edges
-        ]
-        for cause, its_window, segment, window in (*edges, *recording.wakes):
-            if cause in self._step_of and segment in self._step_of and cause.actor is not segment.actor:
-                self._at(segment, window).part(segment).causes.append(self._at(cause, its_window))
+    def index_after(self, serial: int) -> int:
+        return min(bisect.bisect_right(self._serials, serial), len(self.events))
 
-    def _add_accesses(self, recording: Recording) -> None:
-        for access in shared_accesses(recording):
+    def start_of_block(self, event: Event) -> Event:
+        """The latest event, up to this one, before which the policy could have had another go."""
+        while event.key is None and event.index:
+            event = self.events[event.index - 1]
+        return event
+
+    def block_from(self, event: Event) -> list[Event]:
+        """The event, and those that follow it with no chance for another to go."""
+        end = event.index + 1
+        while end < len(self.events) and self.events[end].key is None:
+            end += 1
+        return self.events[event.index : end]
+
+    def _add_steps(self, segments: list[Segment]) -> None:
+        for segment in segments:
+            if segment.head is segment:
+                self._step_of[segment] = Step(segment)
+                self.at(segment, None)
+            step = self._step_of[segment] = self._step_of[segment.head]
+            step.segments.append(segment)
+        for segment, following in itertools.zip_longest(segments, segments[1:]):
+            if following is None or (following.head is following and following.key is None):
+                self.at(segment, segment.end_window)  # the last chance for another to go before what follows
+
+    def _add_edges(self, segments: list[Segment]) -> None:
+        for segment in segments:
+            for cause in [*segment.edges, segment.batch[1]] if segment.batch else segment.edges:
+                is_own = cause.actor is not None and cause.actor is segment.actor
+                if cause in self._step_of and not is_own and cause.head is not segment.head:
+                    source = self.at(cause, cause.end_window)
+                    self.at(segment, segment.start_window).part(segment).causes.append(source)
+        for waker, woken in self.recording.wakes:
+            if waker.segment in self._step_of and woken.segment in self._step_of:
+                self.at(*woken).woken_by = self.at(*waker)
+
+    def _add_accesses(self) -> None:
+        for access in shared_accesses(self.recording):
             for window in {access.first, access.last} if access.step in self._step_of else ():
-                self._at(access.step, window).part(access.step).accesses.append(access)
+                self.at(access.step, window).part(access.step).accesses.append(access)
         # Waiters are served in order, so an attempt that must wait takes its place in the line.
-        for waiter in recording.waiters:
-            if (segment := waiter.segment) in self._step_of:
-                resource, event = (waiter.queue, waiter.end), self._at(segment, waiter.window)
-                access = SeenAccess(segment, resource, True, waiter.hook, None, waiter.end, WRITE, None, None, False)
-                event.part(segment).accesses.append(access)
-                event.waits = True
+        for (segment, window), queue, end, hook in self.recording.waiters:
+            if segment in self._step_of:
+                access = SeenAccess(segment, (queue, end), True, hook, None, end, WRITE, None, None, False)
+                self.at(segment, window).part(segment).accesses.append(access)
+                self.at(segment, window).waits_on.append(access)
 
     def _add_locks(self, segments: list[Segment]) -> None:
         uses = [(segment, use) for segment in segments for use in segment.locks if not use.is_inner]
@@ -199,12 +221,5 @@ class Run:
             holders[use.lock].add(use.holder)
         for segment, use in uses:
             if len(holders[use.lock]) > 1:
-                self._at(segment, use.window).locks.append(use)
-
-
-def lock_access(use: LockUse, segment: Segment, writes: bool) -> SeenAccess:
-    """Whether a lock is taken, as state. Only a try or a look reads that, so the writes commute."""
-    action, mark = (WRITE, "taken") if writes else (READ, None)
-    return SeenAccess(
-        segment, (use.lock, "taken"), writes, use.hook, None, "taken", action, None, None, False, commutes=mark
-    )
+                self.at(segment, use.window).locks.append(use)
+                self.at(segment, use.window).part(segment)

@@ -1,266 +1,269 @@
-"""Happens-before, and the races of one run.
-
-Two events *race* if they conflict, and nothing else orders them. A set of events is an int with a bit for each.
-
-One extension spares most orders of a lock: two critical sections commute if their contents do. A section that waits,
-is never ended by its own thread, or nests locks in a cycle commutes with no other.
-"""
+"""Happens-before, and the races of one run. Two events *race* if they conflict, and nothing else orders them."""
 
 from __future__ import annotations
 
 import collections
-import dataclasses
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from ...core.access import conflict
-from ...core.walk import reachable
 from ...runtime.observer import Sync
+from ...watch.log import ADDS
 from ...watch.names import is_machinery, is_own
 from ...watch.parts import SeenAccess
-from ...watch.segments import LockUse
-from .events import Event, Run, lock_access
+from .events import Event, Run, earliest, members
+from .sections import Accesses, Section, Sections, lock_access
 
-Accesses = tuple[SeenAccess, SeenAccess]
+_MOST_RACES = 50_000
 
 
 class Race(NamedTuple):
+    """If `second` is the earlier, it began a wait for something that `first` then took."""
+
     first: Event
     second: Event
     before_second: int  # what must come before the second, when the two go the other way
     accesses: Accesses
 
 
-@dataclasses.dataclass(eq=False)
-class Section:
-    """From the taking of a lock until its release. One whose thread waits for ever has only its attempt."""
-
-    use: LockUse
-    attempt: Event
-    taken: Event | None = None
-    released: Event | None = None
-    depth: int = 0
-    commutes: bool = True
-    inside: set[Hashable] = dataclasses.field(default_factory=set)  # the locks that it takes meanwhile
-    follows: dict[Section, Accesses] = dataclasses.field(default_factory=dict)  # those that its contents conflict with
-
-    @property
-    def start(self) -> Event:
-        return self.taken or self.attempt
-
-    @property
-    def access(self) -> SeenAccess:
-        return lock_access(self.use, self.start.step.head, writes=True)
-
-
-def members(events: int) -> Iterator[int]:
-    """The latest first."""
-    while events:
-        yield (index := events.bit_length() - 1)
-        events ^= 1 << index
+def _is_soft(access: SeenAccess) -> bool:
+    """Among threads, the order in which jobs are submitted is always tried."""
+    return access.is_soft and (access.hook.kind != "primitive" or access.step.loop is not None)
 
 
 class _History:
-    """The events that have accessed one resource. Those inside a primitive conflict only with those outside."""
+    """The events that have accessed one resource."""
 
     def __init__(self) -> None:
-        self._events: dict[tuple[bool, bool], int] = collections.defaultdict(int)  # by (writes, is soft)
-        self._marked: dict[Hashable, int] = collections.defaultdict(int)
-        self._unlike: dict[int, Hashable] = {}  # for each event that writes, the mark that all its writes share
+        self._events: dict[tuple[bool, bool], int] = {}  # by whether the access writes, and whether it is soft
+        self._marked: dict[Hashable, int] = {}  # the events whose writes all have one mark
+        self._marks: dict[int, Hashable] = {}
         self.accesses: dict[int, SeenAccess] = {}
 
-    def conflicting(self, access: SeenAccess) -> int:
+    def conflicting(self, access: SeenAccess, softly: bool = False) -> int:
+        """Two soft accesses conflict only softly."""
         found, is_soft = 0, _is_soft(access)
         for (writes, soft), events in self._events.items():
-            if conflict(writes, access.writes) and not (soft and is_soft):
-                is_alike = writes and access.writes and access.commutes is not None and not soft
-                found |= events & ~self._marked.get(access.commutes, 0) if is_alike else events
+            if conflict(writes, access.writes) and (soft and is_soft) == softly:
+                may_commute = writes and access.writes and access.commutes is not None and soft == is_soft
+                found |= events & ~self.alike(access) if may_commute else events
         return found
 
+    def alike(self, access: SeenAccess) -> int:
+        return self._marked.get(access.commutes, 0)
+
+    def nearest_soft(self, access: SeenAccess, before: int) -> int:
+        """Back to the latest write, since the earlier ones come before that."""
+        rivals = self.conflicting(access, softly=True) & ~before
+        start = max((rivals & self._events.get((True, True), 0)).bit_length() - 1, 0)
+        return rivals >> start << start
+
     def add(self, index: int, access: SeenAccess) -> None:
-        self._events[access.writes, _is_soft(access)] |= 1 << index
-        if access.writes and not _is_soft(access):
-            mark = self._unlike.setdefault(index, access.commutes)
+        kind, bit = (access.writes, _is_soft(access)), 1 << index
+        self._events[kind] = self._events.get(kind, 0) | bit
+        if access.writes and (mark := self._marks.setdefault(index, access.commutes)) is not None:
             if mark == access.commutes:
-                self._marked[mark] |= 1 << index
+                self._marked[mark] = self._marked.get(mark, 0) | bit
             else:
-                self._marked[mark] &= ~(1 << index)
-                self._unlike[index] = object()
+                self._marked[mark], self._marks[index] = self._marked[mark] & ~bit, None
         if access.writes or index not in self.accesses:
             self.accesses[index] = access
 
 
-def _is_soft(access: SeenAccess) -> bool:
-    return access.is_soft and access.hook.kind != "primitive"
-
-
-def _sections_of(events: list[Event], commute: bool) -> list[Section]:
-    sections: list[Section] = []
-    holding: dict[Hashable, Section] = {}
-    waiting: dict[tuple[str, Hashable], Section] = {}
-    for event in events:
-        own = [each for each in holding.values() if each.start.actor == event.actor]
-        for use in event.locks:
-            held = holding.get(use.lock)
-            if use.operation is Sync.RELEASE and held is not None:
-                held.depth -= 1
-                if not held.depth:
-                    held.released = event
-                    del holding[use.lock]
-            elif use.operation is Sync.ACQUIRE and held is not None:
-                held.depth += 1
-            elif use.operation in (Sync.ATTEMPT, Sync.ACQUIRE):
-                if (section := waiting.get((event.actor, use.lock))) is None:
-                    sections.append(section := Section(use, event))
-                    waiting[event.actor, use.lock] = section
-                for outer in own:
-                    outer.inside.add(use.lock)
-                if use.operation is Sync.ACQUIRE:
-                    section.taken, section.depth = event, 1
-                    holding[use.lock] = waiting.pop((event.actor, use.lock))
-                    own.append(section)
-        if any(
-            part.causes or any(each.hook.kind == "primitive" for each in part.accesses) for part in event.parts.values()
-        ):
-            for section in own:
-                section.commutes = False
-    _find_what_may_wait(sections, commute)
-    return sections
-
-
-def _find_what_may_wait(sections: list[Section], commute: bool) -> None:
-    inside: dict[Hashable, set[Hashable]] = collections.defaultdict(set)
-    for section in sections:
-        inside[section.use.lock] |= section.inside
-        if not commute or section.released is None or section.released.actor != section.start.actor:
-            section.commutes = False
-    slow = {section.use.lock for section in sections if not section.commutes}
-    behind = {lock: set(reachable([lock], lambda each: inside.get(each, ()))) for lock in inside}
-    for section in sections:
-        if any(section.use.lock in behind[lock] or not slow.isdisjoint(behind[lock]) for lock in section.inside):
-            section.commutes = False
-
-
 class HappensBefore:
-    def __init__(self, run: Run, daemons: set[str], sections_commute: bool) -> None:
-        self._events, self._end, self._daemons = run.events, run.end, daemons
-        self._sections = _sections_of(run.events, sections_commute)
-        self._attempted_at: dict[Event, list[Section]] = collections.defaultdict(list)
-        for section in self._sections:
-            for event in {section.attempt, section.start}:
-                self._attempted_at[event].append(section)
+    """Without `sections`, locks order nothing. That is how a report sees a run."""
+
+    def __init__(self, run: Run, sections: Sections | None) -> None:
+        self._run, self._events, self._sections = run, run.events, sections
+        self._starting: dict[Event, list[Section]] = collections.defaultdict(list)
+        for section in sections.all if sections else ():
+            for event in {section.attempt, section.taken or section.attempt}:
+                self._starting[event] += [] if sections and section.use.lock in sections.semaphores else [section]
         self._looked_at = {use.lock for event in run.events for use in event.locks if use.operation is Sync.PEEK}
         self._follow()
-        while self._order_sections():
+        while sections is not None and self._order_sections(sections):
             self._follow()
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self._run.is_cut_short or len(self.races) >= _MOST_RACES
 
     def _follow(self) -> None:
         self.races: list[Race] = []
+        self.soft_races: list[Race] = []  # these decide only how long a wait takes
+        self.unordered: list[Accesses] = []  # for a report: every conflict of two events that race, and not just one
         self.clocks: list[int] = []  # for each event, itself and all that happens before it
+        self.caused_by: list[int] = []  # the same, by edges alone
         self.depends_on: list[int] = []  # the events that it conflicts with, or that have an edge to it
+        self.relies_on_the_gil = False
         self._histories: dict[Hashable, _History] = collections.defaultdict(_History)
-        self._taken: dict[Hashable, list[Section]] = collections.defaultdict(list)
-        latest: dict[str, int] = {}
+        self._started: dict[Hashable, list[Section]] = collections.defaultdict(list)  # in order, for each lock
+        self._waiting: dict[Hashable, dict[Section, None]] = collections.defaultdict(dict)
+        self._awaiting_items: dict[Hashable, Event] = {}  # by actor, where any waiter may get an item
+        latest: dict[Hashable, int] = {}
         on_lock: dict[Hashable, int] = collections.defaultdict(int)
         for event in self._events:
-            self._clock, self._depends = latest.get(event.actor, 0), 0
+            bit, previous = 1 << event.index, latest.get(event.actor)
+            self._clock, self._caused = (
+                (0, 0) if previous is None else (self.clocks[previous], self.caused_by[previous])
+            )
+            self._depends, latest[event.actor] = 0, event.index
             self._visit(event)
             for use in event.locks:
                 self._depends |= on_lock[use.lock]
-                on_lock[use.lock] |= 1 << event.index
-            latest[event.actor] = self._clock | 1 << event.index
-            self.clocks.append(latest[event.actor])
+                on_lock[use.lock] |= bit
+            self.clocks.append(self._clock | bit)
+            self.caused_by.append(self.clocks[-1] if self._caused == self._clock else self._caused | bit)
             self.depends_on.append(self._depends)
 
     def _visit(self, event: Event) -> None:
         parts = [event.parts[segment] for segment in sorted(event.parts, key=lambda each: each.index)]
         for cause in parts[0].causes if parts else ():
             self._follow_edge(cause, event)
-        looks = [
-            lock_access(use, event.step.head, writes=use.operation is not Sync.PEEK)
-            for use in event.locks
-            if use.lock in self._looked_at and use.operation is not Sync.ATTEMPT
-        ]
-        self._access(event, [each for each in looks if not each.writes])
-        for section in self._attempted_at.get(event, ()):
+        retry = self._sections.retries.get(event) if self._sections else None
+        if event.woken_by is not None and (retry is None or (self._sections and retry.lock in self._sections.ordered)):
+            self._follow_edge(event.woken_by, event)
+        of_locks = self._accesses_to_locks(event)
+        self._access(event, [each for each in of_locks if not each.writes])
+        for section in self._starting.get(event, ()):
             self._acquire(event, section)
-        self._access(event, [each for each in looks if each.writes])
+        self._access(event, [each for each in of_locks if each.writes])
         for part in parts:
             for cause in part.causes:
                 self._follow_edge(cause, event)
             self._access(event, part.accesses)
-        for access in (*looks, *(each for part in parts for each in part.accesses)):
+        for access in (*of_locks, *event.accesses):
             self._histories[access.resource].add(event.index, access)
-        if event is self._end:
+        if event.waits_on or self._awaiting_items:
+            self._overtake_waiters(event)
+        if event is self._run.end:
             self._cut_daemons_short(event)
 
-    def _follow_edge(self, cause: Event, event: Event) -> None:
+    def _accesses_to_locks(self, event: Event) -> list[SeenAccess]:
+        """Whether a lock is taken is state, which a try or a look reads. So is the count of an ordered semaphore."""
+        if self._sections is None:
+            return []
+        found = [
+            lock_access(use, event, "taken", writes=use.operation is not Sync.PEEK, commutes="taken")
+            for use in event.locks
+            if use.lock in self._looked_at and use.operation is not Sync.ATTEMPT
+        ]
+        for use in (*event.locks, *filter(None, [self._sections.retries.get(event)])):
+            if use.lock in self._sections.ordered:
+                found.append(lock_access(use, event, "count", writes=True))
+        return found
+
+    def _follow_edge(self, cause: Event, event: Event, is_certain: bool = True) -> None:
         if cause.index < event.index:
             self._clock |= self.clocks[cause.index]
+            self._caused |= self.caused_by[cause.index] if is_certain else 0
             self._depends |= 1 << cause.index
 
     def _race(self, first: Event, second: Event, accesses: Accesses) -> None:
-        self.races.append(Race(first, second, self._clock, accesses))
+        if len(self.races) < _MOST_RACES:
+            self.races.append(Race(first, second, self._clock, accesses))
         self._clock |= self.clocks[first.index]
 
     def _access(self, event: Event, accesses: list[SeenAccess]) -> None:
-        # Of several conflicts with one event, the race is known by the one that says most to a reader.
-        ranked = sorted(accesses, key=lambda each: (is_machinery(each), not is_own(each)))
-        conflicts = [(access, self._histories[access.resource].conflicting(access)) for access in ranked]
-        rivals = 0
-        for _, events in conflicts:
-            rivals |= events
+        conflicts, rivals = [], 0
+        for access in accesses:
+            if (history := self._histories.get(access.resource)) is None:
+                continue
+            if events := history.conflicting(access):
+                conflicts.append((access, history, events))
+                rivals |= events
+            for index in members(history.nearest_soft(access, self._clock)) if access.is_soft else ():
+                self.soft_races.append(Race(self._events[index], event, self._clock, (history.accesses[index], access)))
+            if access.commutes == ADDS and history.alike(access) & ~self._clock:
+                self._note_the_gil(event)
         self._depends |= rivals
+        if not rivals & ~self._clock:
+            return
+        for access, history, events in conflicts if self._sections is None else ():
+            for index in members(events & ~self._clock) if len(self.unordered) < _MOST_RACES else ():
+                self.unordered.append((history.accesses[index], access))
+        # Of several conflicts with one event, the race is known by the one that says most to a reader.
+        conflicts.sort(key=lambda each: (is_machinery(each[0]), not is_own(each[0])))
         while rivals := rivals & ~self._clock:
-            index = rivals.bit_length() - 1
-            access = next(access for access, events in conflicts if events >> index & 1)
-            self._race(self._events[index], event, (self._histories[access.resource].accesses[index], access))
+            first = self._events[rivals.bit_length() - 1]
+            access, history, _ = next(each for each in conflicts if each[2] >> first.index & 1)
+            self._race(first, event, (history.accesses[first.index], access))
+            if not self.relies_on_the_gil and len({each.hook for each in first.accesses}) > 1:
+                self._note_the_gil(first)
+
+    def _note_the_gil(self, event: Event) -> None:
+        """Without it, another thread could come between two of the event's accesses."""
+        held = self._sections.open_at.get(event, ()) if self._sections else ()
+        is_locked = any(section.attempt.actor == event.actor for section in held)
+        self.relies_on_the_gil |= event.point is not None and not is_locked
 
     def _acquire(self, event: Event, section: Section) -> None:
-        """It races with the taking of the lock, and not with the release that let it go on."""
-        taken = self._taken[section.use.lock]
-        for earlier in reversed(taken):
-            if earlier in section.follows or not (earlier.commutes and section.commutes):
-                if not self._clock >> earlier.start.index & 1 and earlier.start is not event:
-                    self._race(earlier.start, event, section.follows.get(earlier) or (earlier.access, section.access))
-                if earlier.released is not None:
-                    self._follow_edge(earlier.released, event)
-                if not earlier.commutes:  # it follows all before it
-                    break
+        """It races with the start of an earlier section, and not with the release that lets it go on."""
+        started, waiting = self._started[section.use.lock], self._waiting[section.use.lock]
+        for earlier in reversed(started):
+            if earlier is section or not _are_ordered(earlier, section):
+                continue
+            is_unordered = earlier.start is not event and not self._clock >> earlier.start.index & 1
+            if event is section.attempt and is_unordered:
+                self._race(earlier.start, event, section.follows.get(earlier) or (earlier.access, section.access))
+            if earlier.released is not None and (event is section.taken or not section.use.is_fair):
+                self._follow_edge(earlier.released, event, is_certain=False)
+            if not earlier.commutes and earlier.taken is not None and earlier.start.index < section.start.index:
+                break  # it follows all before it
+        if event is section.start and (section.taken is not None or section.use.is_fair):
+            started.append(section)
         if event is section.taken:
-            taken.append(section)
+            waiting.pop(section, None)
+            for other in [each for each in waiting if _are_ordered(section, each)]:
+                accesses = other.follows.get(section) or (section.access, other.access)
+                self.races.append(Race(event, other.attempt, 0, accesses))
+        elif not section.use.is_fair:
+            waiting[section] = None
+
+    def _overtake_waiters(self, event: Event) -> None:
+        """Any thread that waits for an item of a `SimpleQueue` could have had it."""
+        self._awaiting_items.pop(event.actor, None)
+        for waiter in self._awaiting_items.values() if not event.waits_on else ():
+            theirs = waiter.waits_on[0]
+            for access in [each for each in event.accesses if each.writes and each.resource == theirs.resource][:1]:
+                self.races.append(Race(event, waiter, 0, (access, theirs)))
+        if any(access.hook.kind == "lock" for access in event.waits_on):
+            self._awaiting_items[event.actor] = event
 
     def _cut_daemons_short(self, end: Event) -> None:
         """The program may end before a daemon thread has made its last change."""
-        for event in reversed(self._events[: end.index]):
-            if event.actor in self._daemons and not self._clock >> event.index & 1:
-                writes = [
-                    each for part in event.parts.values() for each in part.accesses if each.writes and not each.is_soft
-                ]
-                if writes and not event.waits:
-                    self._race(event, end, (writes[0], writes[0]))
+        daemons = self._run.recording.daemons
+        for event in reversed(self._events[: end.index]) if daemons else ():
+            if event.process in daemons and not (self._clock >> event.index & 1 or event.waits_on):
+                for write in [each for each in event.accesses if each.writes and not each.is_soft][:1]:
+                    self._race(event, end, (write, write))
 
-    def _order_sections(self) -> bool:
+    def _order_sections(self, sections: Sections) -> bool:
         """A race cannot be reversed while its first event holds a lock that the second needs on its way.
 
         The two sections are then ordered, and race in its place. Returns whether any were.
         """
-        has_ordered = False
+        taken: dict[Hashable, dict[int, Section]] = collections.defaultdict(dict)
+        for section in sections.all:
+            if section.taken is not None:
+                taken[section.use.lock][section.taken.index] = section
+        masks = {lock: sum(1 << index for index in by_index) for lock, by_index in taken.items()}
+        has_ordered, crowded = False, []
         for first, second, before, accesses in self.races:
-            needed = before | 1 << second.index
-            for held in self._sections:
-                if (
-                    held.taken is None
-                    or held.released is None
-                    or not held.taken.index <= first.index <= held.released.index
-                ):
+            is_a_try = any(use.operation is Sync.PEEK for use in second.locks)
+            needed = before | (0 if is_a_try else 1 << second.index)
+            for held in sections.open_at.get(first, ()) if first.index < second.index else ():
+                if held.released is None or not self.clocks[held.released.index] >> first.index & 1:
                     continue
-                if not self.clocks[held.released.index] >> first.index & 1:
-                    continue
-                for later in self._taken[held.use.lock]:
-                    is_needed = later.start.index > held.released.index and needed >> later.start.index & 1
-                    is_a_try = later.start is second and any(use.operation is Sync.PEEK for use in second.locks)
-                    if is_needed and not is_a_try and later.start.actor != held.start.actor:
-                        has_ordered |= held not in later.follows and held.commutes and later.commutes
-                        later.follows.setdefault(held, accesses)
-        return has_ordered
+                theirs = needed & masks[held.use.lock] & ~self.clocks[held.attempt.index]
+                if held.use.lock in sections.semaphores:
+                    crowded += [held] if theirs else []
+                elif theirs := theirs >> held.released.index + 1 << held.released.index + 1:
+                    later = taken[held.use.lock][earliest(theirs)]
+                    has_ordered |= not _are_ordered(held, later)
+                    later.follows.setdefault(held, accesses)
+        return sections.stop_commuting(crowded) or has_ordered
+
+
+def _are_ordered(earlier: Section, later: Section) -> bool:
+    return earlier in later.follows or not (earlier.commutes and later.commutes)

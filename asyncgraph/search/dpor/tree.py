@@ -1,111 +1,146 @@
-"""The tree of prefixes: which threads have been tried at each node, and which branches are still to be run.
+"""The tree of prefixes: which processes have been tried at each node, and which branches are still to be run.
 
-A branch's sleep set is fixed when it is added, so branches can be run in any order, and in any process. Each lead that
-is new goes first, the user's own before a library's. Then come the branches that turn aside least often.
+A branch's sleep set is what had been run at its node when it started, so branches can be run in any order and in any
+process. Each lead that is new goes first, the user's own before a library's. Then come the shortest prefixes.
 """
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import heapq
 import itertools
-from collections.abc import Hashable
+from collections.abc import Iterator
 from typing import Any
 
-from ..frontier import NEW_LEAD, NEW_OWN_LEAD, REST, lead_key
-from ..orders import Analysis, Backtrack, Lead, Move, Node, Order, Prefix, Sleeper, Trace
+from ..leads import lead_key
+from ..orders import Analysis, Backtrack, Departure, Hold, Lead, Move, Order
+
+NEW_OWN_LEAD, NEW_LEAD, REST = range(3)
 
 
 @dataclasses.dataclass
 class Branch:
-    """It shares its parent's picks until it is run, since a wide search has far more branches than runs."""
-
-    trace: Trace
-    parent: Prefix
-    backtrack: Backtrack
-    tried: tuple[Move, ...]  # at its node, before it
-    actor: str
-
-    @property
-    def lead(self) -> Lead | None:
-        return self.backtrack.lead
-
-    @property
-    def prefix(self) -> Prefix:
-        node = self.backtrack.node
-        pauses = (*self.trace.pauses[: node.pauses], *([node.pause] if node.pause else []))
-        sleepers = (*self.parent.sleepers[: node.inherited], *(Sleeper(node.key, move) for move in self.tried))
-        latest = {sleeper.move.actor: sleeper.move for sleeper in sleepers}
-        held = (*self.tried, *(latest[actor] for actor in reversed(node.asleep)))
-        return Prefix(self.trace.picks[: node.picks], pauses, self.actor, sleepers, held)
+    node: int
+    before: tuple[Departure, ...]
+    departure: Departure
+    lead: Lead | None = None
+    is_probe: bool = False  # it only tries its lead, and the proof does not need it
 
     def order(self, base: Order) -> Order:
-        return base._replace(prefix=self.prefix)
+        return base._replace(departures=(*self.before, self.departure))
 
 
 class Tree:
     def __init__(self) -> None:
         self.leads: dict[str, bool] = {}  # each distinct pair of lines, and whether it has been tried both ways
-        self._tried: dict[int, list[Move]] = {}  # the backtrack set of each node, in the order of adding
-        self._heap: list[tuple[int, int, int, Branch]] = []
+        self._backtrack: dict[int, set[str]] = collections.defaultdict(set)  # at each node: tried, or still to be
+        self._done: dict[int, dict[str, Move]] = collections.defaultdict(dict)
+        self._states: set[int] = set()  # that the ops of graphs have reached
+        self._heap: list[tuple[tuple[float, ...], int, Branch]] = []
         self._numbers = itertools.count()
 
     def __len__(self) -> int:
         return len(self._heap)
 
     def has_new_lead(self) -> bool:
-        return bool(self._heap) and self._heap[0][0] < REST
+        return bool(self._heap) and self._heap[0][0][0] < REST
 
-    def coverage(self) -> str:
-        return f"with {len(self):,} more to try, which may lead to others"
-
-    def pop(self) -> Branch:
-        branch = heapq.heappop(self._heap)[3]
-        if branch.lead is not None:
-            self.leads[lead_key(branch.lead)] = True
-        return branch
+    def take(self, most: int) -> list[Branch]:
+        """No two are at one node, since neither would be asleep in the other."""
+        taken: dict[int, Branch] = {}
+        passed: list[tuple[tuple[float, ...], int, Branch]] = []
+        while self._heap and len(taken) < most and len(passed) < 4 * most:
+            entry = heapq.heappop(self._heap)
+            if taken.setdefault(entry[2].node, entry[2]) is not entry[2]:
+                passed.append(entry)
+        for entry in passed:
+            heapq.heappush(self._heap, entry)
+        for branch in taken.values():
+            tried = tuple(move for move in self._done.get(branch.node, {}).values() if move.footprint is not None)
+            branch.departure = branch.departure._replace(tried=() if branch.is_probe else tried)
+            self.leads.update({lead_key(branch.lead): True} if branch.lead else {})
+        return list(taken.values())
 
     def put_back(self, branch: Branch) -> None:
-        self._push(REST, branch)
+        """The search ended before the branch had been run."""
+        self.leads.update({lead_key(branch.lead): False} if branch.lead else {})
+        self._push(branch, REST)
 
-    def _push(self, rank: int, branch: Branch) -> None:
-        heapq.heappush(self._heap, (rank, branch.backtrack.node.inherited, next(self._numbers), branch))
+    def _push(self, branch: Branch, rank: int, delay: float = 0.0) -> None:
+        heapq.heappush(self._heap, ((rank, self._depth(branch), delay), next(self._numbers), branch))
 
-    def grow(self, branch: Branch | None, analysis: Analysis, outcome: Hashable) -> None:
+    def _depth(self, branch: Branch) -> int:
+        return len(branch.before)
+
+    def grow(self, branch: Branch | None, analysis: Analysis) -> None:
         """The rule of source sets: a race needs a new branch unless one of its initials is tried or asleep there."""
-        trace, parent = analysis.trace, Prefix() if branch is None else branch.prefix
-        assert trace is not None
-        for backtrack in trace.backtracks:
-            node = backtrack.node
-            tried = self._tried.get(node.key) or ([] if node.taken is None else [node.taken])
-            covered = {*node.asleep, *(move.actor for move in tried)}
-            if not backtrack.initials or any(move.actor in covered for move in backtrack.initials):
+        is_a_probes_run = branch is not None and branch.is_probe
+        for backtrack in sorted(self._unseen(analysis), key=lambda each: (not each.is_probe, each.delay)):
+            node, lead, is_probe = backtrack.node, backtrack.lead, backtrack.is_probe or is_a_probes_run
+            is_new = lead is not None and lead_key(lead) not in self.leads
+            if node.taken is not None and not is_a_probes_run:
+                self._backtrack[node.key].add(node.taken.process)
+                self._done[node.key].setdefault(node.taken.process, node.taken)
+            # Without initials, only the very same hold covers it.
+            names = backtrack.initials or tuple(f"{hold.key}+{hold.until}" for hold in backtrack.holds[-1:])
+            covered = self._backtrack.get(node.key, set()) | {move.process for move in node.asleep}
+            if not names or not covered.isdisjoint(names) or (is_probe and not is_new):
                 continue
-            lead, rank, move = backtrack.lead, REST, backtrack.initials[0]
-            if lead is not None and lead_key(lead) not in self.leads:
+            if not is_probe:
+                self._backtrack[node.key].add(names[0])
+            rank = REST
+            if is_new and lead is not None:
                 self.leads[lead_key(lead)], rank = False, NEW_OWN_LEAD if lead.is_own else NEW_LEAD
-            self._push(rank, Branch(trace, parent, backtrack, tuple(tried), move.actor))
-            self._tried[node.key] = [*tried, move]
+            first = "" if backtrack.option else "".join(backtrack.initials[:1])
+            departure = Departure(node.at, first, backtrack.holds, backtrack.option, node.is_preemption, node.asleep)
+            self._push(
+                Branch(node.key, analysis.departures[: node.kept], departure, lead, is_probe), rank, backtrack.delay
+            )
+
+    def _unseen(self, analysis: Analysis) -> Iterator[Backtrack]:
+        """Two orders of a graph's ops that reach one state are searched on from there only once."""
+        fresh, is_merged, was_known = None, False, False
+        for backtrack in analysis.backtracks:
+            if backtrack.states is None:
+                yield backtrack
+                continue
+            now, after, usual = backtrack.states
+            if now != fresh:
+                is_merged = is_merged or now in self._states or was_known
+                was_known, fresh = usual in self._states, now
+                self._states.update(() if is_merged else (now, usual))
+            if not is_merged and after not in self._states:
+                self._states.add(after)
+                yield backtrack
 
     # A test's search goes on in the next session from where it stopped.
 
     def saved(self) -> dict[str, Any]:
         return {
-            "prefixes": [entry[3].prefix for entry in sorted(self._heap)],
-            "tried": list(self._tried.items()),
+            "branches": [[each.node, [*each.before, each.departure], each.is_probe] for *_, each in sorted(self._heap)],
+            "backtrack": [[node, sorted(names)] for node, names in self._backtrack.items()],
+            "done": [[node, list(moves.values())] for node, moves in self._done.items()],
             "leads": list(self.leads.items()),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self._tried = {node: list(map(_move, moves)) for node, moves in saved["tried"]}
+        self._backtrack.update({node: set(names) for node, names in saved["backtrack"]})
+        self._done.update({node: {move.process: move for move in _moves(moves)} for node, moves in saved["done"]})
         self.leads.update(saved["leads"])
-        for picks, pauses, actor, sleepers, held in saved["prefixes"]:
-            asleep = tuple(Sleeper(node, _move(move)) for node, move in sleepers)
-            node = Node(0, len(picks), len(pauses), "", len(asleep), tuple(move[0] for move in reversed(held)), None)
-            trace, parent = Trace(tuple(picks), tuple(pauses), (), ()), Prefix(sleepers=asleep)
-            self._push(REST, Branch(trace, parent, Backtrack(node, (), None), (), actor))
+        for node, departures, is_probe in saved["branches"]:
+            *before, last = map(_departure, departures)
+            self._push(Branch(node, tuple(before), last, is_probe=is_probe), REST)
 
 
-def _move(saved: Any) -> Move:
-    actor, footprint, wakers = saved
-    return Move(actor, None if footprint is None else tuple(map(tuple, footprint)), tuple(wakers))
+def _departure(saved: Any) -> Departure:
+    at, first, holds, option, is_preemption, asleep, tried = saved
+    holds = tuple(Hold(key, until, tuple(wants), takes_time) for key, until, wants, takes_time in holds)
+    return Departure(at, first, holds, option, is_preemption, _moves(asleep), _moves(tried))
+
+
+def _moves(saved: Any) -> tuple[Move, ...]:
+    return tuple(
+        Move(process, None if footprint is None else tuple(map(tuple, footprint)), tuple(wakers))
+        for process, footprint, wakers in saved
+    )

@@ -1,0 +1,7 @@
+"""The hunter looks for a failure in few runs. It goes beside the prover, and never says "stable".
+
+| file | job |
+|---|---|
+| `probes.py` | the runs that try each pair of lines the other way round, once |
+| `aims.py` | seeds that are aimed at leads, and runs in which every thread stops at one line |
+"""

@@ -1,0 +1,59 @@
+"""Aims the adversary's seeds at the leads of a watched run, so that a few seeds find what a search would."""
+
+from __future__ import annotations
+
+import random
+
+from ..orders import Analysis, Hold, Order
+
+
+class Barriers:
+    """Some faults need three threads at one place, which is many departures deep. A barrier gets there in one run."""
+
+    def __init__(self) -> None:
+        self._points: dict[tuple[str, int], bool] = {}  # where threads have raced, each with whether it has been tried
+
+    def note(self, analysis: Analysis) -> None:
+        self._points.update({point: False for point in analysis.crowded_points if point not in self._points})
+
+    def next_orders(self, base: Order, most: int) -> list[Order]:
+        points = [point for point, is_tried in self._points.items() if not is_tried][:most]
+        self._points.update(dict.fromkeys(points, True))
+        return [base._replace(barriers=(point,), is_aimed=True) for point in points]
+
+
+class Aims:
+    """Neighbouring seeds share out the leads, the user's own first. Every fourth seed is left to chance."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        best: dict[object, Hold] = {}
+        for each in sorted(
+            analysis.backtracks, key=lambda each: (not (each.lead and each.lead.is_own), not each.is_probe)
+        ):
+            if each.holds:
+                best.setdefault(each.lead or each.holds[-1].key, each.holds[-1])
+        self._holds = list(dict.fromkeys(best.values()))
+        self._earlier_pauses = analysis.earlier_pauses
+
+    def order_for(self, seed: int, count: int, base: Order) -> Order | None:
+        """For one of `count` seeds. None if it is not aimed."""
+        if not self._holds or seed % 4 == 3:
+            return None
+        turn, turns = seed - (seed + 1) // 4, max(count - count // 4, 1)
+        rng = random.Random(seed)
+        if len(self._holds) > turns:
+            chosen = self._holds[turn % turns :: turns]
+        elif turn < len(self._holds):
+            chosen = [self._holds[turn]]
+        elif turn % 2:
+            spare = (turn - len(self._holds)) // 2
+            pauses = self._earlier_pauses[spare : spare + 1]
+            return base._replace(holds=pauses, is_aimed=True) if pauses else None
+        else:
+            chosen = rng.sample(self._holds, min(rng.randint(1, 3), len(self._holds)))
+        # A thread's pause is made for every thread that comes there, since some faults need three at one place.
+        points = [each.key.split("/") for each in chosen if "/" in each.key]
+        barriers = tuple((label, int(arrival)) for thread, label, arrival in points if ":" not in thread)
+        if barriers and (turn >= len(self._holds) or rng.random() < 0.5 < len(chosen) - 1):
+            return base._replace(barriers=barriers, is_aimed=True)
+        return base._replace(holds=tuple(chosen), is_aimed=True)

@@ -1,0 +1,66 @@
+"""Holds the search to the interpreter: `python -m interpreter.compare FIRST_SEED COUNT [STEP]`, from `tests/`."""
+
+import collections
+import runpy
+import sys
+import tempfile
+from pathlib import Path
+
+import asyncgraph as ag
+from asyncgraph.search.budget import Budget
+from asyncgraph.search.functions import FunctionSearch
+from asyncgraph.search.rerun import Reruns
+from asyncgraph.watch.watcher import watching
+
+from .machine import DEADLOCK, outcomes
+from .programs import draw, source
+
+MOST_RUNS = 1000
+
+
+def main_of(program, folder):
+    (path := Path(folder, "drawn.py")).write_text(source(program))
+    return runpy.run_path(str(path))["main"]
+
+
+def faults_of(program):
+    """The interpreter switches threads at every access."""
+    return "preempt" if any(actor.kind != "task" for actor in program.actors) else ()
+
+
+def outcome_of(trial):
+    error = trial.outcome.error
+    return DEADLOCK if isinstance(error, ag.errors.DeadlockError) else repr(error) if error else trial.outcome.facts[0]
+
+
+def searched(program, most=MOST_RUNS, **settings):
+    """Every outcome that it finds has been replayed from its schedule."""
+    with tempfile.TemporaryDirectory() as folder:
+        search = FunctionSearch(main_of(program, folder), (), None, None, faults_of(program))
+        reruns = Reruns(search.base._replace(**settings), Budget(None, most, None))
+        search.play(reruns.search(shrinks=False))
+    return reruns
+
+
+def compare(seed, **settings):
+    """One of "right", "unfinished" and "wrong", with the reason and the number of runs."""
+    reruns, wanted = searched(draw(seed), **settings), outcomes(draw(seed))
+    found, doubts = set(map(outcome_of, reruns.found.values())), reruns.evidence.doubts
+    if found - wanted:
+        return "wrong", f"made up {found - wanted}", reruns.runs
+    if doubts:
+        return "unfinished", f"{len(found)} of {len(wanted)} outcomes: {doubts}", reruns.runs
+    return ("wrong", f"missed {wanted - found}", reruns.runs) if wanted - found else ("right", "", reruns.runs)
+
+
+if __name__ == "__main__":
+    first, count, step = [*map(int, sys.argv[1:]), 1][:3]
+    tally = collections.Counter()
+    with watching:
+        for seed in range(first, first + count * step, step):
+            verdict, reason, runs = compare(seed)
+            tally.update({verdict: 1, "runs": runs})
+            if reason:
+                print(f"{seed} ({draw(seed).family}): {verdict} after {runs} runs: {reason}"[:300], flush=True)
+    print(dict(tally))
+    sys.exit(tally["wrong"] > 0 or tally["unfinished"] * 100 > count)
