@@ -11,8 +11,10 @@ from typing import Any
 
 import pytest
 
+from .core.examples import EXAMPLES
 from .pytest_options import add_options, is_left_alone, option
 
+_UNDECIDED = "asyncgraph undecided"
 _INPUTS = pytest.StashKey[Any]()
 
 
@@ -113,6 +115,22 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         items[:] = [each for item in items for each in (marked.for_each_seed(item) if _is_governed(item) else [item])]
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """Hypothesis has no hook for the end of a test, so the examples of `assert_linearizable` are counted here."""
+    examples: list[str | None] = []
+    token = EXAMPLES.set(examples)
+    try:
+        yield
+    finally:
+        EXAMPLES.reset(token)
+    if reasons := list(filter(None, examples)):
+        count = f"{len(reasons)} of {len(examples)} examples were undecided"
+        item.user_properties.append((_UNDECIDED, count))
+        if 2 * len(reasons) > len(examples):
+            pytest.fail(f"{count}; in the first, {reasons[0]}. Draw fewer calls, or raise max_states=.", pytrace=False)
+
+
 @pytest.fixture
 def asyncgraph_seed(request: pytest.FixtureRequest) -> int | None:
     """The seed under which a marked test is running."""
@@ -123,6 +141,7 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
     ends = [each for each in terminalreporter.stats.get("", ()) if getattr(each, "when", "") == "teardown"]
     facts = [(each.nodeid, each.asyncgraph) for each in ends if hasattr(each, "asyncgraph")]
     lines = [f"{test}: {known['warning']}" for test, known in facts if known.get("warning")]
+    lines += [f"{each.nodeid}: {text}" for each in ends for name, text in each.user_properties if name == _UNDECIDED]
     sorts = collections.Counter(known["uncontrolled"] for _, known in facts if known.get("uncontrolled"))
     lines += [
         f"{count} tests ran on {sort}, whose waits the seeds do not control." for sort, count in sorted(sorts.items())

@@ -35,7 +35,8 @@ def test_a_threads_first_reply_can_come_between_any_two_turns(pool_from_before, 
         return "".join(turns).find("!")
 
     result = ag.explore(turns_before_the_reply)
-    assert (result.complete, sorted(set(result.values_of()))) == (True, [-1, 2, 3, 4, 5])
+    # It comes after one turn if the job has ended before `run_in_executor` returns.
+    assert (result.complete, sorted({1, *result.values_of()})) == (True, [-1, 1, 2, 3, 4, 5])
 
 
 def test_the_policy_orders_the_jobs_of_a_pool_from_before_the_scope(pool_from_before):

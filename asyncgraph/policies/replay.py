@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
@@ -11,7 +11,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 from ..core.schedule import Ending, Schedule, ScopeSchedule
 from .holds import Holds
 from .setting import Setting
-from .waits import EARLY, READY, Wait, WaitPolicy
+from .waits import READY, Wait
 
 OFFERED, WITHDRAWN, PICKED, CHOSEN = range(4)
 Event = tuple[int, str, int]  # one of those, with a step's key and its rank
@@ -23,7 +23,8 @@ class ScopeReplay:
     def __init__(self, schedule: ScopeSchedule) -> None:
         self.schedule = schedule
         self._unused_runs = set(schedule.runs)
-        self._started: list[Holds | _CountedHolds] = []
+        self.follower: Callable[[ScopeSchedule], Any] = _ScheduledHolds  # makes the policy for the waits
+        self._started: list[Any] = []
 
     @property
     def unused(self) -> set[str]:
@@ -36,10 +37,7 @@ class ScopeReplay:
         if setting.plan is not None:
             self._unused_runs.discard(setting.name)
             return setting.plan.replay(schedule.runs.get(setting.name, Schedule((), Ending.FINISHED)), setting)
-        if schedule.version == 2:
-            self._started.append(_CountedHolds(schedule))
-        else:
-            self._started.append(_ScheduledHolds(schedule))
+        self._started.append(self.follower(schedule))
         return self._started[-1]
 
     def __repr__(self) -> str:
@@ -91,43 +89,3 @@ def departures(events: Iterable[Event]) -> tuple[dict[str, str], dict[str, int]]
         if what == PICKED:
             picks, previous = picks + 1, key
     return holds, takes
-
-
-class _CountedHolds(WaitPolicy):
-    """Follows a schedule of version 2, where a hold counts how often its step is passed over."""
-
-    def __init__(self, schedule: ScopeSchedule) -> None:
-        self.unused = {*schedule.holds, *schedule.takes}
-        self._holds = {key: int(count) for key, count in schedule.holds.items()}
-        self._takes = dict(schedule.takes)
-        self._ready: dict[Wait, None] = {}
-        self._counted: dict[Wait, None] = {}
-
-    def add(self, wait: Wait) -> None:
-        self.unused.discard(wait.key)
-        self._ready[wait] = None
-        if wait.rank and wait.key in self._takes:
-            self._counted[wait] = None
-
-    def discard(self, wait: Wait) -> None:
-        del self._ready[wait]
-        self._counted.pop(wait, None)
-
-    def pick(self) -> Wait:
-        for wait in self._counted:
-            self._takes[wait.key] -= 1
-        picked = next((wait for wait in self._counted if not self._takes[wait.key]), None) or self._first_not_held()
-        self.discard(picked)
-        return picked
-
-    def _first_not_held(self) -> Wait:
-        held = []
-        for wait in self._ready:
-            if not wait.rank:
-                if not self._holds.get(wait.key):
-                    return wait
-                self._holds[wait.key] -= 1
-                held.append(wait)
-        # Every ordinary step is held, so time moves on if it can. Or else the oldest of them goes.
-        later = min((wait for wait in self._ready if wait.rank), key=lambda wait: wait.rank, default=None)
-        return held[0] if later is None or (held and later.rank > EARLY) else later

@@ -24,7 +24,6 @@ from .replacing import replaced
 from .scheduler import Scheduler
 from .scope import CLEANUP_SECONDS, NO_LIMITS, Scope
 from .threads.caller import DONE, PARKED, Caller, at_once
-from .threads.locks import OlderLocks
 from .watchdog import dismiss, watch_over
 
 _FAULTS: dict[str, list[Callable[[Scheduler], Observer]]] = {
@@ -40,8 +39,7 @@ def controlling(scope: Scope, on_running_loop: bool = False) -> Iterator[Schedul
     with contextlib.ExitStack() as stack:
         stack.callback(raise_failure_in, scope)
         scope.outer, place = current_scope(), current_place()
-        if scope.version < 3:
-            scope.observe(OlderLocks())
+        scope.rules.scope_opens()
         if place is None:
             scheduler = Scheduler(scope, watch_over)
             stack.enter_context(patched)

@@ -39,6 +39,18 @@ def awaited_frames(task: Any) -> list[FrameType]:
     return frames
 
 
+def raise_at_its_await(task: Any, error: Exception) -> bool:
+    """Wake an asyncio task with the error, although what it awaits has not ended. Returns whether it could."""
+    awaited: Any = getattr(task, "_fut_waiter", None)
+    for callback, context in getattr(awaited, "_callbacks", None) or ():
+        if id(getattr(callback, "__self__", None)) == id(task):
+            awaited.remove_done_callback(callback)
+            (failed := task.get_loop().create_future()).set_exception(error)
+            task.get_loop().call_soon_unpicked(callback, failed, context=context)
+            return True
+    return False
+
+
 def own_frames(frames: Iterable[FrameType]) -> list[FrameType]:
     return [frame for frame in frames if not is_library(frame.f_code.co_filename)]
 

@@ -78,11 +78,11 @@ class Offers:
         scope, timers, ready = self.scope, self.timers, self.ready
         while self.departures:
             self.withdraw(self.departures.popleft())
-        timers.offer_due(keeps_fixed_order=scope.version >= 3)
+        timers.offer_due(keeps_fixed_order=scope.rules.keeps_timers_in_order)
         while self.arrivals:
             self.offer(self.arrivals.popleft())
         busy = [loop for loop in self.loops if loop.has_callbacks()]
-        if not (busy and scope.version >= 3 and timers.is_any_overdue()):
+        if not (busy and scope.rules.keeps_timers_in_order and timers.is_any_overdue()):
             for loop in busy:
                 self._offer_turn(loop)
         else:
@@ -98,11 +98,7 @@ class Offers:
         if not ready:
             return None
         oldest = next(iter(ready))
-        if scope.version < 3:
-            is_held = any(wait.rank == READY for wait in ready) or is_work_outstanding()
-            timers.offer_early(is_held, bool(busy))
-        else:
-            self._offer_tick(bool(busy), is_work_outstanding)
+        scope.rules.offer_later_times(self, bool(busy), is_work_outstanding)
         return self._ask_policy(oldest)
 
     def _ask_policy(self, oldest: Wait) -> Wait:
@@ -114,7 +110,7 @@ class Offers:
             scope.count_step()
         others = (
             len(self.ready) + sum(wait.rank == EARLY for wait in self.optional)
-            if scope.version < 3
+            if scope.rules.offers_timers_early
             else len(self.ready)
         )
         if self._picks - oldest.since > scope.waits.patience + 8 * others:
@@ -152,7 +148,7 @@ class Offers:
 
     # Moving the clock.
 
-    def _offer_tick(self, has_callbacks: bool, is_work_outstanding: Callable[[], bool]) -> None:
+    def offer_tick(self, has_callbacks: bool, is_work_outstanding: Callable[[], bool]) -> None:
         """The clock may move to the next timer if that keeps no ready step waiting for longer than it may."""
         timers, scope, rank = self.timers, self.scope, None
         if not has_callbacks and not self._paused_loops:

@@ -62,7 +62,13 @@ def _waitpid(pid: int, options: int, /) -> Any:
             return True
 
     place = program_place()
-    if place is not None and pid > 0 and not options and place[0].scope.version >= 3 and len(place[0].callers) > 1:
+    if (
+        place is not None
+        and pid > 0
+        and not options
+        and place[0].scope.rules.orders_all_waits
+        and len(place[0].callers) > 1
+    ):
         _note_child(pid)
         wait_until(has_ended, has_ended, "a child process", None)
     return _real_waitpid(pid, options)

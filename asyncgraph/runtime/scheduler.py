@@ -28,6 +28,7 @@ from ..errors import LimitError
 from ..policies.waits import Actor, Wait, point_key
 from .clock import STEP_TICK, Clock, real_sleep
 from .failures import is_for_the_program
+from .frames import raise_at_its_await
 from .loops.base import LoopControl
 from .observer import Sync
 from .offers import Offers
@@ -39,7 +40,7 @@ from .world import World
 
 __tracebackhide__ = True  # a deadlock is raised through here, and pytest need not show that
 
-_CANCELS = 20  # a task that ignores so many has its loop stopped
+_CANCELS = 20  # a task that ignores half so many gets the error itself, and after all, has its loop stopped
 _real_join = threading.Thread.join
 
 _logging_lock: Any = vars(logging)["_lock"]
@@ -154,7 +155,9 @@ class Scheduler:
     def switch_point(self, me: Caller, label: str) -> None:
         """Another thread could go here, although this one would not block. The policy says whether one does."""
         scope = self.scope
-        if len(self.callers) == 1 or me.is_idle_worker or me.is_picking or me.is_collecting or scope.version < 3:
+        if len(self.callers) == 1 or me.is_idle_worker or me.is_picking or me.is_collecting:
+            return
+        if not scope.rules.has_switch_points:
             return
         if _imp.lock_held() or _logging_lock._is_owned():  # our own code on another thread may import or log
             return
@@ -187,7 +190,7 @@ class Scheduler:
         me.until, me.why, alarm = until, why, None
         me.site = user_site(getframe(1)) if why else None
         if timeout is not None:
-            now = self.clock.read() if self.scope.version < 3 else self.clock.peek()
+            now = self.clock.read() if self.scope.rules.sleeps_read_the_clock else self.clock.peek()
             alarm = Alarm(self.actor_of(me), now + timeout, is_sleep)
             alarm.caller, alarm.scheduler = me, self
             self.scope.timer_set(alarm)
@@ -306,8 +309,7 @@ class Scheduler:
     def _take(self, step: Wait) -> Caller | None:
         for observer in self.scope.step_observers:
             observer.taken(step)
-        # Since version 3 only running code costs time, so that a crowd of timers does not drift apart.
-        if self.scope.version < 3 or step.kind == "Turn" or step.kind == "Thread":
+        if self.scope.rules.takes_time(step):
             self.clock.now += STEP_TICK
         caller: Caller | None = step.take()
         return caller
@@ -372,7 +374,8 @@ class Scheduler:
         self._stops += 1
         owner, task = self.owners[self.scope]
         if task is not None and self._stops < _CANCELS and owner.until is None:
-            task.cancel()
+            if self._stops < _CANCELS // 2 or not raise_at_its_await(task, error):
+                task.cancel()
             return None
         owner.error = error
         if owner.state == AWAY:

@@ -25,6 +25,7 @@ from ..policies.waits import FAULT, READY, Actor, Wait, WaitPolicy
 from .actors import Actors
 from .clock import real_time
 from .observer import Observer, Sync
+from .rules import rules_for
 
 MAX_STEPS, MAX_SECONDS = 500_000, 60.0
 CLEANUP_STEPS, CLEANUP_SECONDS = 10_000, 2.0  # what a program that has been stopped gets, to wind down
@@ -104,9 +105,9 @@ class Scope:
 
     def set_order(self, order: Any, faults: Iterable[str] = (), targets: Iterable[str] = ()) -> None:
         """Before it is opened. `targets` are the tasks and cancel scopes that the `cancel` fault may strike."""
-        self.version = 3  # of the rules; a schedule of version 2 was made with fewer switch points
+        self.rules = rules_for(order)
         if isinstance(order, ScopeReplay):
-            self.version, faults = order.schedule.version, order.schedule.faults
+            faults = order.schedule.faults
             targets = [key.partition(":")[2] for key in order.schedule.takes if key.startswith("cancel:")]
             if OTHER_HASHES in order.schedule.takes:
                 self.vary_hashes()
@@ -236,9 +237,8 @@ class Scope:
         """What repeats the order so far."""
         if len(self._log) >= _KEPT_EVENTS or len(self.runs) > _KEPT_RUNS or any(trace.truncated for trace in self.runs):
             raise TraceLimitError("The program was too long for its schedule to be kept. Repeat it by seed.")
-        if self.version == 2:
-            schedule: ScopeSchedule = self.order.schedule
-            return schedule
+        if self.rules.stored_schedule is not None:
+            return self.rules.stored_schedule
         holds, takes = departures(self._log)
         runs = {trace.setting.name: trace.among_others() for trace in self.runs}
         return ScopeSchedule(holds, takes, {name: run for name, run in runs.items() if len(run.steps) > 1})

@@ -39,7 +39,7 @@ def _place_and_connection(sock: Any) -> tuple[Scheduler, Caller, Connection] | N
 
 
 def _is_ordered(scheduler: Scheduler) -> bool:
-    return scheduler.is_engaged and scheduler.scope.version >= 3
+    return scheduler.is_engaged and scheduler.scope.rules.orders_all_waits
 
 
 def wait_for_descriptors(

@@ -17,13 +17,12 @@ from collections.abc import Callable
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
-from ..policies.waits import EARLY, READY, SLOW, Actor, Wait
+from ..policies.waits import READY, SLOW, Actor, Wait
 from .clock import Clock
 
 JITTER = 0.00225  # not a round number, so that no program's sleeps lie on its edge
 HOLD = 0.0205  # the most that a thread, or the result of I/O, is kept waiting while the clock moves on
 TOGETHER = 1e-4  # timers this close are simply due together
-_EARLY_OFFERS = 8
 
 
 class Timer(Wait):
@@ -68,7 +67,8 @@ class Timers:
         self.due: collections.OrderedDict[Timer, None] = collections.OrderedDict()  # on offer, the earliest first
         self.delayed: dict[Timer, None] = {}  # on offer too, but a fault lets anything overtake them
         self.jumped_at = -math.inf  # when a fault last moved the clock past the sleeps
-        self.skipped = 0.0  # by the rules of version 2
+        self.early: list[Timer] = []  # on offer before their time, where the rules allow that
+        self.skipped = 0.0  # by taking those
         self._clock = clock
         self._offer = offer
         self._withdraw = withdraw
@@ -76,7 +76,6 @@ class Timers:
         self._fixed: dict[Timer, None] = {}  # the due timers that are no sleeps
         self._behind: dict[Actor, list[Timer]] = {}  # due, but behind a deadline of their own task's
         self._last_fixed: dict[Actor, Timer] = {}
-        self._early: list[Timer] = []
         self._cancelled: collections.deque[Timer] = collections.deque()
         self._dead = 0
 
@@ -89,7 +88,7 @@ class Timers:
         if not timer.is_cancelled:
             timer.is_cancelled = True
             self._cancelled.append(timer)
-            if len(self._cancelled) > 1024 and not (self.due or self.delayed or self._early):
+            if len(self._cancelled) > 1024 and not (self.due or self.delayed or self.early):
                 self._sweep()
 
     def _sweep(self) -> None:
@@ -119,7 +118,8 @@ class Timers:
         """The next one that is not yet due."""
         return None if self.next_time() is None else self.heap[0][2]
 
-    def _window(self, first: float) -> float:
+    def window(self, first: float) -> float:
+        """The latest time of a timer that may overtake those which are due."""
         return min(first, next(iter(self.due)).when if self.due else first) + JITTER
 
     def offer_due(self, keeps_fixed_order: bool) -> None:
@@ -128,7 +128,7 @@ class Timers:
         for actor in [actor for actor in self._behind if actor not in self._last_fixed]:
             for timer in self._behind.pop(actor):
                 self._offer_in_order(timer)
-        while (when := self.next_time()) is not None and when <= min(self._clock.now + TOGETHER, self._window(when)):
+        while (when := self.next_time()) is not None and when <= min(self._clock.now + TOGETHER, self.window(when)):
             timer = heapq.heappop(self.heap)[2]
             self._withdraw(timer)
             timer.rank = SLOW if timer.is_delayed else READY
@@ -157,28 +157,6 @@ class Timers:
         if first.is_of_a_loop and first.when + JITTER < clock.now and first.when > self.jumped_at:
             return True
         return any(timer.when <= max(clock.seen, timer.set_at) for timer in self._fixed)
-
-    def offer_early(self, is_anything_held: bool, has_callbacks: bool) -> None:
-        """Version 2 had no `Tick`. It offered the next few timers themselves, and taking one moved the clock."""
-        wanted: list[Timer] = []
-        now, first = self._clock.now, self.next_time()
-        if first is not None:
-            limit = min(self._window(first), now + JITTER if has_callbacks else math.inf)
-            limit = min(limit, now + HOLD - self.skipped) if is_anything_held else limit
-            entries: list[tuple[float, int, Timer]] = []
-            while len(entries) < _EARLY_OFFERS and (when := self.next_time()) is not None and when <= limit:
-                entries.append(heapq.heappop(self.heap))
-            for entry in entries:
-                heapq.heappush(self.heap, entry)
-                wanted.append(entry[2])
-        if wanted != self._early:
-            for timer in self._early:
-                if timer.rank == EARLY:
-                    self._withdraw(timer)
-            for timer in wanted:
-                timer.rank = EARLY
-                self._offer(timer)
-            self._early = wanted
 
     def end(self, timer: Timer) -> None:
         """Note that the timer has been taken."""

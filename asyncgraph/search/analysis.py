@@ -61,13 +61,16 @@ def for_the_search(
     assert guide.following is not None
     run, order, leads, choices = Run(recording), guide.order, Leads(), of_choices(guide)
     sections, reverser = Sections(run, SECTIONS in order.extensions), Reverser(run, most_delay)
+    # If a hold has failed, the locks that were taken then may have stood in the way, as of a job that needs a worker.
+    overruled = [event for event in run.events if event.point is None and event.key in guide.following.overruled]
+    sections.stop_commuting(section for event in overruled for section in sections.awaited_at(event))
     while True:
         happens_before = HappensBefore(run, sections)
         races = _without_symmetric(run, happens_before.races, order)
-        requests = Requests(races, reverser, leads, order)
+        requests = Requests(races, happens_before, reverser, leads, order)
         if not sections.stop_commuting(requests.sections_that_matter(sections)):
             break
-    requests.add_soft_races(happens_before, guide.following.has_overruled)
+    requests.add_soft_races(bool(overruled))
     backtracker = Backtracker(guide, happens_before, reverser, requests.soft_races)
     if order.is_bounded:
         backtracks = every_backtrack(guide, run, backtracker.nodes)

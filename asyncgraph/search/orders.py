@@ -28,6 +28,7 @@ class Hold(NamedTuple):
     until: str = ""
     wants: tuple[str, ...] = ()  # the faults that must happen for that
     takes_time: bool = False  # the clock must move for that
+    by_way_of: tuple[str, ...] = ()  # the threads that lead to it, in order, which go before any other
 
 
 class Span(NamedTuple):

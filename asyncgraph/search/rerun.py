@@ -35,6 +35,7 @@ MISSED_BY_WATCHING = (
 )
 AS_BEFORE = "the orders that earlier runs of this unchanged code tried would end as they did then"
 _BEFORE_SEEDS, _SEED_SHARE = 60, 5  # after so many trials, one in so many is an adversary's, for the deep faults
+_FEW_BRANCHES = 25
 _RUNS_FOR_A_DEADLOCK = 80
 _BEFORE_BARRIERS = 15  # where there is a loop
 _SHARE_FOR_A_BOUND = 0.15  # of the budget, at the end of a search that cannot finish
@@ -282,11 +283,8 @@ class Reruns:
         """After the prover's `count`th round. The hunter's share falls as the search goes on."""
         if (not has_loop or count * self.width > _BEFORE_BARRIERS) and len(self.found) < 2:
             yield from self._try(self._barriers.next_orders(self.base, self.width))
-        if (
-            count * self.width > _BEFORE_SEEDS
-            and not count % (_SEED_SHARE + count // 100)
-            and self.has_branched_on_waits
-        ):
+        is_far_from_the_end = count * self.width > _BEFORE_SEEDS and len(self.tree) > _FEW_BRANCHES
+        if is_far_from_the_end and not count % (_SEED_SHARE + count // 100) and self.has_branched_on_waits:
             seeds = [self._take_seed() for _ in range(self.width)]
             yield from self._try(
                 [aims.order_for(seed, 1000, self.base) or self.base._replace(seed=seed) for seed in seeds]

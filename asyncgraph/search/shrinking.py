@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ..core.schedule import FIRST_COME, ScopeSchedule, parse_schedule
 from ..runtime.clock import real_time
+from ..runtime.rules import can_be_shrunk
 from .orders import Order, Trial, Trying
 
 _MOST_TRIALS, _MOST_SECONDS = 80, 5.0
@@ -21,7 +22,7 @@ def shrunk(trial: Trial) -> Trying[Trial]:
     """It leaves out many reorderings at a time, and then fewer."""
     (schedule, keys), deadline = _departures(trial), real_time() + _MOST_SECONDS
     candidates, tried = _smaller(schedule, keys), {str(schedule)}
-    while len(tried) <= _MOST_TRIALS and real_time() < deadline and schedule.version > 2:
+    while len(tried) <= _MOST_TRIALS and real_time() < deadline and can_be_shrunk(schedule):
         if (candidate := next(candidates, None)) is None:
             break
         if str(candidate) in tried:

@@ -46,7 +46,7 @@ def set_to_try(scope: Scope, order: Order, *entry_points: Any, is_watched: bool 
     scope.set_order(policy_for(order), order.faults, order.targets or ())
     scope.observe(Story(scope, order.focus))
     scope.observe(Exclusion(order.spans, order.rewrites))
-    if scope.version >= 3:
+    if scope.rules.has_switch_points:
         scope.task_class = ControlledTask
     if order.seed is not None and order.policy == "random":
         scope.vary_hashes()

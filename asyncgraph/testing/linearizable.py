@@ -13,6 +13,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from ..core.equality import exact_key, snapshot
+from ..core.examples import EXAMPLES
 from ..core.text import show_value
 from ..errors import DeadlockError, LimitError
 from ..runtime.control import awaited, controlling
@@ -33,7 +34,7 @@ from .histories import BLOCKS, CANCELLED, Call, ConcurrentCalls, Operation, hist
 
 __tracebackhide__ = True
 
-_ORDERS_FOR_AN_EXAMPLE = 30
+_ORDERS_FOR_AN_EXAMPLE = 300
 _STEPS = 20_000  # a call that takes more is spinning
 _ENDING = "the results are those of calls made one at a time"
 
@@ -277,18 +278,19 @@ def assert_linearizable(
     `make` and `model` make a new object. Its callers are tasks if it has async methods, and else threads. An exception
     is a result. With the fault "cancel" or "timeout", a cancelled call must take effect whole or not at all.
 
-    Under Hypothesis an example gets `max_states` orders, 30 by default, and the statistics count those that needed
-    more. Anywhere else a search that is cut short raises `Undecided`.
+    A search that is cut short raises `Undecided`. But in a Hypothesis test under pytest, an example gets `max_states`
+    orders, 300 by default. The test then says how many examples needed more, and fails if that is most of them.
     """
     example, faults = _example_context(), check_faults(faults)
     calls = ConcurrentCalls(list(calls.first), [list(each) for each in calls.callers], list(calls.last))
     search = _CallSearch(make, calls, model, faults)
-    budget = Budget(max_seconds, max_states or (example and _ORDERS_FOR_AN_EXAMPLE), None)
+    tally = EXAMPLES.get() if example is not None else None
+    budget = Budget(max_seconds, max_states or (_ORDERS_FOR_AN_EXAMPLE if tally is not None else None), None)
     reruns, races = search.play(search.check(budget, schedule, getattr(example, "is_final", True)))
     if (witness := reruns.found.get(True) or reruns.unconfirmed.get(True)) is not None:
         raise AssertionError(_failure_text(search, witness, races, make, model))
-    if reruns.evidence.doubts and example is not None:
-        sys.modules["hypothesis"].event("asyncgraph did not try every order")
+    if tally is not None:
+        tally.append(next(iter(reruns.evidence.doubts), None))
     elif reruns.evidence.doubts:
         raise Undecided("\n".join(["Undecided: the search does not cover every order.", *reruns.evidence.lines()]))
 

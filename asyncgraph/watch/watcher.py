@@ -185,7 +185,7 @@ class Watcher(Observer):
 
     def _begin(self) -> None:
         scope, outer, place = self._scope, state.listener, current_place()
-        if scope.version < 3 or place is None:
+        if not scope.rules.has_switch_points or place is None:
             return
         if not IS_SUPPORTED or (outer is not None and outer._scheduler is not place[0]):
             reason = "another thread's scope is being watched" if IS_SUPPORTED else "this version of Python is too new"

@@ -1,6 +1,8 @@
 """Holds the search to the interpreter: `python -m interpreter.compare FIRST_SEED COUNT [STEP]`, from `tests/`."""
 
 import collections
+import itertools
+import multiprocessing
 import runpy
 import sys
 import tempfile
@@ -53,12 +55,19 @@ def compare(seed, **settings):
     return ("wrong", f"missed {wanted - found}", reruns.runs) if wanted - found else ("right", "", reruns.runs)
 
 
+def compare_all(seeds):
+    with watching:
+        return [(seed, *compare(seed)) for seed in seeds]
+
+
 if __name__ == "__main__":
     first, count, step = [*map(int, sys.argv[1:]), 1][:3]
-    tally = collections.Counter()
-    with watching:
-        for seed in range(first, first + count * step, step):
-            verdict, reason, runs = compare(seed)
+    seeds, tally = range(first, first + count * step, step), collections.Counter()
+    compare_all([5, 7])  # so that the workers find the standard library rewritten
+    # A deadlock can leave threads that never end, and each slows later runs. So no process serves for long.
+    with multiprocessing.get_context("fork").Pool(maxtasksperchild=1) as pool:
+        batches = pool.imap_unordered(compare_all, [seeds[start : start + 40] for start in range(0, count, 40)])
+        for seed, verdict, reason, runs in itertools.chain.from_iterable(batches):
             tally.update({verdict: 1, "runs": runs})
             if reason:
                 print(f"{seed} ({draw(seed).family}): {verdict} after {runs} runs: {reason}"[:300], flush=True)

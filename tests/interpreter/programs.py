@@ -103,7 +103,7 @@ def _with_an_executor(drawing, count):
         main += [("submit", job), *chance.choice([[], drawing.access()])]
         if chance.random() < 0.5:
             main.append((chance.choice(["job done", "cancel job", "await job"]), chance.randint(1, job)))
-    jobs = [Actor("job", _joined(drawing.parts(4 - count))) for _ in range(count)]
+    jobs = [Actor("job", _joined(drawing.parts(1 + (count < 3 and chance.random() < 0.3)))) for _ in range(count)]
     return Program(drawing.family, [Actor("thread", main), *jobs], workers=chance.randint(1, 2))
 
 
@@ -135,7 +135,8 @@ def _with_tasks(drawing, bodies):
 
 def draw(seed):
     chance, family = random.Random(seed), list(FAMILIES)[seed % len(FAMILIES)]
-    drawing, count, permits = _Drawing(family, chance), chance.choice([2, 2, 3]), chance.randint(1, 2)
+    drawing, count, permits = _Drawing(family, chance), 2, chance.randint(1, 2)
+    count += chance.random() < (0.15 if family in ("workers", "executors", "cancels") else 0.4)
     if family == "executors":
         return _with_an_executor(drawing, count)
     if family == "workers":

@@ -23,15 +23,16 @@ class Timeout(Observer):
             return
         # Python 3.11's `wait_for` can lose a result that comes with its deadline, which is not the program's fault.
         can_lose = getattr(timer, "callback_name", "") == "_release_waiter"
-        at_any_turn = not can_lose and (scope.version >= 3 or "cancel" in scope.faults)
+        is_free = scope.rules.expires_deadlines_at_any_turn
+        at_any_turn = not can_lose and (is_free or "cancel" in scope.faults)
 
         def expire() -> None:
-            offers.fire_timers_until(timer.when, spares_sleeps=True, runs_them_first=can_lose or scope.version < 3)
+            offers.fire_timers_until(timer.when, spares_sleeps=True, runs_them_first=can_lose or not is_free)
 
         def is_on(has_callbacks: bool) -> bool | None:
             if timer.is_cancelled:
                 return None
-            return (at_any_turn or not has_callbacks) and (scope.version < 3 or timer.is_between_turns())
+            return (at_any_turn or not has_callbacks) and (not is_free or timer.is_between_turns())
 
         offer_fault(
             self._scheduler, f"{kind}:{timer.key}", timer.actor, "the deadline of {} expires", timer, expire, is_on

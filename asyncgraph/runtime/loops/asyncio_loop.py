@@ -220,7 +220,8 @@ class Loop(_STOCK):  # type: ignore[misc]
             control.release(control.scheduler.clock.lead())
             return
         scheduler, ready = place[0], self._ready
-        if self._stopping and scheduler.scope.version >= 3:  # its last turn runs the I/O that is ready, as promised
+        # Its last turn runs the I/O that is ready, as promised.
+        if self._stopping and scheduler.scope.rules.orders_all_waits:
             control.deliver_all_io()
         control.await_turn(place[1], bool(ready))
         is_plain = not (scheduler.scope.step_observers or self._debug)
@@ -265,7 +266,11 @@ class Loop(_STOCK):  # type: ignore[misc]
         return handle
 
     def call_later(self, delay: float, callback: Callable[..., Any], *arguments: Any, context: Any = None) -> Any:
-        if type(self) is not Loop or callback is not END_SLEEP or self._control.scheduler.scope.version < 3:
+        if (
+            type(self) is not Loop
+            or callback is not END_SLEEP
+            or self._control.scheduler.scope.rules.sleeps_read_the_clock
+        ):
             return _STOCK.call_later(self, delay, callback, *arguments, context=context)
         clock = self._control.scheduler.clock  # a sleep does not show the time to the program, and so costs none
         return self.call_at(clock.peek() + clock.origins["monotonic"] + delay, callback, *arguments, context=context)

@@ -299,7 +299,7 @@ def _controlled_runner(*arguments: Any, **options: Any) -> Any:
         place is None
         or not hasattr(_Manager, "_epoll_wait")
         or asyncio._get_running_loop()
-        or place[0].scope.version < 3
+        or not place[0].scope.rules.orders_all_waits
     ):
         return _setup_runner(*arguments, **options)  # which the scope will hear of as a loop that it cannot control
     control = TrioControl(*place)

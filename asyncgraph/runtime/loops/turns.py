@@ -93,7 +93,7 @@ class ControlledLoop(LoopControl):
         if (
             is_alone
             and has_work
-            and not (offers.optional and scope.version < 3)
+            and not (offers.optional and scope.rules.offers_timers_early)
             and not self.has_io()
             and not (scheduler.world.preexisting.threads and self._gains_a_thread(me))
             and (not heap or heap[0][0] > clock.now + JITTER)

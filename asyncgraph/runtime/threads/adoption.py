@@ -26,9 +26,9 @@ class _Farewell:
 
 
 def adopt_this_thread(scheduler: Scheduler) -> Caller:
-    """By the rules of version 2, it takes only one turn, and the caller must then `leave`."""
+    """Where the rules do not order it, it takes only one turn, and the caller must then `leave`."""
     me = scheduler.adopt(threading.current_thread())
-    if scheduler.scope.version >= 3 and me.is_adopted:
+    if scheduler.scope.rules.orders_all_waits and me.is_adopted:
         local.place = scheduler, me
         _farewells.last = _Farewell(scheduler, me)
     return me

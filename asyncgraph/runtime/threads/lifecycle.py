@@ -135,7 +135,7 @@ def join(thread: threading.Thread, timeout: float | None = None) -> None:
         timeout = None if left is True else left
     if not scheduler.is_closed:
         scheduler.scope.synchronized(Sync.JOIN, thread)
-    if other is None and _is_alive_for_real(thread) and scheduler.is_engaged and scheduler.scope.version >= 3:
+    if other is None and _is_alive_for_real(thread) and scheduler.is_engaged and scheduler.scope.rules.orders_all_waits:
         # A thread from before the scope may need one of the program's to go on before it can end.
         def is_over() -> bool:
             return not _is_alive_for_real(thread)
@@ -212,7 +212,7 @@ def run_item(item: Any, *arguments: Any) -> Any:
     __tracebackhide__ = True
     place, function = program_place(), item.fn if hasattr(item, "fn") else item.task[0]  # Python 3.14 has a task
     job = stored_attribute(function, "job") if type(function) is FunctionType else None
-    if type(job) is Actor and place is not None and place[0].scope.version >= 3:
+    if type(job) is Actor and place is not None and place[0].scope.rules.has_switch_points:
         scheduler, me = place
         was_idle, me.future = me.is_idle_worker, ref(item.future)
         if was_idle:
@@ -232,7 +232,7 @@ def submit(pool: Any, function: Callable[..., Any], /, *arguments: Any, **keywor
     scheduler, me = place
     for thread in pool._threads - {caller.thread for caller in scheduler.callers}:
         worker = scheduler.adopt(thread)  # now, so that a wait for the job gives up the turn
-        worker.is_pooled = worker.is_idle_worker = scheduler.scope.version >= 3
+        worker.is_pooled = worker.is_idle_worker = scheduler.scope.rules.has_switch_points
     scheduler.switch_point(me, "submit")
     job = as_a_job(function, _innermost(function, arguments), pool)
     with _awaiting_free_workers(pool, scheduler):
@@ -287,7 +287,7 @@ def _with_jobs(run_sync: Any) -> Any:
     async def run_as_a_job(function: Any, *arguments: Any, **options: Any) -> Any:
         __tracebackhide__ = True
         place = program_place()
-        if place is not None and place[0].scope.version >= 3:
+        if place is not None and place[0].scope.rules.has_switch_points:
             function = as_a_job(function, _innermost(function, ()), None)
         return await run_sync(function, *arguments, **options)
 

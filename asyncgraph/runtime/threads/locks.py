@@ -9,7 +9,6 @@ from __future__ import annotations
 import _queue
 import _thread
 import contextlib
-import gc
 import threading
 import types
 from collections.abc import Callable
@@ -19,7 +18,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 
 from ...core.unpatched import getframe
 from ..current import local, program_place, schedulers
-from ..observer import Observer, Sync
+from ..observer import Sync
 from ..replacing import Patch, replaced
 from ..scheduler import Scheduler
 from .adoption import adopt_if_it_shares
@@ -53,13 +52,6 @@ def wait_until(
     return timeout
 
 
-class OlderLocks(Observer):
-    """A schedule of version 2 was made when a lock from before the scope blocked its thread for real."""
-
-    def __init__(self) -> None:
-        self.objects = {id(each): each for each in gc.get_objects() if type(each) in (_LOCK, _RLOCK, _QUEUE)}
-
-
 def _place_for(thing: Any) -> tuple[Scheduler, Caller] | None:
     """The calling thread, if its use of this lock or queue is for the scheduler to order."""
     place = local.place
@@ -68,9 +60,8 @@ def _place_for(thing: Any) -> tuple[Scheduler, Caller] | None:
     scheduler, me = place
     if me.is_picking:
         return None
-    if scheduler.scope.version < 3:
-        older = scheduler.scope.find(OlderLocks)
-        return None if older is not None and id(thing) in older.objects else place
+    if not scheduler.scope.rules.orders_all_waits:
+        return place if scheduler.scope.rules.orders_lock(thing) else None
     if (preexisting := scheduler.world.preexisting).threads:
         preexisting.shared.setdefault(id(thing), len(preexisting.shared))
     return place
@@ -83,6 +74,10 @@ def _label(operation: str) -> str:
 
 def _is_free(lock: Any) -> bool:
     return not _is_locked(lock) if type(lock) is _LOCK else _RLOCK.__repr__(lock).startswith("<unlocked")
+
+
+def _may_take(scheduler: Scheduler, lock: Any) -> bool:
+    return scheduler.scope.rules.lets_newcomers_barge or id(lock) not in scheduler.lock_waiters
 
 
 def _wait_for_lock(
@@ -126,7 +121,7 @@ def _methods_of(kind: Any) -> dict[str, Any]:
             scope.synchronized(Sync.PEEK if is_a_try or timeout > 0 else Sync.ATTEMPT, lock)
         if is_a_try:
             is_taken = real_acquire(lock, blocking, timeout)
-        elif (scope.version >= 3 or id(lock) not in scheduler.lock_waiters) and real_acquire(lock, False):
+        elif _may_take(scheduler, lock) and real_acquire(lock, False):
             is_taken = True
         else:
             left = _wait_for_lock(
@@ -170,7 +165,7 @@ def _acquire_restore(lock: Any, state: Any) -> None:
         scheduler, me = place
         scheduler.switch_point(me, _label("acquire"))
         scheduler.scope.synchronized(Sync.ATTEMPT, lock)
-        if not _is_free(lock) or (scheduler.scope.version < 3 and id(lock) in scheduler.lock_waiters):
+        if not _is_free(lock) or not _may_take(scheduler, lock):
             try:
                 _wait_for_lock(scheduler, me, lock, lambda: _is_free(lock), None)
             except BaseException:

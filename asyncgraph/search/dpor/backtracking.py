@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from ...core.clocks import bits
 from ...runtime.timers import TOGETHER
 from ...watch.segments import CLOCK, Segment
 from ..guide import Guide
 from ..orders import Backtrack, Hold, Lead
 from .deliveries import Reversal, Reverser
-from .events import Event, earliest
+from .events import Event, members
 from .nodes import Nodes
 from .races import HappensBefore, Race
 from .sleep_sets import SleepSets
@@ -28,6 +29,13 @@ class Request(NamedTuple):
     race: Race | None = None
     missed: Segment | None = None  # in place of a race's second event, a step that never happened
     is_probe: bool = False
+
+
+def _is_before(request: Request, blocked: Event) -> bool:
+    """A hold that waits for time is no other branch's to find, since the clock was the one process that was awake."""
+    if request.race is None or request.reversal.hold.takes_time:
+        return request.reversal.serial <= blocked.serial
+    return max(request.race.first.index, request.race.second.index) < blocked.index
 
 
 class Backtracker:
@@ -47,7 +55,7 @@ class Backtracker:
         blocked = self._blocked_at()
         self._note_last_departure()
         for request in requests:
-            if blocked is None or request.reversal.serial <= blocked.serial:
+            if blocked is None or _is_before(request, blocked):
                 self._add(request)
         if blocked is not None:
             asleep = {each.move.process for each in self._sleep_sets.at(blocked.index)} | {CLOCK}
@@ -58,11 +66,11 @@ class Backtracker:
 
     def _note_last_departure(self) -> None:
         """The tree learns what went there. If the process that was to go could not, every other is tried."""
-        for key in list(self._following.displacers)[-1:]:
-            for event in [each for each in self._events if each.point is None and each.key == key][:1]:
-                self._found[None] = Backtrack(self.nodes.before(key, event.serial)[0], ())
-                if self._following.has_missed_first:
-                    self._try_each(event, self._following.offered.get(key, []))
+        key = self._following.first_pick
+        for event in [each for each in self._events if each.point is None and each.key == key][:1]:
+            self._found[None] = Backtrack(self.nodes.before(key, event.serial)[0], ())
+            if self._following.has_missed_first:
+                self._try_each(event, self._following.offered.get(key, []))
 
     def _try_each(self, event: Event, processes: list[str], wakes: bool = False) -> None:
         for process in processes if event.key is not None else ():
@@ -97,17 +105,16 @@ class Backtracker:
         if initials == ():
             return
         node, holds = self.nodes.before(hold.key, serial)
-        # An earlier hold ends if the second event needs the step that it holds.
-        keys = (
-            {self._events[index].key for index in range(start, needed.bit_length()) if needed >> index & 1}
-            if holds
-            else ()
-        )
-        holds = (*(each for each in holds if each.key not in keys and each.key not in (hold.key, hold.until)), hold)
-        backtrack = Backtrack(node, initials or (), holds, lead, delay, is_probe)
         name = (node.key, initials[0] if initials else hold, is_probe)
-        if name not in self._found or (self._found[name].lead is None and lead is not None):
-            self._found[name] = backtrack
+        if name in self._found and (self._found[name].lead is not None or lead is None):
+            return
+        way = [self._events[start + index] for index in members(needed >> start)]
+        if not self._run.has_loop:
+            hold = hold._replace(by_way_of=tuple(dict.fromkeys(event.process for event in way))[::-1])
+        # An earlier hold ends if the second event needs the step that it holds.
+        freed = {hold.key, hold.until, *(event.key for event in way)}
+        holds = (*(each._replace(by_way_of=()) for each in holds if each.key not in freed), hold)
+        self._found[name] = Backtrack(node, initials or (), holds, lead, delay, is_probe)
 
     def _needed(self, race: Race | None, missed: Segment | None) -> int:
         """The events that must have happened for the race to go the other way."""
@@ -150,23 +157,18 @@ class Backtracker:
         return self._order.clocks[event.index] >> start == 1 << event.index - start
 
     def _leading(self, held: Event, needed: int, race: Race | None) -> Event | None:
-        if race is not None and not self._run.has_loop:  # the second's own thread is likeliest to reverse the race
-            own = self._sleep_sets.next_of(race.second.process, held.index)
-            if own is not None and own.key is not None and self._is_first(own, held.index, race):
-                return own if own.process != held.process else None
-        left = needed >> held.index
-        while left:
-            event = self._events[held.index + earliest(left)]
-            if event.process != held.process and self._is_first(event, held.index, race):
-                return event
-            left &= left - 1
-        return None
+        """Among threads, the latest one leaves the fewest runs blocked. A loop's deliveries keep their order."""
+        indices = bits(needed >> held.index) if self._run.has_loop else members(needed >> held.index)
+        events = (self._events[held.index + index] for index in indices)
+        return next(
+            (each for each in events if each.process != held.process and self._is_first(each, held.index, race)), None
+        )
 
     def _other_initials(self, held: Event, race: Race) -> list[str]:
         events = (self._sleep_sets.next_of(process, held.index) for process in self._sleep_sets.indices)
         return [
             event.process
             for event in events
-            if event is not None and held.index < event.index <= race.second.index and event.key is not None
+            if event is not None and held.index < event.index and event.key is not None
             if event.process != CLOCK and self._is_first(event, held.index, race)
         ]

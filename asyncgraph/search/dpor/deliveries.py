@@ -7,7 +7,9 @@ thread's result. That is held for just long enough. If no legal delay of a deliv
 
 from __future__ import annotations
 
+import collections
 import enum
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -86,6 +88,17 @@ class Reverser:
         root = self._roots.get(path[-1], path[-1])
         self._roots.update(dict.fromkeys(path, root))
         return root
+
+    @functools.cached_property
+    def cascades(self) -> dict[Segment, list[Event]]:
+        """For each delivery, the callbacks that it queues, and those that they queue in their turn."""
+        found = collections.defaultdict(list)
+        for event in self.run.events if self.run.has_loop else ():
+            if event.segment.loop is not None:
+                found[self.root_of(event.segment)].append(event)
+                if (batch := event.segment.callback.batch) is not None:
+                    found[batch[1]].append(event)
+        return found
 
     def reverse(self, first: Event, second: Target) -> Reversal | Refusal:
         """The least delay of `first` that lets `second` go before it."""

@@ -30,15 +30,17 @@ class Following(WaitPolicy):
         self.ended: dict[Hold, int] = {}  # with the serial at which each did
         self.offered: dict[str, list[str]] = {}  # for some picks, the processes that could have gone
         self.forced: set[str] = set()  # the picks of a sleeper, when nothing else could go
-        self.has_missed_first = False  # the process that the last departure names could not go
-        self.has_overruled = False  # a step that was held had to go
+        self.first_pick = ""  # after the last departure
+        self.has_missed_first = False  # the process that was to go then could not
+        self.overruled: set[str] = set()  # the steps that were held, and had to go
         self._guide = guide
         self._pending = [(number, each) for number, each in enumerate(order.departures) if not each.option][::-1]
-        self._is_paused = False  # at the next departure
+        self._begun: tuple[int, Departure] | None = None  # one that has paused a thread, until the next pick
         self._ready: collections.OrderedDict[str, Wait] = collections.OrderedDict()
         self._optional: dict[str, Wait] = {}
         self._holds: dict[str, Hold] = {}
         self._until: set[str] = set()
+        self._way: tuple[str, ...] = ()  # of the latest hold, while that lasts
         self._wanted: set[str] = set()
         self._asleep: dict[str, tuple[str, ...]] = {}  # each process, with those that are likely to wake it
         self._have_run: set[str] = set()  # since the last departure
@@ -72,18 +74,17 @@ class Following(WaitPolicy):
         if label not in self._labels:
             return False
         key = point_key(actor, label, count)
-        self._is_paused = bool(self._pending) and self._pending[-1][1].at == key
-        if not (self._is_paused or key in self._holds):
+        if self._pending and self._pending[-1][1].at == key:
+            self._depart()
+        elif key not in self._holds:
             self.happened(key)
-        return self._is_paused or key in self._holds
+            return False
+        return True
 
     def pick(self) -> Wait:
-        picked = None if self._is_paused else self._usual()
-        if self._pending and (picked is None or picked.key == self._pending[-1][1].at):
-            number, departure = self._pending.pop()
-            picked = self._depart(departure)
-            self._guide.took_hold_at[number], self.displacers[picked.key] = self._guide.serial, number
-        assert picked is not None
+        picked = self._usual() if self._begun is None else self._first(*self._begun)
+        if self._pending and picked.key == self._pending[-1][1].at and picked.key not in self.displacers:
+            picked = self._first(*self._depart())
         if not self._pending and (self._guide.order.is_bounded or self._is_asleep(picked)):
             self._note_offered(picked)
         self._take(picked)
@@ -107,6 +108,7 @@ class Following(WaitPolicy):
 
     def _set_holds(self, holds: tuple[Hold, ...]) -> None:
         self._holds, self._until = {hold.key: hold for hold in holds}, {hold.until for hold in holds}
+        self._way = holds[-1].by_way_of if holds else ()
         for key in (key for hold in holds for key in hold.wants):
             self._wanted.add(key)
             if key in self._optional:
@@ -114,25 +116,38 @@ class Following(WaitPolicy):
 
     def _end(self, hold: Hold) -> None:
         del self._holds[hold.key]
+        self._way = () if self._way is hold.by_way_of else self._way
         self.ended[hold] = self._guide.serial
 
-    def _depart(self, departure: Departure) -> Wait:
+    def _depart(self) -> tuple[int, Departure]:
+        number, departure = self._begun = self._pending.pop()
+        self._guide.took_hold_at[number] = self._guide.serial
         self._set_holds(departure.holds)
         for hold in departure.holds:
             self.ended.pop(hold, None)
         self._asleep = {move.process: move.wakers for move in (*departure.tried, *departure.asleep)}
-        self._have_run, self._is_paused, self._passed = set(), False, 0
+        self._have_run, self._passed = set(), 0
+        return number, departure
+
+    def _first(self, number: int, departure: Departure) -> Wait:
         if departure.first == ANOTHER:
             first = next((wait for wait in self._choices() if wait.key != departure.at), None)
         else:
             first = next((wait for wait in self._choices() if self._process_of(wait) == departure.first), None)
         picked, self.has_missed_first = first or self._usual(), first is None and bool(departure.first)
+        self._begun, self.first_pick = None, picked.key
+        if self._guide.took_hold_at[number] == self._guide.serial:  # or else a pool's idle worker has gone meanwhile
+            self.displacers[picked.key] = number
         if self.has_missed_first and not self._pending:
             self._note_offered(picked)
         return picked
 
     def _usual(self) -> Wait:
         """The step to take if no departure says otherwise. This changes nothing."""
+        for process in self._way if self._passed < PATIENCE else ():
+            for wait in self._ready.values():
+                if self._process_of(wait) == process and wait.key not in self._holds:
+                    return wait
         passed = []
         for wait in self._ready.values() if self._passed < PATIENCE else ():
             if wait.key in self._holds or self._is_asleep(wait) or not _can_be_seen(wait):
@@ -171,7 +186,7 @@ class Following(WaitPolicy):
         self._delays += picked.rank == FAULT and picked.kind == "Tick"
         if picked.key in self._holds:
             self._end(self._holds[picked.key])
-            self.has_overruled = True
+            self.overruled.add(picked.key)
         if self._asleep:
             self._have_run.add(process := self._process_of(picked))
             if self._asleep.pop(process, None) is not None:

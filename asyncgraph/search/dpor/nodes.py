@@ -55,7 +55,7 @@ class Nodes:
     def _name(self, key: str, serial: int) -> tuple[Node, tuple[Hold, ...]]:
         path, index = self.path, self._run.index_after(serial - 1)
         event, passed = self._run.events[index], bisect.bisect_left(path.serials, serial)
-        if (number := self._following.displacers.get(key)) is not None:
+        if event.point is None and (number := self._following.displacers.get(key)) is not None:
             kept = path.numbers.index(number)
             node = path.node(kept, path.departures[kept].at)._replace(is_preemption=path.departures[kept].is_preemption)
         else:

@@ -18,6 +18,7 @@ from ..orders import Lead, Margin, Order
 from .backtracking import Request
 from .delays import Delays
 from .deliveries import LATER, Refusal, Reversal, Reverser, Target, inject, target_at
+from .events import members
 from .races import HappensBefore, Race
 from .sections import Section, Sections
 
@@ -29,12 +30,15 @@ def second_of(race: Race) -> Target:
 
 
 class Requests:
-    def __init__(self, races: list[Race], reverser: Reverser, leads: Leads, order: Order) -> None:
+    def __init__(
+        self, races: list[Race], happens_before: HappensBefore, reverser: Reverser, leads: Leads, order: Order
+    ) -> None:
         self.all: list[Request] = []
         self.margins: dict[Hashable, Margin] = {}
         self.soft_races: list[Race] = []  # those that have come to matter
         self._reverser, self._delays, self._leads, self._order = reverser, Delays(reverser), leads, order
         self._run, self._recording = reverser.run, reverser.recording
+        self._happens_before = happens_before
         self._cascades: set[Segment] = set()  # the roots of those that a race is in
         self._stuck: list[Segment] = []
         self._least_time_left = self._recording.shortest_timeout  # of any deadline that was met
@@ -58,10 +62,10 @@ class Requests:
         locks = {section.use.lock for section in sections.all if section.attempt.segment in self._before_stuck}
         return [section for section in slow if section.use.lock in locks]
 
-    def add_soft_races(self, order: HappensBefore, has_overruled: bool) -> None:
+    def add_soft_races(self, has_overruled: bool) -> None:
         """Whether a task has to wait decides in which turn it goes on. That matters if it then meets a race."""
         reverser = self._reverser
-        for race in order.soft_races if self._stuck or self._cascades or has_overruled else ():
+        for race in self._happens_before.soft_races if self._stuck or self._cascades or has_overruled else ():
             ends, access = (race.first.segment, race.second.segment), race.accesses[0]
             if is_outside(access) or any(end.loop is None for end in ends):
                 continue
@@ -73,7 +77,7 @@ class Requests:
             if not ((is_near_a_race and not follows_io) or waits_for_a_worker):
                 continue
             if isinstance(reversal := reverser.reverse(race.first, second_of(race)), Reversal):
-                self.all.append(Request(reversal, race=race))
+                self._request(reversal, None, race)
                 self.soft_races.append(race)
 
     def _reverse(self, race: Race) -> None:
@@ -82,7 +86,7 @@ class Requests:
             self._cascades.update(map(self._reverser.root_of, (first, second.segment)))
         result = self._reverser.reverse(race.first, second)
         if isinstance(result, Reversal):
-            self.all.append(Request(result, lead, race))
+            self._request(result, lead, race)
         else:
             self._stuck += (first, second.segment)
             if (reversal := self._delays.by_delay(first, second)) is not None:
@@ -91,6 +95,29 @@ class Requests:
                 self._leave_to_the_clock(race, second.segment.time - first.time)
         if (reversal := self._delays.by_earlier_delay(first, second)) is not None:
             self.all.append(Request(reversal, lead))
+
+    def _request(self, reversal: Reversal, lead: Lead | None, race: Race) -> None:
+        """All of a delivery's callbacks move with it. If one would pass a third party, the first is held as well."""
+        self.all.append(Request(reversal, lead, race))
+        if self._run.events[self._run.index_after(reversal.serial - 1)].segment.kind != "Turn":
+            return
+        if self._passes_another(race) and isinstance(
+            held := self._reverser.force(race.first, second_of(race)), Reversal
+        ):
+            self.all.append(Request(held, None, race))
+
+    def _passes_another(self, race: Race) -> bool:
+        reverser, order = self._reverser, self._happens_before
+        roots = reverser.root_of(race.first.segment), reverser.root_of(race.second.segment)
+        turns = race.second.segment.turns - race.first.segment.turns + 1
+        for callback in reverser.cascades.get(roots[1], ()):
+            for index in members(order.depends_on[callback.index] & ~order.caused_by[callback.index]):
+                rival = self._run.events[index].segment
+                if rival.turns < callback.segment.turns - turns:
+                    break
+                if reverser.root_of(rival) not in roots:
+                    return True
+        return False
 
     def _leave_to_the_clock(self, race: Race, seconds: float) -> None:
         one, other = race.accesses

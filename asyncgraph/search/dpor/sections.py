@@ -86,6 +86,12 @@ class Sections:
             self.ordered.update({section.use.lock} & self.semaphores.keys())
         return bool(pending)
 
+    def awaited_at(self, event: Event) -> list[Section]:
+        """The sections that are open there, and keep another actor waiting."""
+        waiting = [each for each in self.all if each.attempt.index < event.index <= (each.taken or event).index]
+        locks = {each.use.lock for each in waiting}
+        return [each for each in self.open_at.get(event, ()) if each.use.lock in locks]
+
     def slow(self) -> list[Section]:
         """Those in which time passes, so that their order decides when the others go."""
         return [each for each in self.all if each.seconds > TOGETHER]
@@ -142,8 +148,12 @@ class Sections:
             self.open_at[event] = tuple(each for each in sections if each.use.lock not in roomy)
 
     def _find_cycles(self) -> None:
+        # A lock that one takes and another releases is a signal, as a condition's are, and guards nothing.
+        signals = {each.use.lock for each in self.all if each.released and each.released.actor != each.attempt.actor}
+        signals -= self.semaphores.keys()
         self._outer: dict[Hashable, set[Hashable]] = collections.defaultdict(set)  # the locks that each is taken in
         for section in self.all:
+            section.around = tuple(each for each in section.around if each.use.lock not in signals)
             self._outer[section.use.lock].update(each.use.lock for each in section.around)
         behind = {lock: set(reachable(outer, self._outer.__getitem__)) for lock, outer in list(self._outer.items())}
         # Each is a section, and one inside it whose lock is elsewhere held while the outer one is taken.

@@ -108,18 +108,8 @@ class SleepSets:
         batch = event.segment.callback.batch
         return batch[1] if batch else self._reverser.root_of(event.segment)
 
-    @functools.cached_property
-    def _cascades(self) -> dict[Segment, list[Event]]:
-        found = collections.defaultdict(list)
-        for event in self._events if self._run.has_loop else ():
-            if event.segment.loop is not None:
-                for root in {self._root_of(event), self._reverser.root_of(event.segment)}:
-                    found[root].append(event)
-        return found
-
     def _callbacks_of(self, event: Event) -> list[Event]:
-        """Those that a delivery queues, and those that they queue in their turn."""
-        return self._cascades.get(event.step.head, []) if event.point is None else []
+        return self._reverser.cascades.get(event.step.head, []) if event.point is None else []
 
     @functools.cached_property
     def _writers(self) -> dict[Hashable, int]:

@@ -84,8 +84,10 @@ class Tree:
                 self._done[node.key].setdefault(node.taken.process, node.taken)
             # Without initials, only the very same hold covers it.
             names = backtrack.initials or tuple(f"{hold.key}+{hold.until}" for hold in backtrack.holds[-1:])
-            covered = self._backtrack.get(node.key, set()) | {move.process for move in node.asleep}
-            if not names or not covered.isdisjoint(names) or (is_probe and not is_new):
+            if not names or not self._backtrack.get(node.key, set()).isdisjoint(names) or (is_probe and not is_new):
+                continue
+            # Only the first initial leads to the race. That another is asleep says nothing about it.
+            if any(move.process == names[0] for move in node.asleep):
                 continue
             if not is_probe:
                 self._backtrack[node.key].add(names[0])
@@ -135,7 +137,7 @@ class Tree:
 
 def _departure(saved: Any) -> Departure:
     at, first, holds, option, is_preemption, asleep, tried = saved
-    holds = tuple(Hold(key, until, tuple(wants), takes_time) for key, until, wants, takes_time in holds)
+    holds = tuple(Hold(key, until, tuple(wants), slow, tuple(way)) for key, until, wants, slow, way in holds)
     return Departure(at, first, holds, option, is_preemption, _moves(asleep), _moves(tried))
 
 

@@ -31,7 +31,7 @@ class Aims:
             analysis.backtracks, key=lambda each: (not (each.lead and each.lead.is_own), not each.is_probe)
         ):
             if each.holds:
-                best.setdefault(each.lead or each.holds[-1].key, each.holds[-1])
+                best.setdefault(each.lead or each.holds[-1].key, each.holds[-1]._replace(by_way_of=()))
         self._holds = list(dict.fromkeys(best.values()))
         self._earlier_pauses = analysis.earlier_pauses
 
