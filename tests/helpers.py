@@ -8,11 +8,15 @@ import signal
 import subprocess
 import sys
 import textwrap
+import threading
 from pathlib import Path
 
 import numpy as np
 
 import asyncgraph as ag
+from asyncgraph.search.budget import Budget
+from asyncgraph.search.functions import FunctionSearch
+from asyncgraph.search.rerun import Reruns
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -116,3 +120,19 @@ def apply_edits(edits):
         lines = Path(edit["file"]).read_text("utf-8").splitlines(keepends=True)
         lines[edit["first"] - 1 : edit["last"]] = [edit["text"]]
         Path(edit["file"]).write_text("".join(lines), "utf-8")
+
+
+def in_threads(*functions):
+    threads = [threading.Thread(target=function, daemon=True) for function in functions]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+def reruns_of(main, faults=(), most=1000, **settings):
+    """A search that explains nothing. Each outcome that it finds has been replayed from its schedule."""
+    search = FunctionSearch(main, (), None, None, faults)
+    reruns = Reruns(search.base._replace(**settings), Budget(None, most, None))
+    search.play(reruns.search(shrinks=False))
+    return reruns

@@ -160,3 +160,20 @@ def test_a_stale_result_is_found_although_the_calls_share_nothing(kind):
     with pytest.raises(AssertionError, match="No order of these calls"):
         assert_linearizable(kind, calls, model=Register)
     assert_linearizable(Register, calls)
+
+
+@pytest.mark.parametrize(("hard", "outcome"), [(1, "passed"), (3, "failed")])
+def test_a_test_counts_its_undecided_examples_and_fails_if_that_is_most(pytester, hard, outcome):
+    pytester.makepyfile(f"""
+        import queue
+        from hypothesis import given, strategies as st
+        from asyncgraph.testing import ConcurrentCalls, assert_linearizable
+
+        @given(st.sampled_from(range(4)))
+        def test_queue(number):
+            calls = ConcurrentCalls([], [[("put", 1)] * 2] * 3 if number < {hard} else [[("qsize",)]])
+            assert_linearizable(queue.Queue, calls, max_states=10)
+    """)
+    result = pytester.runpytest_subprocess()
+    result.assert_outcomes(**{outcome: 1})
+    result.stdout.fnmatch_lines([f"asyncgraph: *test_queue: {hard} of 4 examples were undecided"])

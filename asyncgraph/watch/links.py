@@ -362,6 +362,9 @@ class Recorder(StepRecorder):
     def _raw_lock_used(self, operation: Sync, thing: Any) -> None:
         frame, hook = program_frame(), self._hook_of_caller("lock")
         is_inner = is_inside(frame) or is_in_an_executor(frame)
+        has_timed_out = self._holder in self._woken and self.current().kind == "Timer"
+        if has_timed_out and hook is not None and operation in (Sync.ACQUIRE, Sync.GET):  # but it found what it awaited
+            self._raw_lock_used(Sync.PEEK, thing)
         if is_inner and not is_inside(frame) and operation in (Sync.ACQUIRE, Sync.RELEASE):
             self._executor_locks[self._holder] += 1 if operation is Sync.ACQUIRE else -1
         if hook is None or is_inner:

@@ -245,6 +245,9 @@ class StepRecorder(Watcher):
         super().threads_begin()
         if local.place is not None:  # only the thread that has the turn may touch the log
             self.publish_fresh()
+            if self.is_watching and state.listener is self and self.current().loop is None:
+                # Until now the clock was the real one, so the step may have begun long ago.
+                self.split().head.pause_limit = self._thread_limit()
 
     def suspend(self) -> None:
         self._close_segment(self.current(), ends_step=True)

@@ -8,16 +8,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+from helpers import reruns_of
+
 import asyncgraph as ag
-from asyncgraph.search.budget import Budget
-from asyncgraph.search.functions import FunctionSearch
-from asyncgraph.search.rerun import Reruns
 from asyncgraph.watch.watcher import watching
 
 from .machine import DEADLOCK, outcomes
 from .programs import draw, source
-
-MOST_RUNS = 1000
 
 
 def main_of(program, folder):
@@ -35,13 +32,9 @@ def outcome_of(trial):
     return DEADLOCK if isinstance(error, ag.errors.DeadlockError) else repr(error) if error else trial.outcome.facts[0]
 
 
-def searched(program, most=MOST_RUNS, **settings):
-    """Every outcome that it finds has been replayed from its schedule."""
+def searched(program, **settings):
     with tempfile.TemporaryDirectory() as folder:
-        search = FunctionSearch(main_of(program, folder), (), None, None, faults_of(program))
-        reruns = Reruns(search.base._replace(**settings), Budget(None, most, None))
-        search.play(reruns.search(shrinks=False))
-    return reruns
+        return reruns_of(main_of(program, folder), faults_of(program), **settings)
 
 
 def compare(seed, **settings):

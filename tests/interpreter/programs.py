@@ -56,8 +56,9 @@ class _Drawing:
             body = [*self.pause(), ("lock", other), *self.access(), ("unlock", other)]
         elif self.chance.random() < 0.1 and "events" in self.groups:
             body = self.operation("events")
-        if self.chance.random() < 0.15 and self.family in ("threads", "timed threads"):
-            return [("try", lock, len(body) + 1), *body, ("unlock", lock)]
+        if self.chance.random() < 0.2 and self.family in ("threads", "timed threads"):
+            timeout = self.chance.choice([None, 1, 2]) if self.is_timed and lock != "s" else None
+            return [("try", lock, len(body) + 1, timeout), *body, ("unlock", lock)]
         return [("lock", lock), *body, ("unlock", lock)]
 
     def operation(self, group):
@@ -69,7 +70,7 @@ class _Drawing:
             is_a_signal = self.chance.random() < 0.25 and self.family != "cancels"
             return [(choose(["lock", "unlock"]), "s")] if is_a_signal else self.section("s")
         if group == "conditions":
-            body = choose([[("notify", 1)], [("notify", None)], [("await notice",), ("retake",)]])
+            body = choose([[("notify", 1)], [("notify", None)], [("await notice", timeout), ("retake",)]])
             return [("lock", "c"), *body, *self.access(), ("unlock", "c")]
         options = {
             "events": [("set",), ("set",), ("wait", timeout), ("is_set",)],
@@ -112,9 +113,9 @@ def _with_workers(drawing, count):
     job = chance.choice([[("mark",)], [("mark",)], [("carry",)], [("store", "x", 1)], drawing.section("a")])
     worker = Actor("thread", [("next job", None, len(job)), *job, ("again", len(job))])
     items = (1, 2, *[0] * (count - (chance.random() < 0.1)))
-    filled = len(items) - chance.randint(0, 5 - count)
+    filled = len(items) - (chance.randint(0, 2) if count < 3 else 0)
     feeder = [("put", item) for item in items[filled:]]
-    feeder.insert(chance.randint(0, len(feeder)), chance.choice([("read", "x"), ("size",), ("write", "y", 1)]))
+    feeder.insert(chance.randint(0, len(feeder)), chance.choice([("read", "x"), ("write", "y", 1)] * 3 + [("size",)] * (count < 3)))
     return Program(drawing.family, [*[worker] * count, Actor("thread", feeder)], items=items[:filled])
 
 
@@ -163,7 +164,7 @@ _LINES = {
     "locked": "seen.append(int({0}.locked()))",
     "lock": "{0}.acquire()",
     "unlock": "{0}.release()",
-    "try": "seen.append(int({0}.acquire(blocking=False)))\nif seen[-1]:",
+    "try": "seen.append(int({0}.acquire(timeout={2} or 0)))\nif seen[-1]:",
     "set": "event.set()",
     "clear": "event.clear()",
     "is_set": "seen.append(int(event.is_set()))",
@@ -178,7 +179,7 @@ _LINES = {
     "done": "seen.append(int(future.done()))",
     "result": "future.result()",
     "notify": "c.notify({0} or 9)",
-    "await notice": "c.wait()",
+    "await notice": "c.wait({0})",
     "retake": "pass",
     "sleep": "time.sleep({0})",
     "submit": "job_{0} = pool.submit(actor_{0}, results[{0}])",

@@ -40,31 +40,40 @@ def access(state, me, kind, name=None, number=None):
     return True
 
 
-def _join_line(state, me, name, timeout=None):
-    state["line", name] += (me,)
-    state["wait", me] = name
+def _set_alarm(state, me, timeout):
     if timeout is not None and state["alarm", me] is None:
         state["alarm", me] = state["now"] + timeout
     return 0
+
+
+def _leave_line(state, me, name):
+    state["line", name] = tuple(each for each in state["line", name] if each != me)
+
+
+def _join_line(state, me, name, timeout=None):
+    state["line", name] += (me,)
+    state["wait", me] = name
+    return _set_alarm(state, me, timeout)
 
 
 def _wake(state, name, count=None):
     state["line", name] = state["line", name][count:] if count else ()
 
 
-def _step(program, state, me, kind, first=None, second=None):
+def _step(program, state, me, kind, first=None, second=None, third=None):
     """Change the state, and return how many instructions to go on by. None if the thread cannot go."""
     line, is_late = state["wait", me], state["alarm", me] == state["now"]
     was_woken = line is not None and me not in state["line", line]
     if line is not None:
         if not (was_woken or is_late):
             return None
-        state["line", line], state["wait", me] = tuple(each for each in state["line", line] if each != me), None
+        state["wait", me] = None
+        if line != "notice":  # a condition's waiter leaves only once it has the lock again
+            _leave_line(state, me, line)
     match kind:
         case "sleep":
             if state["alarm", me] is None:
-                state["alarm", me] = state["now"] + first
-                return 0
+                return _set_alarm(state, me, first)
             return 1 if is_late else None
         case "lock":
             if not state[first]:
@@ -76,6 +85,8 @@ def _step(program, state, me, kind, first=None, second=None):
         case "locked":
             see(state, me, not state[first])
         case "try":
+            if not (state[first] or third is None or is_late):
+                return None if state["alarm", me] is not None else _set_alarm(state, me, third)
             see(state, me, state[first] > 0)
             if not state[first]:
                 return second + 1
@@ -110,11 +121,12 @@ def _step(program, state, me, kind, first=None, second=None):
         case "await notice":
             if line is None:
                 state["c"] += 1
-                return _join_line(state, me, "notice")
+                return _join_line(state, me, "notice", first)
         case "retake":
             if not state["c"]:
                 return None
             state["c"] -= 1
+            _leave_line(state, me, "notice")
         case "submit":
             state["phase", first], state["backlog"] = "queued", (*state["backlog"], first)
         case "job done":

@@ -1,18 +1,157 @@
-"""The prover lists the outcomes of a program of threads that a plain interpreter does."""
+"""The prover lists the outcomes that a plain interpreter does, in about as many runs as there are classes of orders."""
 
+import asyncio
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from thread_machine import compare
+from helpers import in_threads, reruns_of
+from interpreter.compare import compare
 
 import asyncgraph as ag
+from asyncgraph.search.orders import EXTENSIONS
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(12), 194, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 60))]
-)
+@pytest.mark.parametrize("seed", [*range(16), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(16, 200))])
 def test_a_drawn_program(seed):
-    assert compare(seed) == "right"
+    assert compare(seed)[:2] == ("right", "")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("left_out", EXTENSIONS)
+@pytest.mark.parametrize("seed", [0, 2, 3, 5, 10, 11])
+def test_no_extension_leans_on_another(seed, left_out):
+    assert compare(seed, extensions=tuple(set(EXTENSIONS) - {left_out}))[:2] == ("right", "")
+
+
+def test_each_reader_is_tried_before_and_after_the_writer_and_no_more():
+    def main():
+        cell, seen = [0], [None] * 4
+
+        def read(me):
+            seen[me] = cell[0]
+
+        in_threads(lambda: cell.__setitem__(0, 1), *(lambda me=me: read(me) for me in range(4)))
+        return tuple(seen)
+
+    reruns = reruns_of(main, extensions=())
+    assert (len(reruns.found), reruns.evidence.doubts) == (16, [])
+    assert reruns.runs <= 20
+
+
+def test_a_scan_for_the_last_zero_has_every_outcome():
+    """A sleeper that takes no part in a race must not be taken to cover it."""
+
+    def main():
+        cells, seen = [0] * 5, [None] * 5
+
+        def scan():
+            seen[0] = next(index for index in range(4, -1, -1) if not cells[index])
+
+        def bump(index):
+            seen[index] = cells[index - 1]
+            cells[index] = seen[index] + 1
+
+        in_threads(scan, *(lambda index=index: bump(index) for index in range(1, 5)))
+        return tuple(seen)
+
+    reruns = reruns_of(main, "preempt")
+    assert (len(reruns.found), reruns.evidence.doubts) == (28, [])
+
+
+def test_a_write_can_come_between_two_reads_that_take_a_turn_longer():
+    async def main():
+        cell = [0]
+
+        async def act(is_writer):
+            await asyncio.sleep(1)
+            if is_writer:
+                cell[0] = 1
+            await asyncio.sleep(0)
+            return cell[0]
+
+        return tuple(await asyncio.gather(act(False), act(False), act(True)))[:2]
+
+    assert sorted(ag.explore(main).values_of()) == [(0, 0), (0, 1), (1, 0), (1, 1)]
+
+
+def test_what_a_thread_does_after_calling_a_loop_races_with_the_callback():
+    async def main():
+        loop, cell = asyncio.get_running_loop(), [0]
+        seen = loop.create_future()
+
+        def call_and_write():
+            loop.call_soon_threadsafe(lambda: seen.set_result(cell[0]))
+            cell[0] = 1
+
+        await asyncio.to_thread(call_and_write)
+        return await seen
+
+    assert sorted(ag.explore(main).values_of()) == [0, 1]
+
+
+def test_time_that_passes_before_the_first_thread_orders_nothing():
+    def main():
+        cell = [0]
+        time.sleep(0.05)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(cell.append, 1)
+            return len(cell)
+
+    assert sorted(ag.explore(main).values_of()) == [1, 2]
+
+
+def test_a_job_that_waits_for_a_worker_can_take_a_lock_first():
+    def main():
+        outer, inner, log = threading.Lock(), threading.Lock(), []
+
+        def run(*locks, note=None):
+            for lock in locks:
+                lock.acquire()
+            log.extend([note] if note else [])
+            for lock in locks:
+                lock.release()
+
+        with ThreadPoolExecutor(2) as pool:
+            pool.submit(run, outer, inner, note="first")
+            pool.submit(run, outer)
+            pool.submit(run, inner, note="third")
+        return log[0]
+
+    assert sorted(ag.explore(main).values_of()) == ["first", "third"]
+
+
+def test_a_condition_is_no_cycle_of_locks_that_would_excuse_a_delay():
+    def main():
+        changed = threading.Condition()
+
+        def wait():
+            with changed:
+                changed.wait()
+
+        def notify():
+            threading.Event().wait(2)
+            with changed:
+                changed.notify()
+
+        in_threads(wait, notify)
+
+    assert ag.explore(main).verdict == "stable"
+
+
+def test_a_deadlock_is_an_outcome_although_a_task_cannot_be_cancelled():
+    async def main():
+        changed = asyncio.Condition()
+
+        async def wait():
+            await changed.acquire()
+            await changed.wait()
+
+        await asyncio.gather(wait(), changed.acquire())
+
+    (outcome,) = ag.explore(main).outcomes
+    assert isinstance(outcome.error, ag.errors.DeadlockError)
 
 
 @pytest.mark.parametrize("workers", [1, 2])

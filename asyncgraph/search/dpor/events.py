@@ -200,7 +200,8 @@ class Run:
                     source = self.at(cause, cause.end_window)
                     self.at(segment, segment.start_window).part(segment).causes.append(source)
         for waker, woken in self.recording.wakes:
-            if waker.segment in self._step_of and woken.segment in self._step_of:
+            # A thread whose timeout has ended would have gone on anyway.
+            if waker.segment in self._step_of and woken.segment in self._step_of and woken.segment.kind != "Timer":
                 self.at(*woken).woken_by = self.at(*waker)
 
     def _add_accesses(self) -> None:

@@ -88,7 +88,16 @@ def without_mirror_images(run: Run, races: list[Race], twins: list[list[str]]) -
 def _first_effects(run: Run, keys: list[str]) -> Iterator[Event]:
     """Each twin's events, up to the first that changes something, or that sees what can change."""
     start = next((event.index for event in run.events if event.process in keys), 0)
-    changing = {access.resource for event in run.events[start:] for access in event.accesses if access.writes}
+    users = collections.defaultdict(set)
+    for event in run.events[start:]:
+        for access in event.accesses:
+            users[access.resource].add(event.process)
+    changing = {
+        access.resource
+        for event in run.events[start:]
+        for access in event.accesses
+        if access.writes and len(users[access.resource]) > 1
+    }
     left, started = set(keys), set()
     for event in run.events[start:]:
         if event.process not in left:
