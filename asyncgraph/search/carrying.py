@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import functools
+import linecache
 from collections.abc import Iterable, Iterator
 
 from ..core.sites import Site
@@ -14,6 +16,12 @@ _HIDING = (ast.Yield, ast.YieldFrom, ast.Lambda, ast.FunctionDef, ast.AsyncFunct
 
 def carries_nothing(site: Site) -> bool:
     """Whether all that the function goes on with, after the call on this line, is its arguments and the result."""
+    return _carries_nothing(site, "".join(linecache.getlines(site.file)))
+
+
+@functools.lru_cache(64)
+def _carries_nothing(site: Site, source: str) -> bool:
+    """The source is an argument so that an edit of the file is seen."""
     tree = parsed(site.file)
     function = function_at(tree, site.line) if tree else None
     if function is None or any(isinstance(node, _HIDING) for each in function.body for node in ast.walk(each)):

@@ -29,6 +29,8 @@ FAMILIES = {
     "cancels": ["locks", "semaphores", "events", "queues"],
     "tasks and threads": ["locks", "events", "queues"],
 }
+# The families whose programs take few runs are drawn more often.
+_BY_SEED = [*FAMILIES, *["threads", "timed threads", "tasks"] * 3, "tasks", "cancels", "tasks and threads"]
 
 
 class _Drawing:
@@ -135,9 +137,9 @@ def _with_tasks(drawing, bodies):
 
 
 def draw(seed):
-    chance, family = random.Random(seed), list(FAMILIES)[seed % len(FAMILIES)]
+    chance, family = random.Random(seed), _BY_SEED[seed % len(_BY_SEED)]
     drawing, count, permits = _Drawing(family, chance), 2, chance.randint(1, 2)
-    count += chance.random() < (0.15 if family in ("workers", "executors", "cancels") else 0.4)
+    count += chance.random() < (0.1 if family in ("workers", "executors", "cancels") else 0.4)
     if family == "executors":
         return _with_an_executor(drawing, count)
     if family == "workers":

@@ -13,14 +13,14 @@ import asyncgraph as ag
 from asyncgraph.search.orders import EXTENSIONS
 
 
-@pytest.mark.parametrize("seed", [*range(16), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(16, 200))])
+@pytest.mark.parametrize("seed", [*range(20), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(20, 200))])
 def test_a_drawn_program(seed):
     assert compare(seed)[:2] == ("right", "")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("left_out", EXTENSIONS)
-@pytest.mark.parametrize("seed", [0, 2, 3, 5, 10, 11])
+@pytest.mark.parametrize("seed", [0, 2, 3, 5, 22, 23])
 def test_no_extension_leans_on_another(seed, left_out):
     assert compare(seed, extensions=tuple(set(EXTENSIONS) - {left_out}))[:2] == ("right", "")
 
