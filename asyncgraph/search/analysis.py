@@ -9,6 +9,7 @@ from ..policies.waits import Actor
 from ..watch.segments import Recording
 from . import details
 from .dpor.backtracking import Backtracker
+from .dpor.barriers import let_arrivals_commute
 from .dpor.bounded import every_backtrack
 from .dpor.deliveries import Reverser
 from .dpor.events import Run
@@ -21,7 +22,7 @@ from .dpor.symmetry import twins_in, without_mirror_images
 from .guide import Guide
 from .hunter import probes
 from .leads import Leads
-from .orders import JOBS, SECTIONS, TWINS, Analysis, Backtrack, Order
+from .orders import BARRIERS, JOBS, SECTIONS, TWINS, Analysis, Backtrack, Order
 
 ASSUMES_THE_GIL = (
     "threads switch only where the GIL lets them (the fault preempt tries any access, as free-threaded Python does)"
@@ -60,6 +61,8 @@ def for_the_search(
 ) -> Analysis:
     assert guide.following is not None
     run, order, leads, choices = Run(recording), guide.order, Leads(), of_choices(guide)
+    if BARRIERS in order.extensions:
+        let_arrivals_commute(run)
     sections, reverser = Sections(run, SECTIONS in order.extensions), Reverser(run, most_delay)
     # If a hold has failed, the locks that were taken then may have stood in the way, as of a job that needs a worker.
     overruled = [event for event in run.events if event.point is None and event.key in guide.following.overruled]

@@ -1,4 +1,4 @@
-"""Tells from a function's source whether it carries anything of its own past a call, such as a total in a loop."""
+"""Tells from a function's source what it carries past a call, such as the result, or a total in a loop."""
 
 from __future__ import annotations
 
@@ -11,37 +11,44 @@ from ..core.sites import Site
 from .exclusion import blocks_in, function_at, parsed
 
 _LEAVING = (ast.Break, ast.Continue, ast.Return, ast.Raise)
+_KEEPING_NOTHING = (ast.While, ast.If, ast.Try)  # a `for` keeps its iterator, and a `with` its manager
 _HIDING = (ast.Yield, ast.YieldFrom, ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Match)
 
 
 def carries_nothing(site: Site) -> bool:
     """Whether all that the function goes on with, after the call on this line, is its arguments and the result."""
-    return _carries_nothing(site, "".join(linecache.getlines(site.file)))
-
-
-@functools.lru_cache(64)
-def _carries_nothing(site: Site, source: str) -> bool:
-    """The source is an argument so that an edit of the file is seen."""
-    tree = parsed(site.file)
+    tree = _tree_of(site.file)
     function = function_at(tree, site.line) if tree else None
     if function is None or any(isinstance(node, _HIDING) for each in function.body for node in ast.walk(each)):
         return False
     *around, statement = _statements_around(function.body, site.line) or [function]
-    if not _begins_with_its_only_call(statement) or not all(
-        isinstance(each, ast.While | ast.If | ast.Try) for each in around
-    ):
+    if not (_begins_with_its_only_call(statement) and all(isinstance(each, _KEEPING_NOTHING) for each in around)):
         return False
-    shared = {name for each in ast.walk(function) if isinstance(each, ast.Global | ast.Nonlocal) for name in each.names}
+    nodes = [node for each in function.body for node in ast.walk(each)]
+    shared = {name for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
     own = _names(function.body, ast.Store) - shared
-    earlier = [
-        node
-        for each in function.body
-        for node in ast.walk(each)
-        if getattr(node, "lineno", site.line) < statement.lineno
-    ]
-    if any(isinstance(node, ast.Name) and node.id in own for node in earlier):
+    if any(isinstance(node, ast.Name) and node.id in own and node.lineno < statement.lineno for node in nodes):
         return False
     return own.isdisjoint(_read_before_assigned(function.body, set()))
+
+
+def drops_result(site: Site) -> bool:
+    """Whether the line is one call, whose result is not used."""
+    tree = _tree_of(site.file)
+    statements = _statements_around(tree.body, site.line)[-1:] if tree else []
+    return any(
+        isinstance(each, ast.Expr) and isinstance(each.value, ast.Call) and _begins_with_its_only_call(each)
+        for each in statements
+    )
+
+
+def _tree_of(file: str) -> ast.Module | None:
+    return _parsed_once(file, "".join(linecache.getlines(file)))
+
+
+@functools.lru_cache(16)
+def _parsed_once(file: str, source: str) -> ast.Module | None:
+    return parsed(file)
 
 
 def _statements_around(block: list[ast.stmt], line: int) -> list[ast.stmt]:

@@ -13,7 +13,8 @@ T = TypeVar("T")
 ALL_LATE = "*"
 OFFERED = "?"  # after a step's key, it names the moment at which that comes on offer
 ANOTHER = "*"  # any process but the one that is paused
-SECTIONS, TWINS, JOBS = EXTENSIONS = "sections", "twins", "jobs"  # the rules by which the prover spares runs
+# The rules by which the prover spares runs.
+SECTIONS, BARRIERS, TWINS, JOBS = EXTENSIONS = "sections", "barriers", "twins", "jobs"
 MACHINERY = "machinery"  # the kind of a touch on a task, a future, a socket or the like
 DEADLOCKS = "it deadlocks"  # how a trial ends
 

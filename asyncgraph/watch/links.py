@@ -50,7 +50,7 @@ from .operations import is_inside, note_wait_given_up
 from .primitives.executor import is_in_an_executor
 from .primitives.future import is_done
 from .recorder import StepRecorder
-from .segments import Get, LockUse, Place, Segment, Waiter, Window
+from .segments import BarrierUse, Get, LockUse, Place, Segment, Waiter, Window
 
 _OF_A_TASK = hook_outside_code("task", "", None)
 _WAKES = hook_outside_code("task", "", None, is_soft=True)
@@ -149,6 +149,9 @@ class Recorder(StepRecorder):
 
     def has_permits(self, semaphore: Any, count: float) -> None:
         self.recording.permits.setdefault(self.token_of(semaphore), count)
+
+    def at_barrier(self, barrier: Any, parties: float, arrives_from: Site | None) -> None:
+        self.recording.barrier_uses.append(BarrierUse(self.here(), self.token_of(barrier), parties, arrives_from))
 
     def thread_identified(self) -> None:
         self.recording.identified.add(self.current().process)

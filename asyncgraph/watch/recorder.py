@@ -45,6 +45,7 @@ from .log import (
     user_stack,
 )
 from .operations import START, is_inside
+from .primitives.future import part_that_changes
 from .segments import CALLBACK, CLOCK, Missed, Place, Recording, Segment, Window
 from .streams import use_stream
 from .watcher import Watcher
@@ -401,7 +402,9 @@ class StepRecorder(Watcher):
 
     def future_changes(self, future: Any) -> None:
         if state.is_on and state.listener is self:
-            note_write(future, "_state", WRITE, hook_outside_code("pool", "_state", None, is_soft=True))
+            note_write(
+                future, part_that_changes(future), WRITE, hook_outside_code("pool", "_state", None, is_soft=True)
+            )
 
     def turn_begins(self, loop: Any) -> None:
         assert self._holder is not None
@@ -417,6 +420,7 @@ class StepRecorder(Watcher):
                 self.recording.daemons.add(actor.key)
             if type(thing) is tuple:  # a pool's job
                 self._jobs.append(actor)
+                self.recording.jobs.add(actor.key)
                 if state.is_detailed:
                     self.current().handed_from = user_stack()
             self.publish_fresh()

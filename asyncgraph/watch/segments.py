@@ -156,6 +156,13 @@ class Get(NamedTuple):
     stack: tuple[Site, ...]  # from the thread's function inwards
 
 
+class BarrierUse(NamedTuple):
+    place: Place
+    barrier: Hashable
+    parties: float  # 0 for any use but a wait with no timeout and no action
+    arrives_from: Site | None  # None as the thread leaves
+
+
 @dataclasses.dataclass
 class Recording:
     segments: list[Segment] = dataclasses.field(default_factory=list)
@@ -172,9 +179,11 @@ class Recording:
     wakes: list[tuple[Place, Place]] = dataclasses.field(default_factory=list)  # inside a primitive: from, and to
     waiters: list[Waiter] = dataclasses.field(default_factory=list)
     gets: list[Get] = dataclasses.field(default_factory=list)
+    barrier_uses: list[BarrierUse] = dataclasses.field(default_factory=list)
     joins: list[tuple[Segment, str]] = dataclasses.field(default_factory=list)  # what follows each, and of which thread
     calls: dict[str, tuple[Hashable, ...]] = dataclasses.field(default_factory=dict)  # that each thread began with
     identified: set[str] = dataclasses.field(default_factory=set)  # the threads that the program can tell apart
+    jobs: set[str] = dataclasses.field(default_factory=set)  # of pools
     daemons: set[str] = dataclasses.field(default_factory=set)
     unfinished: list[str] = dataclasses.field(default_factory=list)  # the threads that could go on at the end
     is_detailed: bool = False

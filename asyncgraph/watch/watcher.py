@@ -16,6 +16,7 @@ from typing import Any
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.introspection import class_attribute, is_a, stored_attribute
+from ..core.sites import Site
 from ..policies.waits import Actor, Wait
 from ..runtime.clock import overhead
 from ..runtime.current import current_place, local
@@ -346,6 +347,9 @@ class Watcher(Observer):
 
     def has_permits(self, semaphore: Any, count: float) -> None:
         """So many are free, just before it is used."""
+
+    def at_barrier(self, barrier: Any, parties: float, arrives_from: Site | None) -> None:
+        pass
 
     def thread_identified(self) -> None:
         """The running thread asks which it is, or uses state that is its own."""

@@ -11,7 +11,7 @@ DEADLOCK = "deadlock"
 def _start(program):
     state = {"now": 0, "x": 0, "y": 0, "marks": frozenset(), "flag": False, "items": program.items, "future": False}
     state |= {"a": 1, "b": 1, "c": 1, "s": program.permits, "ready": (), "turn": 0, "running": None, "backlog": ()}
-    state |= {("line", name): () for name in ("a", "b", "c", "s", "flag", "items", "future", "notice")}
+    state |= {("line", name): () for name in ("a", "b", "c", "s", "flag", "items", "future", "notice", "barrier")}
     for me, actor in enumerate(program.actors):
         state |= {("at", me): 0, ("seen", me): (), ("local", me): 0, ("sum", me): 0, ("alarm", me): None}
         state |= {("phase", me): "new" if actor.kind == "job" else "started", ("wait", me): None}

@@ -117,7 +117,10 @@ def _with_workers(drawing, count):
     items = (1, 2, *[0] * (count - (chance.random() < 0.1)))
     filled = len(items) - (chance.randint(0, 2) if count < 3 else 0)
     feeder = [("put", item) for item in items[filled:]]
-    feeder.insert(chance.randint(0, len(feeder)), chance.choice([("read", "x"), ("write", "y", 1)] * 3 + [("size",)] * (count < 3)))
+    feeder.insert(
+        chance.randint(0, len(feeder)),
+        chance.choice([("read", "x"), ("write", "y", 1)] * 3 + [("size",)] * (count < 3)),
+    )
     return Program(drawing.family, [*[worker] * count, Actor("thread", feeder)], items=items[:filled])
 
 
@@ -147,6 +150,9 @@ def draw(seed):
     if family == "twins":
         return Program(family, [Actor("thread", _joined(drawing.parts(4 - count)))] * count, permits)
     bodies = [drawing.parts(5 - count - (family == "tasks and threads")) for _ in range(count)]
+    if family == "threads" and chance.random() < 0.15:
+        for parts in bodies:
+            drawing.insert(parts, *chance.choice([[("meet", "")]] * 3 + [[("meet", "local = "), ("place",)]]))
     if "futures" in drawing.groups:
         drawing.insert(bodies[-1], ("resolve",))
     if drawing.has_tasks:
@@ -184,6 +190,8 @@ _LINES = {
     "await notice": "c.wait({0})",
     "retake": "pass",
     "sleep": "time.sleep({0})",
+    "meet": "{0}barrier.wait()",
+    "place": "seen.append(local)",
     "submit": "job_{0} = pool.submit(actor_{0}, results[{0}])",
     "job done": "seen.append(int(job_{0}.done()))",
     "cancel job": "seen.append(int(job_{0}.cancel()))",
@@ -218,7 +226,7 @@ class Noting:
 {mark}def main():
  shared, marks, results = types.SimpleNamespace(x=0, y=0), set(), [[] for _ in range({count})]
  a, b, c, s = {library}.Lock(), {library}.Lock(), {library}.Condition(), {library}.Semaphore({permits})
- event = {library}.Event()
+ event, barrier = {library}.Event(), {library}.Barrier({count})
 {functions}
 {start}
  return repr((results, shared.x, shared.y, sorted(marks)))

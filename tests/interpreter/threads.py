@@ -127,6 +127,15 @@ def _step(program, state, me, kind, first=None, second=None, third=None):
                 return None
             state["c"] -= 1
             _leave_line(state, me, "notice")
+        case "meet" if line is None:
+            state["local", me] = len(state["line", "barrier"])
+            if state["local", me] + 1 < len(program.actors):
+                return _join_line(state, me, "barrier")
+            _wake(state, "barrier")
+        case "meet":
+            pass
+        case "place":
+            see(state, me, state["local", me])
         case "submit":
             state["phase", first], state["backlog"] = "queued", (*state["backlog"], first)
         case "job done":

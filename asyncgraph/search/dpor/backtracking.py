@@ -140,8 +140,8 @@ class Backtracker:
             return None if self._run.has_loop else ()
         step = missed if leading is None else leading.step.head
         assert step is not None
-        if leading is not None and leading.key is None and leading.segment.loop is None:
-            return None  # it is a job that has no worker yet
+        if leading is not None and self._has_no_worker(leading, held):
+            return None
         is_a_timer = step.kind == "Timer" and (leading is None or leading.point is None)
         if is_a_timer and step.when > held.segment.time + TOGETHER:
             return (CLOCK,)
@@ -149,6 +149,13 @@ class Backtracker:
             return None
         others = self._other_initials(held, race) if race and not (self._run.has_loop or hold.takes_time) else ()
         return tuple(dict.fromkeys((step.process, *others)))
+
+    def _has_no_worker(self, event: Event, held: Event) -> bool:
+        """Whether it begins a pool's job which no worker had taken at the node."""
+        if event.segment.loop is not None or event.process not in self._run.recording.jobs:
+            return event.key is None and event.segment.loop is None
+        is_its_start = self._sleep_sets.indices[event.process][0] == event.index
+        return event.key is None or (is_its_start and event.step.head.offered > held.segment.index)
 
     def _is_first(self, event: Event, start: int, race: Race | None) -> bool:
         """Whether nothing since the node comes before it, in the reversed order."""

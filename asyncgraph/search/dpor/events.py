@@ -141,7 +141,8 @@ class Run:
         self._add_edges(segments)
         self._add_accesses()
         self._add_locks(segments)
-        for place in (*(each.place for each in recording.gets), *(Place(*each[1:3]) for each in recording.missed)):
+        places = [each[0] for each in (*recording.gets, *recording.barrier_uses)]
+        for place in (*places, *(Place(each.by, each.window) for each in recording.missed)):
             if place.segment in self._step_of:
                 self.at(*place)
         self.is_cut_short = recording.is_cut_short or len(self._by_serial) > _MOST_EVENTS

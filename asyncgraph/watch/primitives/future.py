@@ -7,8 +7,8 @@ from typing import Any
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ...core.introspection import stored_attribute, stored_text
-from ..log import Hook, state
-from .rules import Primitive, as_its_caller, decides, follow, may_give_up, soft
+from ..log import READ, Hook, note_read, state
+from .rules import Primitive, as_its_caller, decides, follow, hard, may_give_up, soft
 
 
 def is_done(future: Any) -> bool:
@@ -17,6 +17,15 @@ def is_done(future: Any) -> bool:
 
 def is_cancelled(future: Any) -> bool:
     return stored_text(future, "_state") == "CANCELLED"
+
+
+def part_that_changes(future: Any) -> str:
+    """When its worker next changes it. Few methods can tell a job that has started from one that is pending."""
+    return "_started" if stored_text(future, "_state") == "PENDING" else "_state"
+
+
+def _sees_the_start(hook: Hook, future: Any) -> None:
+    note_read(future, "_started", READ, hard(hook))
 
 
 def _finish(hook: Hook, future: Any) -> None:
@@ -44,6 +53,7 @@ _OPERATIONS = {
     r"Future\.(result|exception)": soft("self", "timeout", on_entry=may_give_up, on_return=follow),
     # `result` may raise, and forgets `self` before it returns.
     r"Future\.__get_result": soft("self", on_entry=_finished),
+    r"Future\.(running|cancel|__repr__)$": as_its_caller("self", on_entry=_sees_the_start),
     r"Future\.add_done_callback": soft("self", on_entry=_when_done),
     r"Future\._invoke_callbacks": as_its_caller("self", on_entry=_invoke),
     r"Future\.(set_running_or_notify_cancel|__init__)|_result_or_cancel": soft(),
