@@ -94,9 +94,11 @@ class HappensBefore:
         self.unordered: list[Accesses] = []  # for a report: every conflict of two events that race, and not just one
         self.clocks: list[int] = []  # for each event, itself and all that happens before it
         self.caused_by: list[int] = []  # the same, by edges alone
-        self.depends_on: list[int] = []  # the events that it conflicts with, or that have an edge to it
+        self.depends_on: list[int] = []  # the events that it conflicts with, unless edges order all uses of that state
         self.relies_on_the_gil = False
-        self._histories: dict[Hashable, _History] = collections.defaultdict(_History)
+        self._histories: dict[Hashable, _History] = {}
+        # Edges alone order all the accesses to most resources. Those need no history, whose sets are large.
+        self._chains: dict[Hashable, list[tuple[int, SeenAccess]]] = collections.defaultdict(list)
         self._started: dict[Hashable, list[Section]] = collections.defaultdict(list)  # in order, for each lock
         self._waiting: dict[Hashable, dict[Section, None]] = collections.defaultdict(dict)
         self._awaiting_items: dict[Hashable, Event] = {}  # by actor, where any waiter may get an item
@@ -104,9 +106,8 @@ class HappensBefore:
         on_lock: dict[Hashable, int] = collections.defaultdict(int)
         for event in self._events:
             bit, previous = 1 << event.index, latest.get(event.actor)
-            self._clock, self._caused = (
-                (0, 0) if previous is None else (self.clocks[previous], self.caused_by[previous])
-            )
+            self._clock = 0 if previous is None else self.clocks[previous]
+            self._caused = 0 if previous is None else self.caused_by[previous]
             self._depends, latest[event.actor] = 0, event.index
             self._visit(event)
             for use in event.locks:
@@ -133,7 +134,10 @@ class HappensBefore:
                 self._follow_edge(cause, event)
             self._access(event, part.accesses)
         for access in (*of_locks, *event.accesses):
-            self._histories[access.resource].add(event.index, access)
+            if (history := self._histories.get(access.resource)) is None:
+                self._chains[access.resource].append((event.index, access))
+            else:
+                history.add(event.index, access)
         if event.waits_on or self._awaiting_items:
             self._overtake_waiters(event)
         if event is self._run.end:
@@ -157,17 +161,24 @@ class HappensBefore:
         if cause.index < event.index:
             self._clock |= self.clocks[cause.index]
             self._caused |= self.caused_by[cause.index] if is_certain else 0
-            self._depends |= 1 << cause.index
 
     def _race(self, first: Event, second: Event, accesses: Accesses) -> None:
         if len(self.races) < _MOST_RACES:
             self.races.append(Race(first, second, self._clock, accesses))
         self._clock |= self.clocks[first.index]
 
+    def _history_of(self, resource: Hashable) -> _History | None:
+        """None if all its accesses so far are causes of the present event."""
+        if (chain := self._chains.get(resource)) and not self._caused >> chain[-1][0] & 1:
+            history = self._histories[resource] = _History()
+            for index, access in self._chains.pop(resource):
+                history.add(index, access)
+        return self._histories.get(resource)
+
     def _access(self, event: Event, accesses: list[SeenAccess]) -> None:
         conflicts, rivals = [], 0
         for access in accesses:
-            if (history := self._histories.get(access.resource)) is None:
+            if (history := self._history_of(access.resource)) is None:
                 continue
             if events := history.conflicting(access):
                 conflicts.append((access, history, events))

@@ -69,7 +69,9 @@ class SleepSets:
             return
         block, wakers = self._block(own), 0
         for event in block:
-            wakers |= self._depends_on[event.index]
+            wakers |= self._depends_on[event.index] | sum(
+                {1 << each.index for each in (*event.causes, event.woken_by) if each}
+            )
         sleeper.end = min(start + earliest(wakers >> start), own.index) if wakers >> start else own.index
         # Two writes conflict here even if nothing reads them, since in another order something may.
         writes = written_by([entry for event in block for entry in event.entries])
