@@ -18,7 +18,8 @@ from ..core.verdict import Evidence
 from .budget import Budget, Spent
 from .dpor.bounded import BoundedTree
 from .dpor.tree import Tree
-from .hunter.aims import Aims, Barriers
+from .hunter.aims import Aims
+from .hunter.hunter import Hunter
 from .leads import lead_key
 from .orders import ALL_LATE, DEADLOCKS, Lead, Margin, Order, Trial, Trying
 from .shrinking import shrunk
@@ -34,10 +35,7 @@ MISSED_BY_WATCHING = (
     "or it varies even in one order"
 )
 AS_BEFORE = "the orders that earlier runs of this unchanged code tried would end as they did then"
-_BEFORE_SEEDS, _SEED_SHARE = 60, 5  # after so many trials, one in so many is an adversary's, for the deep faults
-_FEW_BRANCHES = 25
 _RUNS_FOR_A_DEADLOCK = 80
-_BEFORE_BARRIERS = 15  # where there is a loop
 _SHARE_FOR_A_BOUND = 0.15  # of the budget, at the end of a search that cannot finish
 _SEEDS_FOR_UNDECLARED = 8
 _SHRUNK_OUTCOMES = 4
@@ -72,9 +70,8 @@ class Reruns:
         self.replayed: dict[str, Trial] = {}
         self.resumed: dict[str, Any] | None = None  # the tree at which an earlier search of the same code stopped
         self.can_resume = False  # only its budget has stopped it
-        self.first_seed = self._seeds_used = 0
+        self.hunter = Hunter()
         self._failing = base.failing
-        self._barriers = Barriers()
         self._only_in_first_run: set[str] = set()  # the user's state whose race no later run has shown
         self._uncompared: dict[str, set[str]] = collections.defaultdict(set)
 
@@ -107,14 +104,6 @@ class Reruns:
     def runs(self) -> int:
         return self._budget.states
 
-    @property
-    def next_seed(self) -> int:
-        return self.first_seed + self._seeds_used
-
-    def _take_seed(self) -> int:
-        self._seeds_used += 1
-        return self.next_seed - 1
-
     def _coverage(self) -> str:
         leads, bound = self.tree.leads, self._bounded.bound() if self._bounded and not self.evidence.doubts else None
         if not leads or not self.tree or len(self.found) > 1:
@@ -140,6 +129,8 @@ class Reruns:
     def _try(
         self, orders: list[Order], leads: list[Lead | None] | None = None, is_free: bool = False, may_stop: bool = True
     ) -> Trying[list[Trial]]:
+        if not orders:
+            return []
         for _ in () if is_free else orders:
             self._budget.spend_state()
         trials = yield orders
@@ -168,7 +159,7 @@ class Reruns:
     def _learn_from(self, trial: Trial) -> None:
         self.evidence.doubt(*trial.doubts)
         self.evidence.assume(*trial.assumptions)
-        self._barriers.note(trial.analysis)
+        self.hunter.note(trial.analysis)
         self._only_in_first_run.difference_update(lead.state for lead in trial.analysis.leads)
         self._failing |= frozenset(trial.failing)
         self.overwritten.update({note[0]: note for note in trial.analysis.overwritten})
@@ -251,7 +242,7 @@ class Reruns:
         if first.analysis.has_lock_cycle and self.margins and not any("delay" in each for each in self.base.faults):
             yield from self._look_for_a_late_deadlock()
         self.tree = tree = Tree()
-        aims = Aims(first.analysis)
+        self.hunter.aim_at(first.analysis)
         for schedule in self.known:  # these are tried whatever the budget
             order = replay_of(schedule, self.base)
             (self.replayed[schedule],) = yield from self._try([order], is_free=True)
@@ -267,28 +258,23 @@ class Reruns:
                 return False
             if not tree or (self.leads_only and not tree.has_new_lead()):
                 break
-            if can_be_bounded and len(self.found) < 2 and self._budget.is_hopeless(len(tree), _SHARE_FOR_A_BOUND):
+            if can_be_bounded and self._cannot_finish():
                 can_be_bounded = False
                 yield from self._try_few_preemptions()
             yield from self._try_branches(tree, self.base)
-            if tree:
-                yield from self._hunt(count, aims, first.analysis.has_loop)
+            if tree and len(self.found) < 2:
+                yield from self._try(self.hunter.barriers(self.base, count, self.width))
+            if self.has_branched_on_waits:
+                yield from self._try(self.hunter.seeds(self.base, count, self.width, len(tree)))
         if tree:
             raise Spent("each lead was tried once, and `asyncgraph explore` goes further")
         if not (first.choices or first.has_threads):
             return True
         return (yield from self._spot_check())
 
-    def _hunt(self, count: int, aims: Aims, has_loop: bool) -> Trying[None]:
-        """After the prover's `count`th round. The hunter's share falls as the search goes on."""
-        if (not has_loop or count * self.width > _BEFORE_BARRIERS) and len(self.found) < 2:
-            yield from self._try(self._barriers.next_orders(self.base, self.width))
-        is_far_from_the_end = count * self.width > _BEFORE_SEEDS and len(self.tree) > _FEW_BRANCHES
-        if is_far_from_the_end and not count % (_SEED_SHARE + count // 100) and self.has_branched_on_waits:
-            seeds = [self._take_seed() for _ in range(self.width)]
-            yield from self._try(
-                [aims.order_for(seed, 1000, self.base) or self.base._replace(seed=seed) for seed in seeds]
-            )
+    def _cannot_finish(self) -> bool:
+        is_open = len(self.found) < 2 and not self.tree.has_new_lead()
+        return is_open and self._budget.is_hopeless(len(self.tree), _SHARE_FOR_A_BOUND)
 
     def _try_few_preemptions(self) -> Trying[None]:
         base, tree = self.base._replace(is_bounded=True), BoundedTree()
@@ -370,7 +356,7 @@ class Reruns:
                     unseen[name], before = unseen.get(name, 0) & before, before | bits.get(name, 0)
                 self.has_branched_on_waits |= bool(trial.choices)
         for _ in range(_SEEDS_FOR_UNDECLARED if self.has_branched_on_waits else 0):
-            yield from self._try([self.base._replace(seed=self._take_seed())])
+            yield from self._try([self.base._replace(seed=self.hunter.take_seed())])
 
 
 def replay_of(schedule: str, base: Order) -> Order:

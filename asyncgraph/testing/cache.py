@@ -63,7 +63,7 @@ class SearchCache:
     def keep(self, item: pytest.Item, first: Trial, reruns: Reruns, failures: list[Trial]) -> None:
         if self._cache is None:
             return
-        kept: dict[str, Any] = {"version": __version__, "seed": reruns.next_seed}
+        kept: dict[str, Any] = {"version": __version__, "seed": reruns.hunter.next_seed}
         kept["failures"] = [each.schedule for each in failures if each.schedule]
         if reruns.tree and reruns.can_resume and len(reruns.found) == 1:
             kept["tree"] = reruns.tree.saved()

@@ -210,7 +210,7 @@ class Suite:
         if not (seconds or needs_no_run or first.has_failed or test.marker.pinned or kept.get("failures")):
             return _undecided(first.outcome, *first.doubts, _NO_BUDGET)
         reruns = Reruns(base, Budget(None if needs_no_run else seconds, None, None), _has_a_pass_and_a_failure)
-        reruns.first_seed = option(self._config, "first-seed") or kept.get("seed", 0)
+        reruns.hunter.next_seed = option(self._config, "first-seed") or kept.get("seed", 0)
         reruns.resumed = kept.get("tree")
         reruns.known = [*test.marker.pinned, *kept.get("failures", ())]
         test.ready = None if "cancel" in base.faults else first

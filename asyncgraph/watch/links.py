@@ -20,6 +20,7 @@ from ..core.unpatched import getframe, program_frame
 from ..core.walk import reachable
 from ..policies.waits import Actor, Wait
 from ..runtime.connections import Connection
+from ..runtime.current import local
 from ..runtime.frames import module_of, running_frames, site_of
 from ..runtime.loops.asyncio_loop import END_SLEEP
 from ..runtime.observer import Sync
@@ -329,6 +330,8 @@ class Recorder(StepRecorder):
     # What the runtime reports.
 
     def synchronized(self, operation: Sync, thing: Any) -> None:
+        if local.place is not None and local.place[1].is_collecting:
+            return  # a finalizer can run in the middle of our own bookkeeping
         if is_a(thing, Connection):
             self._socket_used(operation, thing)
         elif operation is Sync.CLEAR:

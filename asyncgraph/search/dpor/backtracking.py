@@ -108,7 +108,7 @@ class Backtracker:
         name = (node.key, initials[0] if initials else hold, is_probe)
         if name in self._found and (self._found[name].lead is not None or lead is None):
             return
-        way = [self._events[start + index] for index in members(needed >> start)]
+        way = [self._events[start + index] for index in bits(needed >> start)][::-1]
         if not self._run.has_loop:
             hold = hold._replace(by_way_of=tuple(dict.fromkeys(event.process for event in way))[::-1])
         # An earlier hold ends if the second event needs the step that it holds.

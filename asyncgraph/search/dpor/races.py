@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import heapq
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -100,6 +101,7 @@ class HappensBefore:
         # Edges alone order all the accesses to most resources. Those need no history, whose sets are large.
         self._chains: dict[Hashable, list[tuple[int, SeenAccess]]] = collections.defaultdict(list)
         self._started: dict[Hashable, list[Section]] = collections.defaultdict(list)  # in order, for each lock
+        self._strict: dict[Hashable, list[Section]] = collections.defaultdict(list)  # those that do not commute
         self._waiting: dict[Hashable, dict[Section, None]] = collections.defaultdict(dict)
         self._awaiting_items: dict[Hashable, Event] = {}  # by actor, where any waiter may get an item
         latest: dict[Hashable, int] = {}
@@ -211,8 +213,11 @@ class HappensBefore:
     def _acquire(self, event: Event, section: Section) -> None:
         """It races with the start of an earlier section, and not with the release that lets it go on."""
         started, waiting = self._started[section.use.lock], self._waiting[section.use.lock]
-        for earlier in reversed(started):
-            if earlier is section or not _are_ordered(earlier, section):
+        # One that commutes is ordered only with a few, and a lock may have thousands of sections.
+        strict, follows = self._strict[section.use.lock], sorted(section.follows, key=_start_of, reverse=True)
+        rivals = heapq.merge(reversed(strict), follows, key=_start_of, reverse=True)
+        for earlier in rivals if section.commutes else reversed(started):
+            if earlier is section or earlier.start.index > event.index:
                 continue
             is_unordered = earlier.start is not event and not self._clock >> earlier.start.index & 1
             if event is section.attempt and is_unordered:
@@ -223,6 +228,7 @@ class HappensBefore:
                 break  # it follows all before it
         if event is section.start and (section.taken is not None or section.use.is_fair):
             started.append(section)
+            strict += [] if section.commutes else [section]
         if event is section.taken:
             waiting.pop(section, None)
             for other in [each for each in waiting if _are_ordered(section, each)]:
@@ -274,6 +280,10 @@ class HappensBefore:
                     has_ordered |= not _are_ordered(held, later)
                     later.follows.setdefault(held, accesses)
         return sections.stop_commuting(crowded) or has_ordered
+
+
+def _start_of(section: Section) -> int:
+    return section.start.index
 
 
 def _are_ordered(earlier: Section, later: Section) -> bool:

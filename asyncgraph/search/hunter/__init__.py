@@ -3,5 +3,6 @@
 | file | job |
 |---|---|
 | `probes.py` | the runs that try each pair of lines the other way round, once |
-| `aims.py` | seeds that are aimed at leads, and runs in which every thread stops at one line |
+| `aims.py` | aims seeds at leads |
+| `hunter.py` | shares out the seeds, and the runs in which every thread stops at one line |
 """

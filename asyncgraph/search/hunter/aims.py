@@ -7,21 +7,6 @@ import random
 from ..orders import Analysis, Hold, Order
 
 
-class Barriers:
-    """Some faults need three threads at one place, which is many departures deep. A barrier gets there in one run."""
-
-    def __init__(self) -> None:
-        self._points: dict[tuple[str, int], bool] = {}  # where threads have raced, each with whether it has been tried
-
-    def note(self, analysis: Analysis) -> None:
-        self._points.update({point: False for point in analysis.crowded_points if point not in self._points})
-
-    def next_orders(self, base: Order, most: int) -> list[Order]:
-        points = [point for point, is_tried in self._points.items() if not is_tried][:most]
-        self._points.update(dict.fromkeys(points, True))
-        return [base._replace(barriers=(point,), is_aimed=True) for point in points]
-
-
 class Aims:
     """Neighbouring seeds share out the leads, the user's own first. Every fourth seed is left to chance."""
 
