@@ -3,10 +3,10 @@
 import re
 import types
 
-from helpers import in_threads
+from helpers import in_threads, reruns_of
 
 import asyncgraph as ag
-from asyncgraph.search import rerun
+from asyncgraph.search.budget import Budget
 
 
 def counting_switches(most):
@@ -25,12 +25,13 @@ def counting_switches(most):
 
 
 def test_the_bound_that_it_names_holds(monkeypatch):
-    monkeypatch.setattr(rerun, "_SHARE_FOR_A_BOUND", 0.99)
-    result = ag.explore(counting_switches(99), max_states=200)
+    monkeypatch.setattr(Budget, "is_hopeless", lambda *_: True)
+    result = ag.explore(counting_switches(99), max_states=100)
     bound = int(re.search(r"every order with up to (\d+) preemptions?, with at least \d+ more", result.reason)[1])
-    assert result.verdict == "undecided" and bound >= 1
-    # Each preemption adds one stretch to the two that there always are.
-    assert len(ag.explore(counting_switches(bound + 1), max_states=120).outcomes) == 2
+    assert result.verdict == "undecided" and bound == 1
+    # With no preemption the log has two stretches, and one preemption can make that three.
+    assert len(reruns_of(counting_switches(2), most=100).found) == 2
+    assert len(reruns_of(counting_switches(5), most=100).found) == 1
 
 
 def test_it_names_none_if_it_has_not_run_every_order_with_no_preemption():
