@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ..agent.hosting import Ending
-from ..core.events import tell
 from ..core.schedule import LONE_RUN, ScopeSchedule, parse_schedule
+from ..core.stories import tell
 from ..core.text import listing, printable
 from ..core.verdict import UNDECIDED
 from ..errors import LimitError

@@ -14,7 +14,7 @@ from .setting import Setting
 from .waits import READY, Wait
 
 OFFERED, WITHDRAWN, PICKED, CHOSEN = range(4)
-Event = tuple[int, str, int]  # one of those, with a step's key and its rank
+LogEntry = tuple[int, str, int]  # one of those, with a step's key and its rank
 
 
 class ScopeReplay:
@@ -57,7 +57,7 @@ class _ScheduledHolds(Holds):
         super().add(wait)
 
 
-def departures(events: Iterable[Event]) -> tuple[dict[str, str], dict[str, int]]:
+def departures(events: Iterable[LogEntry]) -> tuple[dict[str, str], dict[str, int]]:
     """The holds and takes with which `Holds` makes the same picks."""
     holds: dict[str, str] = {}
     takes: dict[str, int] = {}

@@ -8,8 +8,8 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from ..agent.places import is_library
-from ..core.events import Event
 from ..core.sites import Site
+from ..core.stories import StoryLine
 from ..search.diagnostics import headline, race_text
 from ..search.orders import Held, Trial
 from ..search.program_races import ProgramRace
@@ -37,12 +37,12 @@ def timeline(trial: Trial, lanes: Collection[str] = (), states: Collection[str] 
         verb, mark = ("writes", "write") if touch.writes else ("reads", "read")
         if touch.kind == "row lock":
             verb, mark = "takes or releases the lock on", "row-lock"
-        rows.append(((touch.moment, touch.serial, 1), Event(touch.who, f"{verb} {touch.state}", *touch.site), mark))
+        rows.append(((touch.moment, touch.serial, 1), StoryLine(touch.who, f"{verb} {touch.state}", *touch.site), mark))
     for held in _locks_that_matter(trial.analysis.locks, lanes)[:_MARKS]:
-        event = Event(held.who, f"{'waits for' if held.is_waiting else 'takes'} {held.name}", *held.site)
+        event = StoryLine(held.who, f"{'waits for' if held.is_waiting else 'takes'} {held.name}", *held.site)
         rows.append(((held.since, held.serials[0], 0), event, "lock"))
         if held.until is not None:
-            rows.append(((held.until, held.serials[1], 2), Event(held.who, f"releases {held.name}"), "unlock"))
+            rows.append(((held.until, held.serials[1], 2), StoryLine(held.who, f"releases {held.name}"), "unlock"))
     rows.sort(key=lambda row: row[0])
     rows = [row for place, row in enumerate(rows) if not place or not row[2] or row[1:] != rows[place - 1][1:]]
     everyone = list(dict.fromkeys(event.lane for _, event, _ in rows if not event.is_reordering))
@@ -70,7 +70,7 @@ def _shown_lanes(everyone: Sequence[str], wanted: Collection[str]) -> list[str]:
     return [lane for lane in everyone if lane in wanted] or list(everyone[:_LANES])
 
 
-def _is_about(event: Event, shown: Sequence[str], everyone: Sequence[str]) -> bool:
+def _is_about(event: StoryLine, shown: Sequence[str], everyone: Sequence[str]) -> bool:
     return event.is_reordering and (
         len(shown) == len(everyone) or any(f"{lane} " in f"{event.text} " for lane in shown)
     )

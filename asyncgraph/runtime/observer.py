@@ -75,7 +75,7 @@ class Observer:
     def reordered(self, picked: Wait, passed: Wait) -> None:
         """The policy has not taken the oldest step."""
 
-    def fault_injected(self, kind: str, actor: Actor, what: str) -> None:
+    def fault_injected(self, kind: str, actor: Actor, what: str, delay: float) -> None:
         """`what` has a `{}` for the actor's name."""
 
     def error_lost(self, error: BaseException, how: str) -> None:

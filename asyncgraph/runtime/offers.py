@@ -178,10 +178,9 @@ class Offers:
         self._tick = None
         if tick.rank == FAULT:
             late = next(wait for wait in self.ready if wait.kind not in ("Timer", "Turn"))
-            milliseconds = (tick.timer.when - self.idle_at) * 1000
-            self.scope.fault_injected(
-                "delay", late.actor.user or late.actor, f"{{}} is held up for {milliseconds:.0f} ms"
-            )
+            delay = tick.timer.when - self.idle_at
+            what = f"{{}} is held up for {delay * 1000:.0f} ms"
+            self.scope.fault_injected("delay", late.actor.user or late.actor, what, delay)
         self.move_clock(tick.timer.when)
         if not self._results:
             self.idle_at = self.clock.now

@@ -19,7 +19,7 @@ from .. import policies
 from ..core.schedule import FAULTS, ScopeSchedule
 from ..core.verdict import Evidence
 from ..errors import LimitError, TraceLimitError
-from ..policies.replay import CHOSEN, OFFERED, PICKED, WITHDRAWN, Event, ScopeReplay, departures
+from ..policies.replay import CHOSEN, OFFERED, PICKED, WITHDRAWN, LogEntry, ScopeReplay, departures
 from ..policies.setting import Setting
 from ..policies.waits import FAULT, READY, Actor, Wait, WaitPolicy
 from .actors import Actors
@@ -99,7 +99,7 @@ class Scope:
         self.is_self_contained = False  # nothing outside can end a wait, so even a lone thread waits by the scheduler
         self.first_run_name = ""  # if the scope is about that one run
         self.has_other_hashes = False
-        self._log: list[Event] = []
+        self._log: list[LogEntry] = []
         self._deadline, self._last_step = math.inf, limits.steps
         self.set_order(policy)
 
@@ -166,9 +166,9 @@ class Scope:
         for observer in self.observers:
             observer.will_call(function)
 
-    def fault_injected(self, kind: str, actor: Actor, what: str) -> None:
+    def fault_injected(self, kind: str, actor: Actor, what: str, delay: float = 0.0) -> None:
         for observer in self.observers:
-            observer.fault_injected(kind, actor, what)
+            observer.fault_injected(kind, actor, what, delay)
 
     def error_lost(self, error: BaseException, how: str) -> None:
         for observer in self.observers:

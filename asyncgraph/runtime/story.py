@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..agent.places import is_library
-from ..core.events import Event
 from ..core.introspection import class_attribute, ids_of, is_a, name_of, stored_attribute, stored_text
 from ..core.sites import Site, user_site
+from ..core.stories import StoryLine
 from ..core.text import show_error
 from ..core.unpatched import getframe
 from ..policies.waits import Actor, Wait
@@ -29,6 +29,7 @@ from .threads.caller import DONE, HANDING_OVER, STARTING, Caller
 
 _ROOM = 1500  # steps that are followed; a longer program keeps only its reorderings after that
 _REORDERINGS = 200
+_CANCELLED = "is cancelled"
 _WRAPPERS = ids_of(types.CoroutineType, types.CellType, dict)
 
 
@@ -40,6 +41,9 @@ class _Line(NamedTuple):
     actors: tuple[Actor, ...]
     site: Site | None
     moment: int
+    fault: str = ""
+    delay: float = 0.0
+    is_cancelled: bool = False
 
 
 class _Origin(NamedTuple):
@@ -140,6 +144,7 @@ class Story(Observer):
         if site is None:
             if start is not None or actor.label:
                 self._add(actor, f"{f'runs on from line {start.line}' if start else 'runs'}, and {ending}", start)
+                self._lines[-1] = self._lines[-1]._replace(is_cancelled=ending is _CANCELLED)
                 self._places.pop(actor, None)
             return
         self._places[actor] = site
@@ -232,11 +237,12 @@ class Story(Observer):
                 self._add(None, f"{first} goes ahead of {second}", self._places.get(late), early, late)
         self._passed.add(passed.key)
 
-    def fault_injected(self, kind: str, actor: Actor, what: str) -> None:
+    def fault_injected(self, kind: str, actor: Actor, what: str, delay: float) -> None:
         self.faults.append(kind)
         site = self._places.get(actor)
         who = f"{{}} at line {site.line}" if site else "{}"
         self._add(None, f"fault '{kind}': {what.format(who)}", site, actor)
+        self._lines[-1] = self._lines[-1]._replace(fault=kind, delay=delay)
 
     # What is noted beside the story.
 
@@ -274,11 +280,12 @@ class Story(Observer):
         ]
 
     @property
-    def events(self) -> list[Event]:
+    def events(self) -> list[StoryLine]:
         names, events = self.names(), []
-        for lane, text, actors, site, moment in self._lines:
-            told = text.format(*(names[actor] for actor in actors))
-            events.append(Event(names[lane] if lane else "scheduler", told, *(site or ("", 0)), lane is None, moment))
+        for line in self._lines:
+            who, text = names[line.lane] if line.lane else "scheduler", line.text.format(*map(names.get, line.actors))
+            told = StoryLine(who, text, *(line.site or ("", 0)), line.lane is None, line.moment)
+            events.append(told._replace(fault=line.fault, delay=line.delay, is_cancelled=line.is_cancelled))
         return events
 
 
@@ -348,7 +355,7 @@ def _ending_of(task: Any) -> str | None:
     if not task.done():
         return None
     error = None if task.cancelled() else task._exception  # `exception()` would count as retrieving it
-    return "is cancelled" if task.cancelled() else f"raises {type(error).__name__}" if error else "ends"
+    return _CANCELLED if task.cancelled() else f"raises {type(error).__name__}" if error else "ends"
 
 
 def _library_site() -> Site | None:

@@ -9,8 +9,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from ..core.events import tell
 from ..core.outcome import UNRETRIEVED, Subject, outcome_key
+from ..core.stories import tell
 from ..core.text import plural, printable, shorten, table
 from ..core.verdict import Evidence
 from ..search.budget import Budget

@@ -7,8 +7,8 @@ import hashlib
 import itertools
 from typing import Any, NamedTuple
 
-from ..core.events import tell
 from ..core.outcome import UNRETRIEVED, Subject, outcome_key
+from ..core.stories import tell
 from ..core.text import plural, printable, shorten, table
 from ..core.verdict import Evidence
 from ..search.orders import Trial

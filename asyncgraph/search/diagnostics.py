@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..core.events import tell
 from ..core.race import Race, RaceAccess
+from ..core.stories import tell
 from ..core.text import listing, printable, shorten
 from .program_races import ProgramRace
 

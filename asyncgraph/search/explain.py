@@ -17,7 +17,7 @@ from ..core.text import plural
 from ..runtime.clock import real_time
 from .advice import Advice, exclusive_spans, for_an_interruption, in_order, lock_order
 from .budget import Budget
-from .orders import MACHINERY, Lead, Order, Trial, Trying
+from .orders import DEADLOCKS, MACHINERY, Lead, Order, Trial, Trying
 from .program_races import (
     ProgramRace,
     deadlock,
@@ -110,7 +110,7 @@ def race_between(
     good, bad = yield [Order(schedule=trial.schedule, is_detailed=True) for trial in (usual, witness)]
     suspects, cycle = (
         suspects_in(good, bad, cause),
-        lock_cycle(bad.analysis.locks) if "deadlock" in witness.ending else [],
+        lock_cycle(bad.analysis.locks) if witness.ending == DEADLOCKS else [],
     )
     decides = f"the order decides whether {witness.ending}" if witness.ending else "the order decides the result"
     strike = strike_in(bad)
@@ -165,12 +165,7 @@ def _replay_count(witness: Trial, repeated: int) -> Trying[tuple[int, int]]:
 
 
 def _delay_in(trial: Trial) -> float:
-    delays = [
-        event.text.split(" ms")[0].rpartition(" ")[2]
-        for event in trial.events
-        if event.text.startswith("fault 'delay'") and " ms" in event.text
-    ]
-    return max(map(float, delays), default=0.0) / 1000
+    return max((event.delay for event in trial.events), default=0.0)
 
 
 def _with_least_delay(witness: Trial, base: Order) -> Trying[tuple[Trial, float | None]]:

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.display import Displayed
 from ..core.equality import exact_key
-from ..core.events import tell
 from ..core.outcome import OBSERVED, Subject, outcome_key
 from ..core.race import Race
 from ..core.schedule import Ending
+from ..core.stories import tell
 from ..core.verdict import Evidence
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from .. import policies
-from ..core.events import tell
 from ..core.outcome import Subject
+from ..core.stories import tell
 from ..core.text import listing
 from ..errors import TraceLimitError
 from ..policies.setting import fresh_seed

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Generator, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from ..core.events import Event
 from ..core.sites import Site
+from ..core.stories import StoryLine
 
 T = TypeVar("T")
 
@@ -216,7 +216,7 @@ class Trial(NamedTuple):
     has_threads: bool = False
     doubts: Sequence[str | None] = ()
     assumptions: Sequence[str | None] = ()
-    events: Sequence[Event] = ()
+    events: Sequence[StoryLine] = ()
     notes: Sequence[str] = ()
     misfit: Sequence[str] = ()  # what its schedule named that did not happen
     uncompared: Mapping[str, str] = {}  # digests of outputs that are no part of the outcome

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..core.events import Event
 from ..core.race import Fix, Race, RaceAccess
 from ..core.sites import Site
-from .orders import MACHINERY, Held, Margin, Touch, Trial
+from ..core.stories import StoryLine
+from .orders import DEADLOCKS, MACHINERY, Held, Margin, Touch, Trial
 from .suspects import identity
 
 _MOST_ACCESSES = 6
-_INTERRUPTIONS = ("fault 'timeout'", "fault 'cancel'")
+_INTERRUPTIONS = ("timeout", "cancel")
 
 
 class ProgramRace(Race):
@@ -97,34 +97,34 @@ def unnamed_race(bad: Trial, decides: str) -> ProgramRace:
     accesses = [
         RaceAccess(None, event.text, "", actor="", file=event.file, line=event.line) for event in marks if event.file
     ]
-    is_a_fault = any(event.text.startswith("fault") for event in marks)
+    is_a_fault = any(event.fault for event in marks)
     race = ProgramRace(
         "result", ["the moment of the fault" if is_a_fault else "state that was not seen"], accesses, decides
     )
-    for held in (each for each in bad.analysis.locks if each.until is None and "deadlock" in bad.ending):
+    for held in (each for each in bad.analysis.locks if each.until is None and bad.ending == DEADLOCKS):
         race.accesses += (_as_access(held, f"{'waits for' if held.is_waiting else 'holds'} {held.name}"),)
     return race
 
 
-def strike_in(trial: Trial) -> Event | None:
+def strike_in(trial: Trial) -> StoryLine | None:
     """The wait that a `timeout` or a `cancel` has cut short. It may be that of an inner task, as under `wait_for`."""
-    faults = (place for place, each in enumerate(trial.events) if each.text.startswith(_INTERRUPTIONS))
+    faults = (place for place, each in enumerate(trial.events) if each.fault in _INTERRUPTIONS)
     if (place := next(faults, None)) is None:
         return None
     fault = trial.events[place]
-    cancelled = (each for each in trial.events[place + 1 : place + 4] if each.text.endswith("is cancelled"))
+    cancelled = (each for each in trial.events[place + 1 : place + 4] if each.is_cancelled)
     wait = next((each for each in cancelled if each.file and not each.is_reordering), fault)
     return fault._replace(file=wait.file, line=wait.line) if wait.file else None
 
 
-def with_strike(accesses: Sequence[RaceAccess], strike: Event) -> tuple[RaceAccess, ...]:
+def with_strike(accesses: Sequence[RaceAccess], strike: StoryLine) -> tuple[RaceAccess, ...]:
     action = f"this wait is cut short ({strike.text})"
     return *accesses, RaceAccess(
         None, action, accesses[0].resource if accesses else "", file=strike.file, line=strike.line
     )
 
 
-def interrupted_race(bad: Trial, strike: Event, decides: str) -> ProgramRace:
+def interrupted_race(bad: Trial, strike: StoryLine, decides: str) -> ProgramRace:
     """The other side is a fault, and the state is what the task had changed, or still holds."""
     held = [each for each in bad.analysis.locks if each.until is None and not each.is_waiting]
     accesses = [_as_access(each, f"takes {each.name}, and never releases it") for each in held[:2]]

@@ -11,8 +11,8 @@ import _pytest.python
 import pytest
 
 from .. import policies
-from ..core.events import tell
 from ..core.schedule import ScopeSchedule, parse_schedule
+from ..core.stories import tell
 from ..core.text import listing
 from ..errors import ScheduleError
 from ..pytest_options import option

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from ..core.events import tell
+from ..core.stories import tell
 from ..core.verdict import Evidence
 from ..errors import InternalFailure
 from ..pytest_options import is_left_alone, option

@@ -7,7 +7,7 @@ import types
 
 import pytest
 
-from ..core.events import tell
+from ..core.stories import tell
 from ..errors import ScheduleError
 from ..pytest_options import option
 from ..runtime.patches import virtual_clocks

@@ -55,7 +55,7 @@ _LONGEST_NAME = 60
 
 
 class StepRecorder(Watcher):
-    """The steps and their accesses. `links.py` adds what locks, queues, futures and sockets do."""
+    """The steps and their accesses. `edges.py`, `thread_uses.py` and `links.py` each add to this."""
 
     def __init__(self, scope: Scope, *entry_points: Any, is_detailed: bool = False, is_late: bool = False) -> None:
         super().__init__(scope, not is_late, *entry_points)

@@ -58,7 +58,9 @@ class Delay(Observer):
         if isinstance(wait, Timer) and wait.is_delayed:
             late = self._scheduler.clock.now - wait.when
             how = f"ends {late * 1000:.3g} ms late" if late > JITTER / 2 else "is slow"
-            self._scope.fault_injected("delay", wait.actor, f"the sleep of {{}} {how}")
+            self._scope.fault_injected(
+                "delay", wait.actor, f"the sleep of {{}} {how}", late if late > JITTER / 2 else 0.0
+            )
 
 
 @types.coroutine

@@ -11,7 +11,7 @@ from .text import plural, printable, shorten
 _SHOWN = 40
 
 
-class Event(NamedTuple):
+class StoryLine(NamedTuple):
     """One line of a story."""
 
     lane: str  # who acts
@@ -20,9 +20,12 @@ class Event(NamedTuple):
     line: int = 0
     is_reordering: bool = False
     moment: int = 0  # how many steps had run
+    fault: str = ""  # which was injected here
+    delay: float = 0.0  # in seconds, by that fault
+    is_cancelled: bool = False  # the task ends here by a cancel
 
 
-def story_text(events: Sequence[Event], lanes: Collection[str] = ()) -> str:
+def story_text(events: Sequence[StoryLine], lanes: Collection[str] = ()) -> str:
     """The steps around each reordering, and the last few. `*` marks a reordering or a fault.
 
     If the story is long, only the `lanes` that matter are told.
@@ -51,14 +54,14 @@ def story_text(events: Sequence[Event], lanes: Collection[str] = ()) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _concerns(event: Event, lanes: Collection[str]) -> bool:
+def _concerns(event: StoryLine, lanes: Collection[str]) -> bool:
     if not event.is_reordering:
         return event.lane in lanes
     return event.text.startswith("fault") or any(f"{lane} " in f"{event.text} " for lane in lanes)
 
 
 def tell(
-    events: Sequence[Event], notes: Sequence[str], heading: str = "What happened", lanes: Collection[str] = ()
+    events: Sequence[StoryLine], notes: Sequence[str], heading: str = "What happened", lanes: Collection[str] = ()
 ) -> str:
     lines = [f"{heading}:", story_text(events, lanes)] if len(events) > 1 else []
     return "\n".join([*lines, *(f"  note: {printable(note)}" for note in notes)])
