@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ast
-import functools
-import linecache
 from collections.abc import Iterable, Iterator
 
 from ..core.sites import Site
@@ -17,7 +15,7 @@ _HIDING = (ast.Yield, ast.YieldFrom, ast.Lambda, ast.FunctionDef, ast.AsyncFunct
 
 def carries_nothing(site: Site) -> bool:
     """Whether all that the function goes on with, after the call on this line, is its arguments and the result."""
-    tree = _tree_of(site.file)
+    tree = parsed(site.file)
     function = function_at(tree, site.line) if tree else None
     if function is None or any(isinstance(node, _HIDING) for each in function.body for node in ast.walk(each)):
         return False
@@ -34,21 +32,12 @@ def carries_nothing(site: Site) -> bool:
 
 def drops_result(site: Site) -> bool:
     """Whether the line is one call, whose result is not used."""
-    tree = _tree_of(site.file)
+    tree = parsed(site.file)
     statements = _statements_around(tree.body, site.line)[-1:] if tree else []
     return any(
         isinstance(each, ast.Expr) and isinstance(each.value, ast.Call) and _begins_with_its_only_call(each)
         for each in statements
     )
-
-
-def _tree_of(file: str) -> ast.Module | None:
-    return _parsed_once(file, "".join(linecache.getlines(file)))
-
-
-@functools.lru_cache(16)
-def _parsed_once(file: str, source: str) -> ast.Module | None:
-    return parsed(file)
 
 
 def _statements_around(block: list[ast.stmt], line: int) -> list[ast.stmt]:

@@ -49,12 +49,19 @@ class Exclusion(Observer):
 
 
 def parsed(file: str) -> ast.Module | None:
+    """The tree is shared, and must not be changed."""
+    return _parsed("".join(linecache.getlines(file)))
+
+
+@functools.lru_cache(16)
+def _parsed(source: str) -> ast.Module | None:
     try:
-        return ast.parse("".join(linecache.getlines(file)))
+        return ast.parse(source)
     except (SyntaxError, ValueError):
         return None
 
 
+@functools.lru_cache(256)
 def function_at(tree: ast.AST, line: int) -> Function | None:
     """The innermost function whose body has this line."""
     around = [
@@ -89,11 +96,11 @@ def blocks_in(statement: ast.stmt) -> Iterator[list[ast.stmt]]:
 def _substitutes(spans: tuple[Span, ...]) -> dict[tuple[str, str, int], CodeType]:
     found = {}
     for file in {span.file for span in spans}:
-        if (tree := parsed(file)) is None:
+        if (tree := _parsed.__wrapped__("".join(linecache.getlines(file)))) is None:
             continue
         changed = set()
         for span in (span for span in spans if span.file == file):
-            function = function_at(tree, span.first)
+            function = function_at.__wrapped__(tree, span.first)
             if (place := statements_over((function or tree).body, span.first, span.last)) is not None:
                 block, start, end = place
                 lock = ast.withitem(ast.Call(ast.Name(_LOCK, ast.Load()), [ast.Constant(span.is_async)], []))

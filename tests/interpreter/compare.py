@@ -1,6 +1,7 @@
 """Holds the search to the interpreter: `python -m interpreter.compare FIRST_SEED COUNT [STEP]`, from `tests/`."""
 
 import collections
+import gc
 import itertools
 import multiprocessing
 import runpy
@@ -57,6 +58,7 @@ if __name__ == "__main__":
     first, count, step = [*map(int, sys.argv[1:]), 1][:3]
     seeds, tally = range(first, first + count * step, step), collections.Counter()
     compare_all([5, 7])  # so that the workers find the standard library rewritten
+    gc.freeze()
     # A deadlock can leave threads that never end, and each slows later runs. So no process serves for long.
     with multiprocessing.get_context("fork").Pool(maxtasksperchild=1) as pool:
         batches = pool.imap_unordered(compare_all, [seeds[start : start + 40] for start in range(0, count, 40)])
