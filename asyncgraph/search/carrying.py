@@ -10,6 +10,7 @@ from .exclusion import blocks_in, function_at, parsed
 
 _LEAVING = (ast.Break, ast.Continue, ast.Return, ast.Raise)
 _KEEPING_NOTHING = (ast.While, ast.If, ast.Try)  # a `for` keeps its iterator, and a `with` its manager
+_FIRST_PARTS: dict[type, str] = {ast.NamedExpr: "value", ast.Compare: "left", ast.UnaryOp: "operand"}
 _HIDING = (ast.Yield, ast.YieldFrom, ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Match)
 
 
@@ -63,14 +64,8 @@ def _begins_with_its_only_call(statement: ast.stmt) -> bool:
         case _:
             return False
     first = value
-    while isinstance(first, ast.NamedExpr | ast.Compare | ast.UnaryOp):
-        first = (
-            first.value
-            if isinstance(first, ast.NamedExpr)
-            else first.left
-            if isinstance(first, ast.Compare)
-            else first.operand
-        )
+    while (part := _FIRST_PARTS.get(type(first))) is not None:
+        first = getattr(first, part)
     plain = (ast.Name, ast.Attribute, ast.Constant, ast.keyword, ast.Starred, ast.Load)
     return (
         isinstance(first, ast.Call)

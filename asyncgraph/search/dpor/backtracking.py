@@ -41,12 +41,8 @@ def _is_before(request: Request, blocked: Event) -> bool:
 class Backtracker:
     def __init__(self, guide: Guide, order: HappensBefore, reverser: Reverser, soft_races: list[Race]) -> None:
         assert guide.following is not None
-        self._run, self._events, self._order, self._following = (
-            reverser.run,
-            reverser.run.events,
-            order,
-            guide.following,
-        )
+        self._run, self._events = reverser.run, reverser.run.events
+        self._order, self._following = order, guide.following
         self._sleep_sets = SleepSets(order, reverser, soft_races)
         self.nodes = Nodes(guide, self._run, self._sleep_sets)
         self._found: dict[Hashable, Backtrack] = {}
@@ -61,7 +57,7 @@ class Backtracker:
             asleep = {each.move.process for each in self._sleep_sets.at(blocked.index)} | {CLOCK}
             self._try_each(blocked, [each for each in self._following.offered[blocked.key or ""] if each not in asleep])
         elif self._run.end is not None:  # the end of the program conflicts with all that could still happen
-            self._try_each(self._run.start_of_block(self._run.end), self._run.recording.unfinished, wakes=True)
+            self._try_each(self._run.start_of_block(self._run.end), self._run.recording.unfinished)
         return list(self._found.values())
 
     def _note_last_departure(self) -> None:
@@ -72,11 +68,9 @@ class Backtracker:
             if self._following.has_missed_first:
                 self._try_each(event, self._following.offered.get(key, []))
 
-    def _try_each(self, event: Event, processes: list[str], wakes: bool = False) -> None:
+    def _try_each(self, event: Event, processes: list[str]) -> None:
         for process in processes if event.key is not None else ():
             node, holds = self.nodes.before(event.key or "", event.serial)
-            if wakes and node.taken is not None:
-                node = node._replace(taken=node.taken._replace(footprint=None))
             self._found.setdefault((node.key, process, False), Backtrack(node, (process,), holds))
 
     def _blocked_at(self) -> Event | None:
@@ -85,7 +79,7 @@ class Backtracker:
         for event in self._events if forced and not self._run.has_loop else ():
             if event.point is None and event.key in forced and event.key in offered:
                 for sleeper in self._sleep_sets.at(event.index):
-                    has_waited = event.segment.time > self._events[sleeper.start].segment.time + 10 * TOGETHER
+                    has_waited = event.segment.time > self._events[sleeper.start].segment.time + TOGETHER
                     if sleeper.move.process == event.process and not has_waited:
                         return event
         return None
@@ -95,7 +89,7 @@ class Backtracker:
         if option:
             node = self.nodes.of_a_choice(hold.key, serial)
             if all(each.at != hold.key for each in self.nodes.path.departures[: node.kept]):
-                self._found.setdefault((node.key, option), Backtrack(node, (option,), lead=lead, option=option))
+                self._found.setdefault((node.key, option), Backtrack(node, (option,), (), lead, delay, option=option))
             return
         start = self._run.index_after(serial - 1)
         if start == len(self._events):
@@ -108,9 +102,9 @@ class Backtracker:
         name = (node.key, initials[0] if initials else hold, is_probe)
         if name in self._found and (self._found[name].lead is not None or lead is None):
             return
-        way = [self._events[start + index] for index in bits(needed >> start)][::-1]
-        if not self._run.has_loop:
-            hold = hold._replace(by_way_of=tuple(dict.fromkeys(event.process for event in way))[::-1])
+        way = [self._events[start + index] for index in bits(needed >> start)]
+        if not self._run.has_loop:  # each thread has the place of its last event on the way
+            hold = hold._replace(by_way_of=tuple(dict.fromkeys(event.process for event in reversed(way)))[::-1])
         # An earlier hold ends if the second event needs the step that it holds.
         freed = {hold.key, hold.until, *(event.key for event in way)}
         holds = (*(each._replace(by_way_of=()) for each in holds if each.key not in freed), hold)

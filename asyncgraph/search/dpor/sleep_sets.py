@@ -51,9 +51,9 @@ class SleepSets:
         return [each for each in sleepers if index == each.start or not self._is_crossed(each, self._events[index])]
 
     def move_of(self, event: Event) -> Move:
-        """The clock never sleeps, since each of its steps lets others go."""
-        if event.process == CLOCK:
-            return Move(CLOCK)
+        """The clock never sleeps, and nor does the end of the program. Each decides what others can do."""
+        if event.process == CLOCK or self._run.end in self._block(event):
+            return Move(event.process)
         wakers = [
             process
             for process, (own, needed) in self._threads.items()

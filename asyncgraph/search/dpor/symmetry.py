@@ -1,4 +1,4 @@
-"""An extension: threads that began with the same call are *twins*, and it does not matter which of them is first.
+"""An extension: threads that one actor began with the same call are *twins*, and it does not matter which of them is first.
 
 That holds while the program cannot tell them apart: none asks which thread it is, and they are joined together.
 """
@@ -18,7 +18,7 @@ def twins_in(run: Run) -> list[list[str]]:
     """Each group, as the keys of its threads."""
     recording, groups = run.recording, collections.defaultdict(list)
     for key, call in recording.calls.items():
-        groups[call].append(key)
+        groups[key.rpartition(".")[0] or key, *call].append(key)  # a thread's key begins with its maker's
     if recording.stopped_at is not None or run.is_cut_short:
         return []
     return [
