@@ -38,7 +38,8 @@ def is_machinery(access: SeenAccess) -> bool:
     thing = access.thing
     if is_outside(access) or (thing is not None and _FOR_USERS.search(thing.name)):
         return False
-    return thing is None or thing.kind == "primitive" or access.hook.function.module.startswith("asyncio.")
+    is_of_asyncio = access.hook.function.module.startswith("asyncio.")
+    return thing is None or thing.kind == "primitive" or is_of_asyncio or thing.name == "Future"
 
 
 def state_name(access: SeenAccess, other: SeenAccess | None = None) -> str:
@@ -58,7 +59,9 @@ def state_name(access: SeenAccess, other: SeenAccess | None = None) -> str:
         return f"the {sort}"
     if thing.kind == "cell":
         return hook.name
-    is_by_name = hook.kind in _OF_ATTRIBUTES or hook.name.rpartition(".")[2].strip("_").endswith("attr")
+    is_by_name = hook.kind in (*_OF_ATTRIBUTES, "pool", "primitive") or hook.name.rpartition(".")[2].strip(
+        "_"
+    ).endswith("attr")
     if thing.kind == "module" and isinstance(part, str):
         return (
             part

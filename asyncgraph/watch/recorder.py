@@ -214,7 +214,7 @@ class StepRecorder(Watcher):
     def _end_window(self) -> None:
         if log:
             window, firsts = self._window, self._firsts
-            for entry in log:
+            for entry in list(log):  # the watchdog may end this step meanwhile, from its own thread
                 if entry not in firsts:
                     firsts[entry] = window
                     self._logged_ids.add(entry & ID_MASK if type(entry) is int else entry[0])  # type: ignore[index,arg-type]

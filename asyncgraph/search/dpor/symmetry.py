@@ -1,4 +1,4 @@
-"""An extension: threads that one actor began with the same call are *twins*, and it does not matter which of them is first.
+"""An extension: threads that one actor began with the same call are *twins*, and either may be taken to go first.
 
 That holds while the program cannot tell them apart: none asks which thread it is, and they are joined together.
 """

@@ -21,11 +21,11 @@ def is_cancelled(future: Any) -> bool:
 
 def part_that_changes(future: Any) -> str:
     """When its worker next changes it. Few methods can tell a job that has started from one that is pending."""
-    return "_started" if stored_text(future, "_state") == "PENDING" else "_state"
+    return "running" if stored_text(future, "_state") == "PENDING" else "_state"
 
 
 def _sees_the_start(hook: Hook, future: Any) -> None:
-    note_read(future, "_started", READ, hard(hook))
+    note_read(future, "running", READ, hard(hook))
 
 
 def _finish(hook: Hook, future: Any) -> None:
