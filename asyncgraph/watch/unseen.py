@@ -19,11 +19,14 @@ from typing import Any
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.unpatched import getframe
+from ..runtime.clock import overhead
 from ..runtime.current import local
+from ..runtime.replacing import replaced
 from .instrument import REFUSED, UNWATCHED, code_kinds, watch_function, watched_code
 from .known import is_watched
 from .log import state
 
+_SLOWDOWN_OF_TRACING = 4
 found_earlier: weakref.WeakSet[types.FunctionType] = weakref.WeakSet()  # later scopes watch these from their start
 
 
@@ -58,6 +61,7 @@ class UnseenCode:
             self.could_not_trace = True
             return
         self.is_tracing = True
+        stack.enter_context(replaced(overhead, "slowdown", overhead.slowdown * _SLOWDOWN_OF_TRACING))
         for module in (sys, threading):
             stack.callback(getattr(module, setter), getattr(module, setter.replace("set", "get"))())
             getattr(module, setter)(self._note_call)
@@ -95,7 +99,10 @@ class UnseenCode:
             getattr(sys, setter)(None)
 
     def _note_call(self, frame: Any, event: str, argument: Any) -> None:
-        if code_kinds.get(id(frame.f_code), REFUSED) == REFUSED and event == "call" and state.is_on:
+        # Most calls are of our own hooks. Those are told by their builtins, since to look at code is slow.
+        if frame.f_builtins is __builtins__ or event != "call" or not state.is_on:
+            return
+        if code_kinds.get(id(frame.f_code), REFUSED) == REFUSED:
             self._note(frame)
 
     def _note(self, frame: Any) -> None:

@@ -48,7 +48,7 @@ from .log import (
 )
 from .unseen import UnseenCode, found_earlier
 
-_SLOWDOWN = 12  # at worst: among threads, and while looking for unseen code
+_SLOWDOWN = 12  # at worst, which is among threads
 _THREAD_WORDS = ("thread", "executor", "concurrent")
 _TASK_WORDS = ("asyncio", "anyio", "trio")
 _get_code = importlib.machinery.SourceFileLoader.get_code
