@@ -79,7 +79,7 @@ def for_the_search(
         backtracks = every_backtrack(guide, run, backtracker.nodes)
     else:
         hunted = [
-            *probes.of_lock_cycles(sections, reverser, leads),
+            *probes.of_lock_cycles(sections, happens_before, reverser, leads),
             *probes.of_races(requests.all, reverser),
             *probes.of_soft_races(happens_before.soft_races, reverser),
             *(() if order.departures else probes.of_faults(run)),

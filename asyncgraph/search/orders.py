@@ -120,6 +120,10 @@ class Order(NamedTuple):
     rewrites: tuple[tuple[str, str], ...] = ()  # SQL statements, each with what to send in its place
 
 
+def replay_of(schedule: str, base: Order) -> Order:
+    return Order(schedule=schedule, spans=base.spans, rewrites=base.rewrites, unseen_code=base.unseen_code)
+
+
 class Lead(NamedTuple):
     """Two places that conflicted in a run, with no edge between them. It is no finding until it changes an outcome."""
 

@@ -19,9 +19,10 @@ from .budget import Budget, Spent
 from .dpor.bounded import BoundedTree
 from .dpor.tree import Tree
 from .hunter.aims import Aims
+from .hunter.deadlocks import late_deadlock
 from .hunter.hunter import Hunter
 from .leads import lead_key
-from .orders import ALL_LATE, DEADLOCKS, Lead, Margin, Order, Trial, Trying
+from .orders import ALL_LATE, Lead, Margin, Order, Trial, Trying, replay_of
 from .shrinking import shrunk
 
 T = TypeVar("T")
@@ -35,7 +36,6 @@ MISSED_BY_WATCHING = (
     "or it varies even in one order"
 )
 AS_BEFORE = "the orders that earlier runs of this unchanged code tried would end as they did then"
-_RUNS_FOR_A_DEADLOCK = 80
 _SHARE_FOR_A_BOUND = 0.15  # of the budget, at the end of a search that cannot finish
 _SEEDS_FOR_UNDECLARED = 8
 _SHRUNK_OUTCOMES = 4
@@ -240,7 +240,9 @@ class Reruns:
                 self.base = self.base._replace(undeclared_ops_race=True)
                 return False
         if first.analysis.has_lock_cycle and self.margins and not any("delay" in each for each in self.base.faults):
-            yield from self._look_for_a_late_deadlock()
+            seconds = self._budget.seconds_left()
+            if (deadlock := (yield from late_deadlock(self.base, seconds and seconds / 2, self.width))) is not None:
+                self.found.setdefault(deadlock.key, deadlock)
         self.tree = tree = Tree()
         self.hunter.aim_at(first.analysis)
         for schedule in self.known:  # these are tried whatever the budget
@@ -283,21 +285,6 @@ class Reruns:
         self._bounded = tree
         while tree:
             yield from self._try_branches(tree, base)
-
-    def _look_for_a_late_deadlock(self) -> Trying[None]:
-        """Locks that nest both ways can deadlock when a timer's thread meets another: the clock excuses nothing."""
-
-        def deadlocks(reruns: Reruns) -> list[Trial]:
-            return [trial for trial in reruns.found.values() if trial.ending == DEADLOCKS]
-
-        seconds = self._budget.seconds_left()
-        budget = Budget(seconds and seconds / 2, _RUNS_FOR_A_DEADLOCK, None)
-        delayed = Reruns(
-            self.base._replace(faults=(*self.base.faults, "delay")), budget, lambda it: bool(deadlocks(it)), self.width
-        )
-        delayed.leads_only = True
-        yield from delayed.search(shrinks=False)
-        self.found |= {trial.key: trial for trial in deadlocks(delayed)}
 
     def _try_branches(self, tree: Tree, base: Order) -> Trying[None]:
         self._budget.check_states()
@@ -357,10 +344,6 @@ class Reruns:
                 self.has_branched_on_waits |= bool(trial.choices)
         for _ in range(_SEEDS_FOR_UNDECLARED if self.has_branched_on_waits else 0):
             yield from self._try([self.base._replace(seed=self.hunter.take_seed())])
-
-
-def replay_of(schedule: str, base: Order) -> Order:
-    return Order(schedule=schedule, spans=base.spans, rewrites=base.rewrites, unseen_code=base.unseen_code)
 
 
 def _clock_assumption(margins: list[Margin]) -> str:

@@ -29,7 +29,6 @@ from .log import (
     ID_MASK,
     READ_ALL,
     WORLD,
-    WRITE,
     WRITE_ALL,
     Entry,
     awaited,
@@ -38,14 +37,12 @@ from .log import (
     log,
     made_by,
     note_named,
-    note_write,
     stacks,
     state,
     things,
     user_stack,
 )
 from .operations import START, is_inside
-from .primitives.future import part_that_changes
 from .segments import CALLBACK, CLOCK, Missed, Place, Recording, Segment, Window
 from .streams import use_stream
 from .watcher import Watcher
@@ -399,12 +396,6 @@ class StepRecorder(Watcher):
         segment.parent = self._starts[job][-1] if self._starts.get(job) else self.last
         segment.process = job.key
         self._open_step(segment)
-
-    def future_changes(self, future: Any) -> None:
-        if state.is_on and state.listener is self:
-            note_write(
-                future, part_that_changes(future), WRITE, hook_outside_code("pool", "_state", None, is_soft=True)
-            )
 
     def turn_begins(self, loop: Any) -> None:
         assert self._holder is not None

@@ -10,7 +10,7 @@ from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
-from ..core.introspection import is_a, name_of
+from ..core.introspection import is_a, name_of, stored_text
 from ..core.sites import Site
 from ..core.unpatched import getframe, program_frame
 from ..policies.waits import Actor, Wait
@@ -27,13 +27,15 @@ from .log import (
     Hook,
     hook_outside_code,
     mark_of,
+    note_write,
     stacks,
     state,
     user_stack,
 )
 from .operations import is_inside
 from .primitives.executor import is_in_an_executor
-from .segments import BarrierUse, Get, LockUse, Place, Segment, Waiter, Window
+from .primitives.future import part_that_changes
+from .segments import BarrierUse, Get, LockUse, Place, Segment, Waiter
 
 _Thread = threading.Thread
 _has_weak_references = vars(type)["__weakrefoffset__"].__get__
@@ -51,9 +53,11 @@ class ThreadRecorder(EdgeRecorder):
         self._last_job: dict[Hashable, Actor] = {}
         self._submitting: dict[Caller | None, Actor] = {}  # the job that each thread is about to queue
         self._jobs_before: dict[Actor | None, Actor] = {}  # on a pool with one worker
-        self._releases: dict[int, Place] = {}  # by the id of a lock inside a primitive
+        self._releases: dict[int, Place] = {}  # by the id of a lock or a queue, the first since a wait for it began
         self._woken: set[Caller | None] = set()  # the threads that have waited for a lock, and are about to take it
-        self._last_releases: dict[Segment, Window | None] = {}  # where each step last woke another thread
+        self._called_off: dict[
+            Caller | None, tuple[Segment, Timer]
+        ] = {}  # the timeout of each, until its waker is known
 
     # Threads and jobs.
 
@@ -90,6 +94,14 @@ class ThreadRecorder(EdgeRecorder):
     def _name_of(self, value: Any) -> Hashable:
         """A bare id is for an object that cannot be followed, so a later one may have it too."""
         return mark_of(value) or (self.token_of(value) if _has_weak_references(type(value)) else id(value))
+
+    def future_changes(self, future: Any) -> None:
+        """The pool's own code is not watched, so this stands for the future's operation."""
+        if state.is_on and state.listener is self:
+            hook = hook_outside_code("pool", "_state", None, is_soft=True)
+            note_write(future, part_that_changes(future), WRITE, hook)
+            if stored_text(future, "_state") == "RUNNING":
+                self.signal(future, replaces=True)
 
     def thread_identified(self) -> None:
         self.recording.identified.add(self.current().process)
@@ -150,10 +162,11 @@ class ThreadRecorder(EdgeRecorder):
         if wait is alarm and note is not None and not alarm.is_sleep:
             note()
         elif wait is not alarm and (missed := self._arranged.pop(alarm, None)) is not None:
-            waker = self.current().parent
-            if waker is not None:
+            if waited_for_a_lock:
+                self._called_off[caller] = missed, alarm
+            elif (waker := self.current().parent) is not None:
                 windows = [window for window in (waker.lasts or {}).values() if window is not None]
-                self.miss(missed, waker, self._last_releases.get(waker.head) or max(windows, default=None), alarm)
+                self.miss(missed, waker, max(windows, default=None), alarm)
 
     # Locks.
 
@@ -165,12 +178,9 @@ class ThreadRecorder(EdgeRecorder):
             self._raw_lock_used(Sync.PEEK, thing)
         if is_inner and not is_inside(frame) and operation in (Sync.ACQUIRE, Sync.RELEASE):
             self._executor_locks[self._holder] += 1 if operation is Sync.ACQUIRE else -1
-        if hook is None or is_inner:
-            self._note_wake(operation, thing, is_in_a_wait=frame.f_code.co_qualname == "Condition.wait")
+        self._note_wake(operation, thing, (hook is None or is_inner) and frame.f_code.co_qualname == "Condition.wait")
         if hook is None:
-            if operation is Sync.RELEASE:
-                self._last_releases[self.current().head] = self._window
-            elif operation is Sync.PUT:  # unwatched code hands something over, as `submit` does its future
+            if operation is Sync.PUT:  # unwatched code hands something over, as `submit` does its future
                 self.publish_fresh()
                 if (job := self._submitting.pop(self._holder, None)) is not None:
                     self._starts[job].append(self._mark())
@@ -179,14 +189,21 @@ class ThreadRecorder(EdgeRecorder):
         else:
             self.lock_used(operation, thing, hook, is_raw=True, is_inner=is_inner)
 
-    def _note_wake(self, operation: Sync, lock: Any, is_in_a_wait: bool) -> None:
+    def _note_wake(self, operation: Sync, awaited: Any, is_in_a_primitive: bool) -> None:
         """A primitive wakes a thread by releasing a lock that the thread waits for."""
-        if operation is Sync.RELEASE:
-            self._releases[id(lock)] = self.here()
-        elif operation is Sync.ACQUIRE and self._holder in self._woken:
-            self._woken.discard(self._holder)
-            if is_in_a_wait and id(lock) in self._releases:
-                self.recording.wakes.append((self._releases.pop(id(lock)), self.here()))
+        if operation in (Sync.RELEASE, Sync.PUT):
+            self._releases.setdefault(id(awaited), self.here())
+        elif self._holder not in self._woken:
+            if operation in (Sync.ATTEMPT, Sync.PEEK):
+                self._releases.pop(id(awaited), None)
+        elif operation in (Sync.ACQUIRE, Sync.GET):
+            waker, timeout = self._releases.get(id(awaited)), self._called_off.pop(self._holder, None)
+            if waker is not None and timeout is not None:
+                self.miss(timeout[0], *waker, timeout[1])
+            if waker is not None and is_in_a_primitive:
+                self.recording.wakes.append((waker, self.here()))
+            if operation is Sync.ACQUIRE:
+                self._woken.discard(self._holder)
 
     def _hook_of_caller(self, kind: str) -> Hook | None:
         """None inside a primitive that is known by what it does, or in code that is not watched."""
@@ -235,8 +252,6 @@ class ThreadRecorder(EdgeRecorder):
             segment.locks = []
         holder = segment.actor or self._holder
         segment.locks.append(LockUse(operation, token, hook, self._window, holder, is_inner, not is_raw))  # type: ignore[attr-defined]
-        if operation is Sync.RELEASE:
-            self._last_releases[segment.head] = self._window
         if len(segment.locks) > _MOST_LOCK_USES:
             segment.locks, self.recording.is_cut_short = (), True
 

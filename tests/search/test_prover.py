@@ -102,6 +102,22 @@ def test_time_that_passes_before_the_first_thread_orders_nothing():
     assert sorted(ag.explore(main).values_of()) == [1, 2]
 
 
+def test_a_timeout_races_with_what_ended_its_wait_and_not_with_a_later_release():
+    def main():
+        event, lock, seen = threading.Event(), threading.Lock(), []
+
+        def set_and_go_on():
+            time.sleep(0.99)
+            event.set()
+            with lock:
+                pass
+
+        in_threads(lambda: seen.append(event.wait(1)), set_and_go_on)
+        return seen[0]
+
+    assert sorted(ag.explore(main).values_of()) == [False, True]
+
+
 def test_a_job_that_waits_for_a_worker_can_take_a_lock_first():
     def main():
         outer, inner, log = threading.Lock(), threading.Lock(), []

@@ -207,6 +207,12 @@ class Run:
 
     def _add_accesses(self) -> None:
         for access in shared_accesses(self.recording):
+            if (
+                access.last is not None
+                and access.last.is_inner
+                and access.hook.function.qualname.startswith("Condition.")
+            ):
+                continue  # it is how a primitive waits, and the primitive's own state says whether it must
             for window in {access.first, access.last} if access.step in self._step_of else ():
                 self.at(access.step, window).part(access.step).accesses.append(access)
         # Waiters are served in order, so an attempt that must wait takes its place in the line.

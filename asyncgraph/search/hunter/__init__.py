@@ -4,5 +4,6 @@
 |---|---|
 | `probes.py` | the runs that try each pair of lines the other way round, once |
 | `aims.py` | aims seeds at leads |
+| `deadlocks.py` | looks for a deadlock that needs a timer to be late |
 | `hunter.py` | shares out the seeds, and the runs in which every thread stops at one line |
 """

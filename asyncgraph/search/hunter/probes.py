@@ -13,7 +13,7 @@ from ...watch.parts import OUTPUTS
 from ..dpor.backtracking import Request
 from ..dpor.deliveries import Reversal, Reverser, inject, target_at
 from ..dpor.events import Run
-from ..dpor.races import Race
+from ..dpor.races import HappensBefore, Race
 from ..dpor.requests import second_of
 from ..dpor.sections import Section, Sections
 from ..leads import Leads
@@ -39,7 +39,7 @@ def of_races(requests: list[Request], reverser: Reverser) -> Iterator[Request]:
             yield from _probe(forced, lead) if forced != reversal else ()
 
 
-def of_lock_cycles(sections: Sections, reverser: Reverser, leads: Leads) -> Iterator[Request]:
+def of_lock_cycles(sections: Sections, order: HappensBefore, reverser: Reverser, leads: Leads) -> Iterator[Request]:
     """One takes its outer lock and stops before the inner, until another on the cycle has taken that."""
     # Of each actor's nestings at one place, the first and the last are kept.
     places: dict[object, list[tuple[Section, Section]]] = collections.defaultdict(list)
@@ -49,7 +49,8 @@ def of_lock_cycles(sections: Sections, reverser: Reverser, leads: Leads) -> Iter
     for (_, inner), (rival, _) in itertools.product(nestings, nestings):
         if inner.use.lock == rival.use.lock and inner.use.holder is not rival.use.holder:
             early, late = sorted((inner, rival), key=lambda section: section.attempt.index)
-            if (lead := leads.of(early.access, late.access)._replace(is_own=True)) not in seen:
+            lead = leads.of(early.access, late.access)._replace(is_own=True)
+            if lead not in seen and not order.caused_by[late.attempt.index] >> early.attempt.index & 1:
                 probes = _probe(
                     reverser.force(early.attempt, target_at(late.attempt.segment, late.attempt.point)), lead
                 )
