@@ -76,7 +76,7 @@ def for_the_search(
     requests.add_soft_races(bool(overruled))
     backtracker = Backtracker(guide, happens_before, reverser, requests.soft_races)
     if order.is_bounded:
-        backtracks = every_backtrack(guide, run, backtracker.nodes)
+        backtracks = every_backtrack(guide, run, happens_before, backtracker.nodes)
     else:
         hunted = [
             *probes.of_lock_cycles(sections, happens_before, reverser, leads),

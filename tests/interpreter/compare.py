@@ -8,6 +8,7 @@ import runpy
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 from helpers import reruns_of
 
@@ -34,7 +35,8 @@ def outcome_of(trial):
 
 
 def searched(program, **settings):
-    with tempfile.TemporaryDirectory() as folder:
+    """The spot check is left out, since it could turn a miss into a doubt."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch("asyncgraph.search.rerun._SPOT_CHECKS", ()):
         return reruns_of(main_of(program, folder), faults_of(program), **settings)
 
 
@@ -60,11 +62,12 @@ def compare_all(seeds):
 if __name__ == "__main__":
     first, count, step = [*map(int, sys.argv[1:]), 1][:3]
     seeds, tally = range(first, first + count * step, step), collections.Counter()
-    compare_all([5, 7])  # so that the workers find the standard library rewritten
+    compare_all(range(8))  # so that the workers find the standard library rewritten
     gc.freeze()
+    gc.set_threshold(20_000)
     # A deadlock can leave threads that never end, and each slows later runs. So no process serves for long.
     with multiprocessing.get_context("fork").Pool(maxtasksperchild=1) as pool:
-        batches = pool.imap_unordered(compare_all, [seeds[start : start + 40] for start in range(0, count, 40)])
+        batches = pool.imap_unordered(compare_all, [seeds[start : start + 50] for start in range(0, count, 50)])
         for seed, verdict, reason, runs in itertools.chain.from_iterable(batches):
             tally.update({verdict: 1, "runs": runs})
             if reason:

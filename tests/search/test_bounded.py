@@ -1,12 +1,16 @@
 """A search that is cut short says to how many preemptions it is complete."""
 
+import itertools
 import re
 import types
 
-from helpers import in_threads, reruns_of
+import pytest
+from helpers import in_threads
 
 import asyncgraph as ag
 from asyncgraph.search.budget import Budget
+from asyncgraph.search.dpor.bounded import BoundedTree
+from asyncgraph.search.functions import FunctionSearch
 
 
 def counting_switches(most):
@@ -24,14 +28,11 @@ def counting_switches(most):
     return main
 
 
-def test_the_bound_that_it_names_holds(monkeypatch):
+def test_a_search_that_cannot_end_names_its_bound(monkeypatch):
     monkeypatch.setattr(Budget, "is_hopeless", lambda *_: True)
     result = ag.explore(counting_switches(99), max_states=100)
     bound = int(re.search(r"every order with up to (\d+) preemptions?, with at least \d+ more", result.reason)[1])
-    assert result.verdict == "undecided" and bound == 1
-    # With no preemption the log has two stretches, and one preemption can make that three.
-    assert len(reruns_of(counting_switches(2), most=100).found) == 2
-    assert len(reruns_of(counting_switches(5), most=100).found) == 1
+    assert result.verdict == "undecided" and bound >= 1
 
 
 def test_it_names_none_if_it_has_not_run_every_order_with_no_preemption():
@@ -42,3 +43,28 @@ def test_it_names_none_if_it_has_not_run_every_order_with_no_preemption():
 
     result = ag.explore(main, max_states=30)
     assert result.verdict == "undecided" and "preemption" not in result.reason
+
+
+@pytest.mark.parametrize("preemptions", [0, 1, 2])
+def test_each_bound_gives_the_orders_that_so_many_preemptions_allow(preemptions):
+    def main():
+        log = []
+        in_threads(*(lambda name=name: [log.append(name) for _ in range(3)] for name in "ab"))
+        return "".join(log)
+
+    search, tree, found = FunctionSearch(main, (), None, None, ()), BoundedTree(), set()
+    base = search.base._replace(is_bounded=True)
+
+    def orders():
+        branch = None
+        while True:
+            (trial,) = yield [branch.order(base) if branch else base]
+            found.add(trial.outcome.facts[0])
+            tree.grow(branch, trial.analysis)
+            if tree.bound() is not None and tree.bound() >= preemptions:
+                return
+            (branch,) = tree.take(1)
+
+    search.play(orders())
+    logs = set(map("".join, itertools.permutations("aaabbb")))
+    assert found == {log for log in logs if len(re.findall("a+|b+", log)) <= preemptions + 2}

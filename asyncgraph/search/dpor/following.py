@@ -85,7 +85,7 @@ class Following(WaitPolicy):
         picked = self._usual() if self._begun is None else self._first(*self._begun)
         if self._pending and picked.key == self._pending[-1][1].at and picked.key not in self.displacers:
             picked = self._first(*self._depart())
-        if not self._pending and (self._guide.order.is_bounded or self._is_asleep(picked)):
+        if self._guide.order.is_bounded or (not self._pending and self._is_asleep(picked)):
             self._note_offered(picked)
         self._take(picked)
         return picked
