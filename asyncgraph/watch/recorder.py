@@ -68,7 +68,8 @@ class StepRecorder(Watcher):
         self._lasts: dict[Entry, Window | None] = {}
         self._published: set[int] = set()
         self._logged_ids: set[int] = set()  # in this segment, among threads
-        self._queued: dict[int, tuple[Any, Segment, int]] = {}  # each callback, what queued it, and its number there
+        self._queued: dict[int, tuple[Any, Place, int]] = {}  # each callback, where it was queued, and its number there
+        self._queued_in_step = 0
         self._arranged: dict[Wait, Segment] = {}  # a wait's future step, with what is known of it so far
         self._starts: dict[Actor, list[Segment]] = {}  # edges for an actor's next step
         self._jobs: list[Actor] = []
@@ -127,7 +128,7 @@ class StepRecorder(Watcher):
         offers = self._scheduler.offers
         is_in_a_task = segment.actor is not None and segment.loop is not None
         segment.pause_limit = offers.loops_idle_at + JITTER if is_in_a_task else self._thread_limit()
-        self._window = None
+        self._window, self._queued_in_step = None, 0
         return self._open(segment)
 
     def _thread_limit(self) -> float:
@@ -202,8 +203,9 @@ class StepRecorder(Watcher):
                 if id(callback) in self._queued:
                     break
                 new.append(callback)
-            for number, callback in enumerate(reversed(new)):
-                self._queued[id(callback)] = callback, segment, number
+            for callback in reversed(new):
+                self._queued[id(callback)] = callback, Place(segment, self._window), self._queued_in_step
+                self._queued_in_step += 1
 
     def _has_new_callbacks(self) -> bool:
         return any((queued := loop.queued()) and id(queued[-1]) not in self._queued for loop in self._scheduler.loops)
@@ -229,7 +231,9 @@ class StepRecorder(Watcher):
     def point_reached(self, actor: Actor, label: str, count: int) -> None:
         if log:
             self._end_window()
-        self.current()
+        segment = self.current()
+        if segment.loop is not None:  # another thread's callback can come before those that it queues from here on
+            self._note_queued_by(segment)
         self.serial += 1
         frame, before = program_frame(), self._window
         is_inner = is_inside(frame) and not label.endswith(START)
@@ -422,7 +426,7 @@ class StepRecorder(Watcher):
     def callback_begins(self, actor: Actor | None, callback: Any, task: Any) -> None:
         self._close_step()
         super().callback_begins(actor, callback, task)
-        _, parent, number = self._queued.pop(id(callback), None) or (None, self.last, 0)
+        _, (parent, window), number = self._queued.pop(id(callback), None) or (None, (self.last, None), 0)
         assert parent is not None and self._holder is not None
         if actor is not None:
             name = f"{actor.key}#{actor.count('#')}"
@@ -431,6 +435,7 @@ class StepRecorder(Watcher):
             name = name if len(name) < _LONGEST_NAME else f"c{zlib.crc32(name.encode()):x}"
         segment = Segment(CALLBACK, name, actor, self._scheduler.clock.now)
         segment.parent, segment.edges, segment.batch = parent, [parent], self._batches.pop(actor, None)
+        segment.queued_in = window
         segment.loop, segment.turn = self._turns.get(self._holder) or (self._scheduler.loops[-1], None)
         self._inside[self._holder] = self._open_step(segment)
         if self.on_step is not None:

@@ -64,6 +64,7 @@ class Segment(Step):
         "parent",
         "pause_limit",
         "process",
+        "queued_in",
         "serial",
         "stacks",
         "start_window",
@@ -95,6 +96,7 @@ class Segment(Step):
 
         self.loop: Any = None  # for a part of a loop's callback: the loop, the callback's first step, and the turn
         self.callback = self
+        self.queued_in: Window | None = None  # of its parent
         self.turn: Segment | None = None
         self.batch: tuple[object, Segment] | None = None  # on trio: its batch, and the pick of its place in that
         self.zero_sleep: str | None = None  # the choice by which the `delay` fault could slow its last `sleep(0)`

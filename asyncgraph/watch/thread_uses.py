@@ -124,6 +124,7 @@ class ThreadRecorder(EdgeRecorder):
     # Waits.
 
     def must_wait(self, queue: Any, end: str, hook: Hook) -> None:
+        self.note_on(queue, end, READ, hook)  # so that the queue counts as shared, also if it is never served
         self.recording.waiters.append(Waiter(self.here(), self.token_of(queue), end, hook))
 
     def asks_for_item(self, queue: Any) -> None:

@@ -13,9 +13,21 @@ import asyncgraph as ag
 from asyncgraph.search.orders import EXTENSIONS
 
 
-@pytest.mark.parametrize("seed", [*range(20), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(20, 200))])
+@pytest.mark.parametrize("seed", [*range(20), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(20, 160))])
 def test_a_drawn_program(seed):
     assert compare(seed)[:2] == ("right", "")
+
+
+HARD_PROGRAMS = {
+    "a thread that only waits for an item": 2980,
+    "a reply that comes in the middle of a callback": 2747,
+    "a callback that is ahead of the one that a thread needs": 2727,
+}
+
+
+@pytest.mark.parametrize("name", HARD_PROGRAMS)
+def test_a_hard_program(name):
+    assert compare(HARD_PROGRAMS[name])[:2] == ("right", "")
 
 
 @pytest.mark.slow

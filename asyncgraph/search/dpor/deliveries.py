@@ -179,16 +179,10 @@ class Reverser:
                 return self.hold(one, target_at(second if needs_a_later_turn else other))
             if other.key is not None:
                 if other.kind == "Thread" and not needs_a_later_turn:  # it can call in the middle of a turn
-                    return self.reverse(self._last_event_of(one), target_at(other))
+                    return self.reverse(self.run.at(first.parent or one, first.queued_in), target_at(other))
                 return self._before_turn(one, other)
             first, second = one, other
         return Refusal.EDGE
-
-    def _last_event_of(self, callback: Segment) -> Event:
-        """No hook sees where it queues the next one, so it is paused at its first switch point."""
-        event = self.run.at(callback, None)
-        following = self.run.events[event.index + 1 : event.index + 2]
-        return following[0] if following and following[0].step is event.step else event
 
     def _before_turn(self, callback: Segment, step: Segment) -> Reversal | Refusal:
         """Have a step that the policy picks go before the turn in which the callback ran."""

@@ -142,6 +142,7 @@ class Run:
         self._add_accesses()
         self._add_locks(segments)
         places = [each[0] for each in (*recording.gets, *recording.barrier_uses)]
+        places += [Place(each.parent, each.queued_in) for each in segments if each.parent and each.queued_in]
         for place in (*places, *(Place(each.by, each.window) for each in recording.missed)):
             if place.segment in self._step_of:
                 self.at(*place)

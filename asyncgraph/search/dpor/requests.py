@@ -87,6 +87,7 @@ class Requests:
         result = self._reverser.reverse(race.first, second)
         if isinstance(result, Reversal):
             self._request(result, lead, race)
+            self._clear_the_loop(race)
         else:
             self._stuck += (first, second.segment)
             if (reversal := self._delays.by_delay(first, second)) is not None:
@@ -105,6 +106,26 @@ class Requests:
             held := self._reverser.force(race.first, second_of(race)), Reversal
         ):
             self.all.append(Request(held, None, race))
+
+    def _clear_the_loop(self, race: Race) -> None:
+        """A thread's race can be reversed only if no callback that follows its first is ahead of one that it needs."""
+        first, second, before, _ = race
+        if not self._run.has_loop or (first.segment.loop is not None and second.segment.loop is not None):
+            return
+        between = [each for each in self._run.events[first.index : second.index + 1] if each.segment.loop is not None]
+        needed = next((each for each in reversed(between) if each is second or before >> each.index & 1), None)
+        if needed is None:
+            return
+        clocks, depends_on = self._happens_before.clocks, self._happens_before.depends_on
+        for ahead in reversed(between):
+            is_ahead = ahead.index < needed.index and ahead.segment.callback is not needed.segment.callback
+            rivals = members(depends_on[ahead.index] >> first.index << first.index)
+            if is_ahead and (ahead is first or any(clocks[index] >> first.index & 1 for index in rivals)):
+                loop_race = Race(ahead, needed, clocks[needed.index] & before & ~(1 << needed.index), race.accesses)
+                if isinstance(reversal := self._reverser.reverse(ahead, second_of(loop_race)), Reversal):
+                    self._request(reversal, None, loop_race)
+                    self.soft_races.append(loop_race)
+                    return
 
     def _passes_another(self, race: Race) -> bool:
         reverser, order = self._reverser, self._happens_before
