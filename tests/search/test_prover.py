@@ -22,6 +22,7 @@ HARD_PROGRAMS = {
     "a thread that only waits for an item": 2980,
     "a reply that comes in the middle of a callback": 2747,
     "a callback that is ahead of the one that a thread needs": 2727,
+    "a read in the callback that releases a lock": 5687,
 }
 
 

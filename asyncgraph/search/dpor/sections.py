@@ -16,7 +16,7 @@ from ...runtime.observer import Sync
 from ...runtime.timers import TOGETHER
 from ...watch.log import READ, WRITE
 from ...watch.parts import SeenAccess
-from ...watch.segments import LockUse
+from ...watch.segments import LockUse, Segment
 from .events import Event, Run, members
 
 Accesses = tuple[SeenAccess, SeenAccess]
@@ -64,6 +64,7 @@ class Sections:
         self.semaphores = run.recording.permits
         self.ordered: set[Hashable] = set()  # the semaphores whose uses all conflict
         self._open: dict[Section, None] = {}
+        self._released_in: dict[Segment, list[Section]] = collections.defaultdict(list)  # by callback
         self._waiting: dict[object, Section] = {}  # by holder
         events = run.events if any(event.locks for event in run.events) else []
         for event in events:
@@ -97,7 +98,10 @@ class Sections:
         return [each for each in self.all if each.seconds > TOGETHER]
 
     def _visit(self, event: Event) -> None:
-        were_open = dict(self._open) if self._open or event.locks else {}
+        were_open = dict(self._open)
+        # No other task can take a lock until the callback that released it has ended.
+        for section in self._released_in.get(event.segment.callback, ()):
+            section.released, were_open[section] = event, None
         if event.woken_by is not None and (waiting := self._waiting.get(event.actor)) is not None:
             self.retries.update({event: waiting.use} if waiting.use.lock in self.semaphores else {})
         for use in event.locks:
@@ -131,6 +135,8 @@ class Sections:
             if not section.depth:
                 section.released = event
                 del self._open[section]
+                if event.segment.loop is not None and use.is_fair:
+                    self._released_in[event.segment.callback].append(section)
 
     def _drop_roomy_semaphores(self) -> None:
         """Nobody can ever wait for one that has a permit for each of its users."""
