@@ -130,9 +130,9 @@ def in_threads(*functions):
         thread.join()
 
 
-def reruns_of(main, faults=(), most=1000, **settings):
+def reruns_of(main, faults=(), most=1000, kind=Reruns, **settings):
     """A search that explains nothing. Each outcome that it finds has been replayed from its schedule."""
     search = FunctionSearch(main, (), None, None, faults)
-    reruns = Reruns(search.base._replace(**settings), Budget(None, most, None))
+    reruns = kind(search.base._replace(**settings), Budget(None, most, None))
     search.play(reruns.search(shrinks=False))
     return reruns

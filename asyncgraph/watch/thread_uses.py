@@ -238,6 +238,9 @@ class ThreadRecorder(EdgeRecorder):
             self.item_taken(queue, None)
 
     def lock_used(self, operation: Sync, lock: Any, hook: Hook, is_raw: bool = False, is_inner: bool = False) -> None:
+        is_a_new_attempt = operation is not Sync.RELEASE and self.current().actor not in self._attempting
+        if is_a_new_attempt and not is_raw and self.current().loop is not None:
+            self.split()  # a task has no switch point here, to set apart what it did before
         segment, token = self.current(), self.token_of(lock)
         if operation is Sync.ACQUIRE:
             self._woken.discard(self._holder)

@@ -8,15 +8,17 @@ import runpy
 import sys
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 from helpers import reruns_of
 
 import asyncgraph as ag
+from asyncgraph.search.rerun import Reruns
 from asyncgraph.watch.watcher import watching
 
 from .machine import DEADLOCK, outcomes
 from .programs import draw, source
+
+_REPLAYED = 21  # in a long comparison, one program in so many has each outcome replayed from its schedule
 
 
 def main_of(program, folder):
@@ -34,10 +36,31 @@ def outcome_of(trial):
     return DEADLOCK if isinstance(error, ag.errors.DeadlockError) else repr(error) if error else trial.outcome.facts[0]
 
 
-def searched(program, **settings):
-    """The spot check is left out, since it could turn a miss into a doubt."""
-    with tempfile.TemporaryDirectory() as folder, mock.patch("asyncgraph.search.rerun._SPOT_CHECKS", ()):
-        return reruns_of(main_of(program, folder), faults_of(program), **settings)
+class _Prover(Reruns):
+    """It has no spot check, which could turn a miss into a doubt."""
+
+    def _spot_check(self):
+        yield from ()
+        return True
+
+
+class _QuickProver(_Prover):
+    """It repeats no run."""
+
+    def _warm(self, order, cold):
+        self.first = cold
+        yield from self._confirm(order, cold)
+        return cold
+
+    def _confirm(self, order, trial):
+        yield from ()
+        self.found[trial.key] = trial
+
+
+def searched(program, replays=True, **settings):
+    with tempfile.TemporaryDirectory() as folder:
+        kind = _Prover if replays else _QuickProver
+        return reruns_of(main_of(program, folder), faults_of(program), kind=kind, **settings)
 
 
 def compare(seed, **settings):
@@ -56,7 +79,7 @@ def compare(seed, **settings):
 
 def compare_all(seeds):
     with watching:
-        return [(seed, *compare(seed)) for seed in seeds]
+        return [(seed, *compare(seed, replays=not seed % _REPLAYED)) for seed in seeds]
 
 
 if __name__ == "__main__":

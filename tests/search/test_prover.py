@@ -23,6 +23,7 @@ HARD_PROGRAMS = {
     "a reply that comes in the middle of a callback": 2747,
     "a callback that is ahead of the one that a thread needs": 2727,
     "a read in the callback that releases a lock": 5687,
+    "a write in the callback that takes a lock": 6433,
 }
 
 

@@ -120,21 +120,26 @@ class HappensBefore:
             self.depends_on.append(self._depends)
 
     def _visit(self, event: Event) -> None:
-        parts = [event.parts[segment] for segment in sorted(event.parts, key=lambda each: each.index)]
-        for cause in parts[0].causes if parts else ():
+        segments = sorted(event.parts, key=lambda each: each.index)
+        for cause in event.parts[segments[0]].causes if segments else ():
             self._follow_edge(cause, event)
         retry = self._sections.retries.get(event) if self._sections else None
         if event.woken_by is not None and (retry is None or (self._sections and retry.lock in self._sections.ordered)):
             self._follow_edge(event.woken_by, event)
         of_locks = self._accesses_to_locks(event)
         self._access(event, [each for each in of_locks if not each.writes])
-        for section in self._starting.get(event, ()):
+        starting = self._starting.get(event, [])
+        for section in [each for each in starting if not each.use.is_fair]:
             self._acquire(event, section)
         self._access(event, [each for each in of_locks if each.writes])
-        for part in parts:
-            for cause in part.causes:
+        of_tasks = [each for each in starting if each.use.is_fair]  # these start in the middle of an event
+        for segment in segments:
+            for cause in event.parts[segment].causes:
                 self._follow_edge(cause, event)
-            self._access(event, part.accesses)
+            for section in [each for each in of_tasks if each.is_asked_for_in(segment)]:
+                of_tasks.remove(section)
+                self._acquire(event, section)
+            self._access(event, event.parts[segment].accesses)
         for access in (*of_locks, *event.accesses):
             if (history := self._histories.get(access.resource)) is None:
                 self._chains[access.resource].append((event.index, access))

@@ -40,6 +40,9 @@ class Section:
         """The event that settles its place among the others: a fair lock goes to whoever asked first."""
         return self.attempt if self.use.is_fair or self.taken is None else self.taken
 
+    def is_asked_for_in(self, segment: Segment) -> bool:
+        return any(use.lock == self.use.lock and use.operation is not Sync.RELEASE for use in segment.locks)
+
     @property
     def access(self) -> SeenAccess:
         return lock_access(self.use, self.start, "taken", writes=True)
