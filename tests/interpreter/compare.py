@@ -85,7 +85,8 @@ def compare_all(seeds):
 if __name__ == "__main__":
     first, count, step = [*map(int, sys.argv[1:]), 1][:3]
     seeds, tally = range(first, first + count * step, step), collections.Counter()
-    compare_all(range(8))  # so that the workers find the standard library rewritten
+    for seed in (*range(8), 8134):  # so that the workers find the standard library rewritten, barriers too
+        compare(seed)
     gc.freeze()
     gc.set_threshold(20_000)
     # A deadlock can leave threads that never end, and each slows later runs. So no process serves for long.
