@@ -164,7 +164,7 @@ def _call_python(hook: Hook, function: types.FunctionType, arguments: Sequence[A
 
 def call(hook: Hook, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
     kind = type(function)
-    if kind is _BUILTIN or kind is types.MethodWrapperType:
+    if issubclass(kind, _BUILTIN) or kind is types.MethodWrapperType:  # some bound methods have a subclass
         owner = function.__self__
         if owner is None or is_a(owner, types.ModuleType):
             _call_function(hook, function, arguments, keywords)

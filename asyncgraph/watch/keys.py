@@ -43,7 +43,7 @@ def token_of(key: Any, depth: int = 0) -> Hashable:
         return OPAQUE, id(key)
     if id(equals) in _PLAIN_VALUES:
         return _PLAIN_VALUES[id(equals)](key)
-    if kind is MethodType or kind is BuiltinFunctionType:
+    if kind is MethodType or issubclass(kind, BuiltinFunctionType):
         return OPAQUE, id(key.__self__), stored_text(key.__func__ if kind is MethodType else key, "__name__")
     parts = _compared_parts(key, equals) if depth < _DEEPEST else None
     if parts is None:
