@@ -91,6 +91,26 @@ def test_a_write_can_come_between_two_reads_that_take_a_turn_longer():
     assert sorted(ag.explore(main).values_of()) == [(0, 0), (0, 1), (1, 0), (1, 1)]
 
 
+def test_a_task_that_would_have_waited_for_an_item_can_come_just_after_its_put():
+    async def main():
+        items, log = asyncio.Queue(), []
+
+        async def take(name, seconds):
+            await asyncio.sleep(seconds)
+            log.append(name)
+            log.append(name * await items.get())
+
+        async def supply():
+            await asyncio.sleep(1)
+            items.put_nowait(2)
+            items.put_nowait(2)
+
+        await asyncio.gather(take("a", 0), take("b", 1), supply())
+        return " ".join(log)
+
+    assert sorted(ag.explore(main).values_of()) == ["a aa b bb", "a b aa bb", "a b bb aa"]
+
+
 def test_what_a_thread_does_after_calling_a_loop_races_with_the_callback():
     async def main():
         loop, cell = asyncio.get_running_loop(), [0]

@@ -132,6 +132,13 @@ class SleepSets:
                 rivals |= self._writers[name]
             for event in later:
                 rivals |= (self._depends_on[event.index] >> callback.index & 1) << event.index
+            # A task that followed another's put or set might have had to wait for that.
+            causes = callback.causes if callback.segment.actor is not None else ()
+            found += [
+                (callback, each)
+                for each in causes
+                if each.index >= start and not own >> each.index & 1 and each.segment.loop is not None
+            ]
             for index in members((rivals & ~own & ~caused_by[callback.index]) >> start):
                 if not caused_by[start + index] >> callback.index & 1:
                     found.append((callback, self._events[start + index]))
