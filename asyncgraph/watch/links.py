@@ -41,6 +41,7 @@ class Recorder(ThreadRecorder):
         super().__init__(scope, *entry_points, is_detailed=is_detailed, is_late=is_late)
         self._unread: dict[Connection, list[Segment]] = {}  # the sends that have reached each socket
         self._socket_causes: dict[Connection, Segment] = {}
+        self._last_ready: dict[tuple[object, int], Segment] = {}  # by socket, and by what waits on it
         self._closes: dict[Connection, Segment] = {}
         self._socket_actors: dict[Segment, Actor] = {}
 
@@ -122,12 +123,15 @@ class Recorder(ThreadRecorder):
                 causes.append(self._closes.get(connection))
             segment.edges = [each.head.tail if each.firsts is None else each for each in causes if each is not None]
             segment.parent = max(segment.edges, key=lambda each: each.index, default=None)
+            if (earlier := self._last_ready.get((connection, id(getattr(wait, "event", None))))) is not None:
+                segment.edges = [*segment.edges, earlier]
 
     def taken(self, wait: Wait) -> None:
         super().taken(wait)
         segment = self.current()
         if wait.kind == "Socket":
             self._socket_actors[segment] = wait.actor
+            self._last_ready[getattr(wait, "connection", None), id(getattr(wait, "event", None))] = segment
         elif wait.kind == "Op":
             for resource, writes, commutes in getattr(wait, "accesses", ()):
                 hook = hook_outside_code("op", wait.name, getattr(wait, "site", None))

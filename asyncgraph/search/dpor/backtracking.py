@@ -31,9 +31,9 @@ class Request(NamedTuple):
     is_probe: bool = False
 
 
-def _is_before(request: Request, blocked: Event) -> bool:
-    """A hold that waits for time is no other branch's to find, since the clock was the one process that was awake."""
-    if request.race is None or request.reversal.hold.takes_time:
+def _is_before(request: Request, blocked: Event, has_loop: bool) -> bool:
+    """A later race may need an earlier node if it moves a delivery, or waits for the clock, which never sleeps."""
+    if has_loop or request.race is None or request.reversal.hold.takes_time:
         return request.reversal.serial <= blocked.serial
     return max(request.race.first.index, request.race.second.index) < blocked.index
 
@@ -51,7 +51,7 @@ class Backtracker:
         blocked = self._blocked_at()
         self._note_last_departure()
         for request in requests:
-            if blocked is None or _is_before(request, blocked):
+            if blocked is None or _is_before(request, blocked, self._run.has_loop):
                 self._add(request)
         if blocked is not None:
             asleep = {each.move.process for each in self._sleep_sets.at(blocked.index)} | {CLOCK}
@@ -76,7 +76,9 @@ class Backtracker:
     def _blocked_at(self) -> Event | None:
         """The first event of a thread that was asleep. From there on, the run repeats what another branch covers."""
         forced, offered = self._following.forced, self._following.offered
-        for event in self._events if forced and not self._run.has_loop else ():
+        if self._run.has_loop:  # a sleeper may go so as to keep its turn, but one that was held has gained nothing
+            forced = forced & self._following.overruled
+        for event in self._events if forced else ():
             if event.point is None and event.key in forced and event.key in offered:
                 for sleeper in self._sleep_sets.at(event.index):
                     has_waited = event.segment.time > self._events[sleeper.start].segment.time + TOGETHER
