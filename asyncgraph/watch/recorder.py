@@ -102,6 +102,13 @@ class StepRecorder(Watcher):
     def loop_starts(self, loop: Any) -> None:
         self._begin_if_late()
         super().loop_starts(loop)
+        if self.is_watching and state.listener is self and len(self._scheduler.callers) == 1:
+            self._note_gap()
+
+    def _note_gap(self) -> None:
+        """With one thread and no loop the clock is the real one. In another order, that time need not have passed."""
+        self.recording.gaps.append((self.serial, self._scheduler.clock.now - self.current().time))
+        self.split().head.pause_limit = self._thread_limit()
 
     # Segments.
 
@@ -248,8 +255,7 @@ class StepRecorder(Watcher):
         if local.place is not None:  # only the thread that has the turn may touch the log
             self.publish_fresh()
             if self.is_watching and state.listener is self and self.current().loop is None:
-                # Until now the clock was the real one, so the step may have begun long ago.
-                self.split().head.pause_limit = self._thread_limit()
+                self._note_gap()
 
     def suspend(self) -> None:
         self._close_segment(self.current(), ends_step=True)

@@ -186,6 +186,9 @@ class Recording:
     calls: dict[str, tuple[Hashable, ...]] = dataclasses.field(default_factory=dict)  # that each thread began with
     identified: set[str] = dataclasses.field(default_factory=set)  # the threads that the program can tell apart
     jobs: set[str] = dataclasses.field(default_factory=set)  # of pools
+    gaps: list[tuple[int, float]] = dataclasses.field(
+        default_factory=list
+    )  # a serial, and seconds of real time before it
     daemons: set[str] = dataclasses.field(default_factory=set)
     unfinished: list[str] = dataclasses.field(default_factory=list)  # the threads that could go on at the end
     is_detailed: bool = False

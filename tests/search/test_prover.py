@@ -137,6 +137,25 @@ def test_time_that_passes_before_the_first_thread_orders_nothing():
     assert sorted(ag.explore(main).values_of()) == [1, 2]
 
 
+def test_nor_does_the_time_that_a_run_has_taken_when_its_threads_end_before_more_begin():
+    def main():
+        cell, seen, written = [0], [], threading.Event()
+
+        def write():
+            cell[0] = 1
+            sum(range(3_000_000))  # which takes real time, and no virtual time
+
+        first, second = threading.Thread(target=write), threading.Thread(target=lambda: seen.append(cell[0]))
+        first.start()
+        written.wait(0.001)
+        second.start()
+        second.join()
+        first.join()
+        return seen[0]
+
+    assert sorted(ag.explore(main).values_of()) == [0, 1]
+
+
 def test_a_timeout_races_with_what_ended_its_wait_and_not_with_a_later_release():
     def main():
         event, lock, seen = threading.Event(), threading.Lock(), []

@@ -153,13 +153,14 @@ class Reverser:
                 return Refusal.EDGE
             if cause.kind == "Fault":
                 wants.append(cause.name)
-        time = target.segment.time if time is None else time
+        gaps = sum(seconds for at, seconds in self.recording.gaps if step.serial <= at < target.serial)
+        time = (target.segment.time if time is None else time) - gaps
         if wants:  # a fault that expires a deadline moves the clock, however much is held
             time = min(time, limit)
         delay = time - step.when if time > limit + TOGETHER else 0.0
         if delay and (self.most_delay is None or not is_delayable or delay > self.most_delay):
             return Refusal.CLOCK
-        takes_time = time > step.time + TOGETHER or target.segment.when > step.time + TOGETHER
+        takes_time = time > step.time + TOGETHER or target.segment.when - gaps > step.time + TOGETHER
         return Reversal(serial, Hold(key, target.name, tuple(wants), takes_time), delay)
 
     def _last_on_loop(self, first: Segment, second: Segment) -> Segment | None:
