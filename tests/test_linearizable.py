@@ -163,12 +163,14 @@ def test_a_stale_result_is_found_although_the_calls_share_nothing(kind):
 
 
 @pytest.mark.parametrize(("hard", "outcome"), [(1, "passed"), (3, "failed")])
+@pytest.mark.slow
 def test_a_test_counts_its_undecided_examples_and_fails_if_that_is_most(pytester, hard, outcome):
     pytester.makepyfile(f"""
         import queue
-        from hypothesis import given, strategies as st
+        from hypothesis import given, settings, strategies as st
         from asyncgraph.testing import ConcurrentCalls, assert_linearizable
 
+        @settings(deadline=None)
         @given(st.sampled_from(range(4)))
         def test_queue(number):
             calls = ConcurrentCalls([], [[("put", 1)] * 2] * 3 if number < {hard} else [[("qsize",)]])

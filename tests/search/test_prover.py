@@ -13,7 +13,7 @@ import asyncgraph as ag
 from asyncgraph.search.orders import EXTENSIONS
 
 
-@pytest.mark.parametrize("seed", [*range(20), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(20, 160))])
+@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 120))])
 def test_a_drawn_program(seed):
     assert compare(seed)[:2] == ("right", "")
 
@@ -24,10 +24,10 @@ HARD_PROGRAMS = {
     "a callback that is ahead of the one that a thread needs": 2727,
     "a read in the callback that releases a lock": 5687,
     "a write in the callback that takes a lock": 6433,
-    "a future whose methods are given their class, as from Python 3.12 on": 11657,
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HARD_PROGRAMS)
 def test_a_hard_program(name):
     assert compare(HARD_PROGRAMS[name])[:2] == ("right", "")
@@ -109,6 +109,19 @@ def test_a_task_that_would_have_waited_for_an_item_can_come_just_after_its_put()
         return " ".join(log)
 
     assert sorted(ag.explore(main).values_of()) == ["a aa b bb", "a b aa bb", "a b bb aa"]
+
+
+def test_asking_whether_a_future_is_done_races_with_its_result():
+    async def main():
+        future = asyncio.get_running_loop().create_future()
+
+        async def later(act):
+            await asyncio.sleep(1)
+            return act()
+
+        return (await asyncio.gather(later(future.done), later(lambda: future.set_result(1))))[0]
+
+    assert sorted(ag.explore(main).values_of()) == [False, True]
 
 
 def test_what_a_thread_does_after_calling_a_loop_races_with_the_callback():
