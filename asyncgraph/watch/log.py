@@ -161,6 +161,8 @@ class Thing(NamedTuple):
     kind: str  # "object", "class", "module", "cell" or "container"
     name: str
     made_by: Hook | None
+    class_id: int = 0
+    follows_another: bool = False  # an object of another class had its id earlier in the segment
 
 
 Entry = (
@@ -289,8 +291,8 @@ def note_write(
         state.trail.append((hook, part, value if id(type(value)) in PLAIN else id(value), _fingerprint(thing)))
     if key in fresh:
         return
-    if key not in things:
-        things[key] = _described(thing, key)
+    if (known := things.get(key)) is None or (known.class_id not in (0, id(type(thing))) and key == id(thing)):
+        things[key] = Thing(*_described(thing, key), id(type(thing)) if key == id(thing) else 0, known is not None)
     log[key, part, action, mark, hook] = None
     if state.is_threaded and fresh:  # what it has stored may lead another thread to the fresh objects
         state.listener.publish_fresh()
@@ -308,19 +310,17 @@ def _fingerprint(thing: Any) -> Any:
     return None if base is None else (base.__len__(thing), id(next(base.__iter__(thing), None)))
 
 
-def _described(thing: Any, key: int) -> Thing:
+def _described(thing: Any, key: int) -> tuple[str, str, Hook | None]:
     kind = type(thing)
     if issubclass(kind, type):
         module = "" if module_of_class(thing) == "__main__" else f"{module_of_class(thing)}."
-        return Thing("class", module + qualname_of(thing).rpartition("<locals>.")[2], None)
+        return "class", module + qualname_of(thing).rpartition("<locals>.")[2], None
     if kind is dict and thing.get("__builtins__") is not None and type(thing.get("__name__")) is str:
-        return Thing("module", thing["__name__"], None)
+        return "module", thing["__name__"], None
     if kind is CellType:
-        return Thing("cell", "", None)
+        return "cell", "", None
     is_container = module_of_class(kind) in ("builtins", "collections", "itertools", "numpy", "_io", "array")
-    return Thing(
-        "container" if is_container else "object", qualname_of(kind).rpartition("<locals>.")[2], made_by.get(key)
-    )
+    return "container" if is_container else "object", qualname_of(kind).rpartition("<locals>.")[2], made_by.get(key)
 
 
 def mark_of(value: Any) -> Hashable:

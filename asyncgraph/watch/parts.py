@@ -84,6 +84,12 @@ class _Uses:
         self.written_parts: set[Hashable] = set()
         self.thing: Thing | None = None
 
+    def add(self, segment: Segment, entry: Entry, part: Hashable, action: Action, mark: Hashable, hook: Hook) -> None:
+        self.uses.append((segment, entry, part, action, mark, hook))
+        self.actions.add(action)
+        self.actors.add(segment.actor or segment.head)
+        (self.written_parts if action in WRITES else self.read_parts).add(part)
+
 
 def decoded(entry: Entry) -> tuple[Hashable, Hashable, Action, Hashable, Hook]:
     if isinstance(entry, int):
@@ -148,30 +154,42 @@ def _by_object(recording: Recording) -> dict[Hashable, _Uses]:
         or (class_attributes and decoded(entry)[1] in class_attributes)
     }
     objects: dict[Hashable, _Uses] = collections.defaultdict(_Uses)
-    sorts: dict[Hashable, tuple[str, str]] = {}
+    writers: dict[Hashable, tuple[Thing, Segment]] = {}  # what each id stood for when it was last written
     lives: dict[Hashable, int] = {}  # how many objects have had each id
     for segment in recording.segments:
         for key in written.intersection(segment.born_before) if segment.born_before else ():
             lives[key] = lives.get(key, 0) + 1
-        for key, thing in (segment.things or {}).items():  # one that C made, unseen, shows by its other type
-            if sorts.setdefault(key, thing[:2]) != thing[:2] and "module" not in (thing.kind, sorts[key][0]):
-                lives[key], sorts[key] = lives.get(key, 0) + 1, thing[:2]
+        ended: dict[Hashable, _Uses] = {}
+        for key, thing in (segment.things or {}).items():
+            earlier, written_in = writers.get(key, (thing, segment))
+            writers[key] = thing, segment
+            if _is_another(thing, earlier) and (old := objects.get((key, lives.get(key, 0)))) is not None:
+                lives[key] = lives.get(key, 0) + 1
+                ended[key] = old
+                # A read does not show the class, so those between the two writes may be of either object.
+                for use in old.uses:
+                    if use[0].index >= written_in.index and use[3] not in WRITES:
+                        objects[key, lives[key]].add(*use)
         for entry in filter(kept.__contains__, segment.entries):
             key, part, action, mark, hook = kept[entry]
             identities = [] if key in classes else [(key, lives.get(key, 0)) if type(key) is int else key]
             if key in classes or (part in class_attributes and action == READ and hook.kind != "item"):
                 identities.append((_CLASS, part))  # any instance or subclass may inherit it
+            if key in ended and action not in WRITES:
+                ended[key].add(segment, entry, part, action, mark, hook)
             for identity in identities:
                 uses = objects[identity]
-                uses.uses.append((segment, entry, part, action, mark, hook))
-                uses.actions.add(action)
-                uses.actors.add(segment.actor or segment.head)
-                (uses.written_parts if action in WRITES else uses.read_parts).add(part)
+                uses.add(segment, entry, part, action, mark, hook)
                 if action in WRITES and uses.thing is None and segment.things:
                     uses.thing = segment.things.get(key)
         for key in written.intersection(segment.born_after) if segment.born_after else ():
             lives[key] = lives.get(key, 0) + 1
     return objects
+
+
+def _is_another(thing: Thing, earlier: Thing) -> bool:
+    """An object that unwatched code has made shows only by its other class. A `__dict__` has none of its own."""
+    return thing[:2] != earlier[:2] and bool(thing.class_id and earlier.class_id) and not thing.follows_another
 
 
 def _of_the_world(recording: Recording, world: _Uses) -> Iterator[SeenAccess]:
