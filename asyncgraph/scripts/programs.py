@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import fnmatch
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -54,7 +55,7 @@ class ProgramSearch:
     def _new_reruns(self, width: int) -> Reruns:
         base = Order(watches_failures=True, faults=tuple(self._script.faults))
         reruns = Reruns(base, self._budget, self._has_enough, width)
-        reruns.starts_warm = True
+        reruns.starts_warm, reruns.sweeps_until = True, math.inf
         return reruns
 
     def may_load_ahead(self, libraries: Sequence[str], spare: Servers) -> None:
@@ -273,6 +274,7 @@ class ProgramSearch:
         return {
             "complete": not self.reruns.evidence.doubts,
             "orders": self._budget.states,
+            "swept": self.reruns.swept,
             "count": len(outcomes),
             "outcomes": outcomes,
         }

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from ..core.verdict import Evidence
 from ..policies.waits import Actor
 from ..watch.segments import Recording
-from . import details
+from . import details, line_sweep
 from .dpor.backtracking import Backtracker
 from .dpor.barriers import let_arrivals_commute
 from .dpor.bounded import every_backtrack
@@ -98,6 +98,7 @@ def for_the_search(
         has_loop=run.has_loop,
         has_lock_cycle=any(inner.attempt.segment.loop is None for _, inner in sections.cycles),
         crowded_points=probes.crowded_points(run, happens_before.races),
+        stops=line_sweep.stops_in(recording),
         earlier_pauses=() if order.departures else probes.earlier_pauses(races, reverser),
     )
 

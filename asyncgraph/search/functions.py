@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import functools
 import inspect
+import math
 import operator
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -65,6 +66,7 @@ class FunctionSearch(Search):
 
         self._budget = budget
         reruns = Reruns(self.base, budget, when_new(result, is_enough))
+        reruns.sweeps_until = math.inf if self.explains else -math.inf
         yield from reruns.search(sample)
         self._budget = Budget(None, None, None)
         is_wanted = is_enough is None or (len(reruns.found) > 1 and is_enough(result(reruns)))

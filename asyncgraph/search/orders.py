@@ -197,6 +197,7 @@ class Analysis(NamedTuple):
     shares_an_import: bool = False  # one thread touches what another's import of a library has made
     interrupted: Sequence[Touch] = ()  # the last changes that a task had made when a fault struck it
     crowded_points: Sequence[tuple[str, int]] = ()  # where threads race: a label, and the number of the arrival there
+    stops: tuple[Hold, ...] = ()  # for the line sweep
     earlier_pauses: tuple[Hold, ...] = ()  # for the adversary's spare seeds
 
     @property

@@ -2,19 +2,22 @@
 
 Each run is watched, and each race in it asks the prover (`dpor/`) for one more run, in which the two sides go the other
 way. So the number of runs follows the conflicts, and not that of tasks. The hunter (`hunter/`) has a share of the runs.
-When no race is left, two more runs in far-apart orders check that watching has missed nothing.
+When no race is left, two more runs in far-apart orders and the line sweep check that watching has missed nothing.
 """
 
 from __future__ import annotations
 
 import collections
 import itertools
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar, cast
 
 from ..agent.places import is_library
 from ..core.text import listing, plural
 from ..core.verdict import Evidence
+from ..runtime.clock import real_time
+from . import line_sweep
 from .budget import Budget, Spent
 from .dpor.bounded import BoundedTree
 from .dpor.tree import Tree
@@ -22,7 +25,7 @@ from .hunter.aims import Aims
 from .hunter.deadlocks import late_deadlock
 from .hunter.hunter import Hunter
 from .leads import lead_key
-from .orders import ALL_LATE, Lead, Margin, Order, Trial, Trying, replay_of
+from .orders import ALL_LATE, Hold, Lead, Margin, Order, Trial, Trying, replay_of
 from .shrinking import shrunk
 
 T = TypeVar("T")
@@ -39,6 +42,7 @@ AS_BEFORE = "the orders that earlier runs of this unchanged code tried would end
 _SHARE_FOR_A_BOUND = 0.15  # of the budget, at the end of a search that cannot finish
 _SEEDS_FOR_UNDECLARED = 8
 _SHRUNK_OUTCOMES = 4
+_SPARE_RUNS, _SPARE_SECONDS = 3, 0.25  # what the line sweep leaves of a limit, so that none of its runs is cut short
 _SPOT_CHECKS = (("lifo", 0), ("random", 1))
 
 
@@ -63,6 +67,8 @@ class Reruns:
         self.width = width
         self.leads_only = False  # try each lead once, and go no deeper
         self.starts_warm = False  # every run starts alike, as in a new process, so the first needs no second
+        self.sweeps_until = -math.inf  # the real time after which the line sweep begins no run
+        self.swept = 0  # its runs, which are counted apart
         self.first: Trial | None = None
         self._budget = budget
         self._is_enough = is_enough
@@ -272,7 +278,25 @@ class Reruns:
             raise Spent("each lead was tried once, and `asyncgraph explore` goes further")
         if not (first.choices or first.has_threads):
             return True
-        return (yield from self._spot_check())
+        if not (yield from self._spot_check()):
+            return False
+        yield from self._sweep_lines(first.analysis.stops)
+        return True
+
+    def _sweep_lines(self, stops: Sequence[Hold]) -> Trying[None]:
+        """It only checks a proof, so the time that is left may end it, and that is no doubt."""
+        if len(self.found) > 1 or self.evidence.doubts:
+            return
+        for start in range(0, len(stops), self.width):
+            needed, left = _SPARE_RUNS * (self.first.seconds if self.first else 0), self._budget.seconds_left()
+            if real_time() > self.sweeps_until or (left is not None and left < needed + _SPARE_SECONDS):
+                return
+            orders = [line_sweep.order_for(stop, self.base) for stop in stops[start : start + self.width]]
+            self.swept += len(orders)
+            yield from self._try(orders, is_free=True, may_stop=False)
+            if len(self.found) > 1:
+                self.evidence.doubt(MISSED_BY_WATCHING)
+                return
 
     def _cannot_finish(self) -> bool:
         is_open = len(self.found) < 2 and not self.tree.has_new_lead()

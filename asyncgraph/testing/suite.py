@@ -211,6 +211,7 @@ class Suite:
             return _undecided(first.outcome, *first.doubts, _NO_BUDGET)
         reruns = Reruns(base, Budget(None if needs_no_run else seconds, None, None), _has_a_pass_and_a_failure)
         reruns.hunter.next_seed = option(self._config, "first-seed") or kept.get("seed", 0)
+        reruns.sweeps_until = started + (self._seconds_left - self._reserve) / (self._tests_left + 1)
         reruns.resumed = kept.get("tree")
         reruns.known = [*test.marker.pinned, *kept.get("failures", ())]
         test.ready = None if "cancel" in base.faults else first
@@ -236,7 +237,7 @@ class Suite:
                 reruns.evidence.doubt(
                     "it differs between reruns of one order: a rerun failed, and its schedule did not repeat that"
                 )
-        judged.more |= {"orders": reruns.runs, "warning": next(filter(None, warnings), None)}
+        judged.more |= {"orders": reruns.runs, "swept": reruns.swept, "warning": next(filter(None, warnings), None)}
         return judged
 
     def _is_accepted(self, race: ProgramRace) -> bool:

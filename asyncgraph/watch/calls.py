@@ -1,6 +1,7 @@
 """The hook of a call. A Python function is made watched. For one written in C, a table says what it touches.
 
-C code that no table names reads and writes whatever it is handed, and all that this contains.
+C code that no table names reads and writes whatever it is handed, and all that this contains. It also reads the
+process's own state.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
+from ..agent.places import is_library
 from ..core.introspection import (
     class_attribute,
     ids_of,
@@ -26,15 +28,17 @@ from ..core.introspection import (
     is_descriptor,
     is_written_in_c,
     module_of_class,
+    mro_of,
     name_of,
     qualname_of,
     stored_attribute,
     stored_text,
 )
-from . import containers, files, futures
+from . import containers, files, futures, process_state, unwatched_python
+from .callbacks import Reach, reach_of
 from .classes import remember
 from .containers import CONSTANT, PYTHON, look_at, sort_of, touch_deeply
-from .effects import Effect, class_in_c, effect_of_function, effect_of_method, look, makes
+from .effects import Effect, effect_of_function, look, looks_inside, makes
 from .hooks import read_attribute
 from .instrument import (
     GENERATOR,
@@ -52,14 +56,18 @@ from .log import (
     INSERT,
     PLAIN,
     READ,
+    WORLD,
+    WRITE_ALL,
     Hook,
     awaited,
     hook_for,
     is_skipped,
+    note_named,
     note_read,
     note_write,
     state,
 )
+from .methods import class_in_c, effect_of_method
 
 _FUNCTION, _METHOD, _BUILTIN = types.FunctionType, types.MethodType, types.BuiltinFunctionType
 _UNBOUND = ids_of(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
@@ -88,6 +96,7 @@ class Call(Hook):
     """`details` has the expression of each operand, and the names of the keyword arguments among them."""
 
     __slots__ = ()
+    may_call_python = True
 
     def __getitem__(self, operands: tuple[Any, ...]) -> None:
         if state.is_special and is_skipped(self):
@@ -135,6 +144,7 @@ _COMMON_OWNERS = ids_of(str, bytes, dict, list, set, tuple)
 @hook_for("call with stars")
 class CallWithStars(Hook):
     __slots__ = ()
+    may_call_python = True
 
     def note(self, operands: tuple[Any, ...]) -> None:
         function, arguments, *keywords = operands
@@ -157,6 +167,7 @@ def _call_python(hook: Hook, function: types.FunctionType, arguments: Sequence[A
             awaited.append((hook, None))
         if function is _current_thread:
             state.listener.thread_identified()
+        unwatched_python.note_call(hook, function, arguments)
         for each in arguments:
             if callable(each):
                 discover(each)
@@ -187,6 +198,8 @@ def call(hook: Hook, function: Any, arguments: Sequence[Any], keywords: Mapping[
         _call_cached(hook, function, arguments, keywords)
     elif id(kind) in _GETTERS:
         _call_getter(hook, function, arguments)
+    elif kind is weakref.CallableProxyType:  # what it stands for cannot be asked
+        note_named(WORLD, None, WRITE_ALL, hook)
     elif type(method := class_attribute(kind, "__call__")) is _FUNCTION:
         meet_type(kind)
         _call_python(hook, method, [*arguments, *keywords.values()])
@@ -225,7 +238,12 @@ def _call_method(hook: Hook, owner: Any, name: str, arguments: Sequence[Any], ke
 
 def _touch_all(hook: Hook, owner: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
     state.note_outside_change()
-    touch_deeply([owner, *arguments, *keywords.values()], hook, writes=True)
+    state.listener.runs_unwatched(hook)
+    process_state.read_all(hook)
+    handed = [*arguments, *keywords.values()]
+    touch_deeply([owner, *handed], hook, writes=True)
+    if any(callable(each) and reach_of(each) == Reach.ANYTHING for each in handed):
+        note_named(WORLD, None, WRITE_ALL, hook)
 
 
 def _complete(known: Effect | None, module: str) -> Effect:
@@ -257,10 +275,21 @@ def _plan_construction(kind: type) -> Effect:
         return _expect_if_plain  # it may return an old object, and `object.__new__` says when it does not
     if is_in_python[1]:
         return _expect
-    special = effect_of_function(module_of_class(kind), qualname_of(kind))
-    if special is not None and module_of_class(kind) == "builtins":
-        return lambda hook, kind, arguments, keywords: special(hook, None, arguments, keywords)
-    return _make_holder if sort_of(kind) == PYTHON or kind is functools.partial else makes(look)
+    base = next(filter(is_written_in_c, mro_of(kind)))
+    module, name = module_of_class(base), qualname_of(base)
+    special = files.effect_of(module, name) if module != "posix" else None
+    special = special or (effect_of_function(module, name) if module == "builtins" else None)
+    if special is not None and (kind is base or module != "builtins"):
+        return _without_its_class(special)
+    if sort_of(kind) == PYTHON or kind is functools.partial:
+        return _make_holder
+    # A lazy iterator reads its sources when it is advanced. A container or a value copies from them now.
+    is_shallow = sort_of(kind) in (containers.ITERATOR, containers.LIST) or module == "operator"
+    return makes(_without_its_class(look if is_shallow else looks_inside))
+
+
+def _without_its_class(effect: Effect) -> Effect:
+    return lambda hook, kind, arguments, keywords: effect(hook, None, arguments, keywords)
 
 
 def _expect(hook: Hook, kind: type, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
@@ -308,7 +337,7 @@ def _call_getter(hook: Hook, getter: Any, arguments: Sequence[Any]) -> None:
         else:
             if names and type(names[0]) is str:
                 discover_attribute(type(owner), names[0])
-            touch_deeply([owner], hook, writes=True, trusts_methods=True)
+            touch_deeply([owner, getter], hook, writes=True, trusts_methods=True, advances=True)
 
 
 def _read_path(hook: Hook, owner: Any, names: Sequence[str]) -> None:
@@ -322,11 +351,14 @@ def _read_path(hook: Hook, owner: Any, names: Sequence[str]) -> None:
 
 
 def _run_code(hook: Hook, owner: None, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-    """`exec` and `eval` run code that has no hooks. The functions that it defines get theirs when they are called."""
+    """`exec` and `eval` run code that has no hooks. A library's is taken to use only the names that it is given."""
     state.changes += 1
-    for each in arguments[1:]:
-        if type(each) is dict:
-            containers.change(each, hook)
+    state.listener.runs_unwatched(hook)
+    namespaces = [each for each in arguments[1:] if each is not None]
+    if not (namespaces and is_library(hook.function.file)):
+        note_named(WORLD, None, WRITE_ALL, hook)
+    for each in namespaces:
+        containers.change(each, hook)
 
 
 def _call_first(hook: Hook, owner: None, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import sys
 import types
@@ -24,6 +25,7 @@ from ..core.introspection import (
     name_of,
     stored_attribute,
 )
+from .callbacks import Reach, reach_of
 from .classes import remember
 from .instrument import discover, meet_type
 from .keys import ANY_KEY, has_key, token_of
@@ -41,18 +43,21 @@ from .log import (
     WRITE_ALL,
     Action,
     Hook,
-    aliases,
     fresh,
+    gil_may_pass,
+    key_of,
+    note_entry,
     note_named,
     note_read,
     note_write,
     state,
 )
-from .streams import use_stream
+from .streams import use_map, use_stream
 
 # How an object is treated, by its type.
-CONSTANT, PYTHON, DICT, LIST, SET, TUPLE, VIEW, ITERATOR, STREAM, ARRAY, OPAQUE = range(11)
+CONSTANT, PYTHON, DICT, LIST, SET, TUPLE, VIEW, ITERATOR, STREAM, ARRAY, OPAQUE, PROXY = range(12)
 _LARGEST_WALK = 5_000  # objects; a call that is handed more is taken to touch everything
+_LARGEST_WALK_FOR_AN_ITEM = 100  # a loop repeats that walk for each
 
 # Their objects never change, or are known to the scheduler by what they do.
 _CONSTANT_MODULES = frozenset(
@@ -77,7 +82,12 @@ _VIEWS: tuple[type, ...] = (
 _VIEWS += (types.MappingProxyType, memoryview)
 _PYTHON_BASES = ids_of(object, types.SimpleNamespace, types.CellType, types.MethodType)
 
+_PROXIES = ids_of(*weakref.ProxyTypes)
 _WALK_A_TUPLE = ids_of(zip, map, itertools.product, itertools.zip_longest)
+# These pass items on without looking at them, as the iterators of containers do. Any other may read inside them.
+_PASS_ITEMS_ON = _WALK_A_TUPLE | ids_of(
+    enumerate, reversed, itertools.islice, itertools.cycle, itertools.repeat, itertools.count, itertools.pairwise
+)
 _DEFAULT_FACTORY = vars(collections.defaultdict)["default_factory"]
 
 _sorts: dict[int, int] = {}
@@ -96,6 +106,8 @@ def _work_out_sort(kind: type) -> int:
     # A Python class is what its nearest base that is written in C makes it.
     base = next(each for each in mro_of(kind) if is_written_in_c(each))
     module = module_of_class(base)
+    if id(base) in _PROXIES:
+        return PROXY
     if id(base) in _PYTHON_BASES or issubclass(base, BaseException) or name_of(base) == "Generic":
         return PYTHON
     if issubclass(base, tuple(CURSORS)):
@@ -103,7 +115,11 @@ def _work_out_sort(kind: type) -> int:
     if issubclass(base, _CONSTANT_TYPES) or module in _CONSTANT_MODULES or module.startswith("ctypes"):
         return CONSTANT if base is kind or issubclass(base, (int, str, bytes, float, type)) else PYTHON
     if module.startswith("numpy"):
-        return ARRAY if issubclass(base, sys.modules["numpy"].ndarray) else OPAQUE if "random" in module else CONSTANT
+        numpy = sys.modules["numpy"]
+        if issubclass(base, numpy.ndarray | numpy.flatiter | numpy.void):
+            return ARRAY
+        is_constant = issubclass(base, numpy.generic | numpy.dtype) or class_attribute(base, "__call__") is not None
+        return CONSTANT if is_constant else OPAQUE
     for sort, kinds in ((DICT, dict), (LIST, (list, collections.deque, bytearray)), (SET, set), (VIEW, _VIEWS)):
         if issubclass(base, kinds):
             return sort
@@ -138,9 +154,26 @@ def _token(key: Any) -> Hashable:
     return token_of(key)
 
 
+def note_hashing(container: Any, key: Any, hook: Hook) -> None:
+    """Another thread can go while a key's own `__hash__` runs, which an enum's does with no hooks."""
+    if state.is_threaded and id(type(key)) not in PLAIN and sort_of(type(container)) in (DICT, SET):
+        parts = key if type(key) is tuple else (key,)
+        if any(type(class_attribute(type(each), "__hash__")) is types.FunctionType for each in parts):
+            gil_may_pass(hook)
+
+
+def note_proxied(proxy: Any, part: Hashable, action: Action, hook: Hook) -> None:
+    """Only its `repr` tells which object a weak proxy stands for without asking that object."""
+    key = int(class_attribute(type(proxy), "__repr__")(proxy).rpartition(" at ")[2].strip(">").partition(";")[0], 16)
+    if key not in fresh:
+        note_entry((key, part, action, None, hook))
+    if action in (WRITE, WRITE_ALL):
+        state.changes += 1
+        state.listener.publish_fresh()
+
+
 def _is_fresh(thing: Any) -> bool:
-    key = id(thing)
-    return aliases.get(key, key) in fresh
+    return key_of(thing) in fresh
 
 
 def read_item(container: Any, key: Any, hook: Hook, may_insert: bool = True) -> None:
@@ -150,13 +183,15 @@ def read_item(container: Any, key: Any, hook: Hook, may_insert: bool = True) -> 
             return
         read_key(container, key, hook)
         if may_insert and is_a(container, collections.defaultdict) and not has_key(container, key):
-            discover(factory := _DEFAULT_FACTORY.__get__(container))
+            called_by_c(factory := _DEFAULT_FACTORY.__get__(container), (), hook)
             # Inserting a zero commutes with adding to it.
             write_key(container, key, INSERT, hook, ADDS if factory is int else None)
     elif sort == LIST and type(key) is int and key >= 0:
         note_read(container, key, READ_INDEX, hook)
     elif sort not in (CONSTANT, PYTHON, TUPLE):
         look_at(container, hook)
+        if sort == ARRAY:
+            look_inside(key, hook, orders_dicts=True)
 
 
 def write_item(container: Any, key: Any, value: Any, hook: Hook, mark: Hashable) -> None:
@@ -171,6 +206,41 @@ def write_item(container: Any, key: Any, value: Any, hook: Hook, mark: Hashable)
         note_write(container, key, WRITE, hook, mark, value)
     elif sort not in (CONSTANT, PYTHON):
         change(container, hook)
+        if sort != LIST or type(key) is slice:
+            copy_from(value, hook)
+            look_inside(key, hook, orders_dicts=True)
+
+
+def copy_from(value: Any, hook: Hook) -> None:
+    """Its items go into another container. An array would take those of its items too, and a dict those of pairs."""
+    look_at(value, hook)
+    if sort_of(type(value)) in (LIST, TUPLE, ITERATOR, VIEW) and _holds_containers(value):
+        touch_deeply([value], hook, writes=False, trusts_methods=True, advances=True)
+
+
+def _holds_containers(thing: Any) -> bool:
+    """Whether a comparison or a copy that begins with it can come to a container that may change."""
+    pending = [thing]
+    for each in pending:
+        for inner in get_referents(each):
+            sort = sort_of(type(inner))
+            if sort not in (CONSTANT, PYTHON, TUPLE) or is_a(inner, _SHOWN_BY_C) or len(pending) > _LARGEST_WALK:
+                return True
+            if sort == TUPLE:
+                pending.append(inner)
+    return False
+
+
+def compare_with(container: Any, item: Any, hook: Hook) -> None:
+    """The item is compared with those that the container holds. A number or a text looks inside none of them."""
+    if id(type(item)) not in PLAIN and _holds_containers((item,)):
+        touch_deeply([container, item], hook, writes=False, orders_dicts=False, trusts_methods=True)
+
+
+def look_inside(operand: Any, hook: Hook, orders_dicts: bool) -> None:
+    """What `==` or `repr` reads. A Python class's own method for that is watched, and says for itself."""
+    if sort_of(type(operand)) != CONSTANT:
+        touch_deeply([operand], hook, writes=False, orders_dicts=orders_dicts, trusts_methods=True)
 
 
 def delete_item(container: Any, key: Any, hook: Hook) -> None:
@@ -187,28 +257,38 @@ def test_membership(container: Any, key: Any, hook: Hook) -> None:
     if sort in (DICT, SET):
         if not _is_fresh(container):
             read_key(container, key, hook)
-    elif sort == ITERATOR:
-        advance(container, hook)
-    elif sort not in (CONSTANT, PYTHON):
+        if sort == SET and is_a(key, set):
+            look_at(key, hook, READ_ITEMS)
+    elif sort == CONSTANT:
+        look_at(key, hook)
+    elif sort != PYTHON:
         if id(type(key)) not in PLAIN:
             meet_type(type(key))
-        look_at(container, hook, READ_ITEMS)
+        look_at(container, hook, READ_ALL if sort == ITERATOR or is_a(container, bytearray) else READ_ITEMS)
+        compare_with(container, key, hook)
 
 
 def look_at(thing: Any, hook: Hook, action: Action = READ_ALL) -> None:
     """A read of the object itself, and not of what it holds."""
     sort = sort_of(type(thing))
-    if sort in (DICT, LIST, SET, OPAQUE):
+    if sort in (DICT, LIST, SET):
         note_read(thing, None, action, hook)
         if sort == SET and action == READ_ALL and _follows_addresses(thing) and not is_library(hook.function.file):
             state.listener.assume(f"it does not matter in which order the set at {hook.site} gives its objects")
+    elif sort == OPAQUE:
+        note_read(thing, None, action, hook)
+        use_map(thing, READ_ALL, hook)
     elif sort == VIEW:
         for each in _sources(thing):
             look_at(each, hook, action)
     elif sort == ARRAY:
-        note_read(_memory_of(thing), None, READ_ALL, hook)
+        note_read(memory := _memory_of(thing), None, READ_ALL, hook)
+        use_map(memory, READ_ALL, hook)
+        gil_may_pass()
     elif sort in (ITERATOR, STREAM):
         advance(thing, hook, action)
+    elif sort == PROXY:
+        note_proxied(thing, None, READ_ALL, hook)
 
 
 def _follows_addresses(members: set[Any]) -> bool:
@@ -230,45 +310,73 @@ def _sources(thing: Any) -> list[Any]:
 def _memory_of(array: Any) -> Any:
     while sort_of(type(array)) == ARRAY and (base := array_attribute(array, "base")) is not None:
         array = base
-    return array
+    return next(iter(_sources(array)), array) if type(array) is memoryview else array
 
 
 def array_attribute(array: Any, name: str) -> Any:
     """As NumPy holds it, whatever a subclass says."""
-    return vars(sys.modules["numpy"].ndarray)[name].__get__(array)
+    getter = class_attribute(next(filter(is_written_in_c, mro_of(type(array)))), name)
+    return None if getter is None else getter.__get__(array)
 
 
-def advance(iterator: Any, hook: Hook, action: Action = READ_ALL) -> None:
+def advance(iterator: Any, hook: Hook, action: Action = READ_ALL, is_one_item: bool = False) -> None:
     """Taking items from an iterator changes it, and reads what it walks over."""
     kind = type(iterator)
-    if sort_of(kind) == STREAM:
+    if _take_from(iterator, hook) and kind is not types.GeneratorType and kind is not _RANGE_ITERATOR:
+        read_sources(iterator, hook, action, is_one_item)
+
+
+def _take_from(iterator: Any, hook: Hook) -> bool:
+    """Returns whether its items come from other objects, and not from a file or a database."""
+    if sort_of(type(iterator)) == STREAM:
         use_stream(iterator, WRITE_ALL, hook)
-        return
+        return False
     for cursor, note_fetch in CURSORS.items():
-        if issubclass(kind, cursor):
+        if is_a(iterator, cursor):
             state.note_outside_change()
             note_fetch(iterator)
-            return
+            return False
     note_write(iterator, None, WRITE_ALL, hook)
     state.outside_changes += 1
-    if kind is not types.GeneratorType and kind is not _RANGE_ITERATOR:
-        read_sources(iterator, hook, action)
+    return True
 
 
-_RANGE_ITERATOR = type(iter(range(0)))
+_RANGE_ITERATOR, _CALLABLE_ITERATOR = type(iter(range(0))), type(iter(int, 0))
 
 
-def read_sources(iterator: Any, hook: Hook, action: Action = READ_ALL) -> None:
-    for source in get_referents(iterator):
-        sort = sort_of(type(source))
-        if type(source) is tuple and id(type(iterator)) in _WALK_A_TUPLE:
+def read_sources(iterator: Any, hook: Hook, action: Action = READ_ALL, is_one_item: bool = False) -> None:
+    kind, sources = type(iterator), get_referents(iterator)
+    most = _LARGEST_WALK_FOR_AN_ITEM if is_one_item else _LARGEST_WALK
+    functions = [each for each in sources if each is not kind and callable(each)]
+    for function in functions:
+        called_by_c(function, sources, hook, most)
+    is_of_a_container = "iterator" in name_of(kind) and kind is not _CALLABLE_ITERATOR
+    if not (is_of_a_container or id(kind) in _PASS_ITEMS_ON or (functions and kind is filter)):
+        touch_deeply(sources, hook, writes=False, trusts_methods=True, most=most, advances=True)
+        return
+    for source in sources:
+        if type(source) is tuple and id(kind) in _WALK_A_TUPLE:
             for each in source:
-                if sort_of(type(each)) == ITERATOR:
-                    advance(each, hook, action)
-        elif sort == CONSTANT:
-            discover(source)
-        elif sort != TUPLE:
+                if sort_of(type(each)) in (ITERATOR, STREAM):
+                    advance(each, hook, action, is_one_item)
+        elif sort_of(type(source)) == ITERATOR:
+            advance(source, hook, action, is_one_item)
+        else:
             look_at(source, hook, action)
+
+
+def called_by_c(function: Any, arguments: Iterable[Any], hook: Hook, most: int = _LARGEST_WALK) -> None:
+    """C code is handed a function, such as a sort's key, and may call it on anything that its other arguments hold."""
+    discover(function)
+    handed = [function, *arguments]
+    while type(function) is functools.partial:
+        function = function.func
+    reach = reach_of(function)
+    if reach == Reach.ANYTHING:
+        note_named(WORLD, None, WRITE_ALL, hook)
+    elif reach != Reach.WATCHED:
+        writes, trusts_methods = reach == Reach.CHANGES, reach == Reach.READS
+        touch_deeply(handed, hook, writes, trusts_methods=trusts_methods, most=most, advances=True)
 
 
 def change(thing: Any, hook: Hook, action: Action = WRITE_ALL) -> None:
@@ -279,19 +387,31 @@ def change(thing: Any, hook: Hook, action: Action = WRITE_ALL) -> None:
     elif sort == STREAM:
         use_stream(thing, action, hook)
     elif sort == ARRAY:
-        note_write(_memory_of(thing), None, WRITE_ALL, hook)
+        note_write(memory := _memory_of(thing), None, WRITE_ALL, hook)
+        use_map(memory, WRITE_ALL, hook)
+        gil_may_pass()
+    elif sort == PROXY:
+        note_proxied(thing, None, WRITE_ALL, hook)
     elif sort not in (CONSTANT, TUPLE):
         note_write(thing, None, action, hook)
+        use_map(thing, WRITE_ALL, hook)
     if sort in (ARRAY, OPAQUE, ITERATOR, VIEW):
         state.outside_changes += 1
 
 
 def touch_deeply(
-    roots: Iterable[Any], hook: Hook, writes: bool, orders_dicts: bool = True, trusts_methods: bool = False
+    roots: Iterable[Any],
+    hook: Hook,
+    writes: bool,
+    orders_dicts: bool = True,
+    trusts_methods: bool = False,
+    most: int = _LARGEST_WALK,
+    advances: bool = False,
 ) -> None:
     """For code that cannot be seen into: it reads, or also writes, what it is handed and all that this contains.
 
-    With `trusts_methods`, it reaches into an object of a Python class only through that class's methods.
+    With `trusts_methods`, it reaches into an object of a Python class only through that class's methods. It then
+    takes nothing from an iterator or a stream either, unless it `advances`.
     """
     pending = [each for each in roots if id(type(each)) not in PLAIN]
     seen = set(map(id, pending))
@@ -301,16 +421,23 @@ def touch_deeply(
         if sort == CONSTANT:
             if callable(thing):
                 discover(thing)
+            owner = thing.__self__ if issubclass(kind, _BOUND_IN_C) else None
+            if id(owner) not in seen:
+                seen.add(id(owner))
+                pending.append(owner)
             continue
         if module_of_class(kind).startswith(_NEVER_ENTERED):
             continue
         if kind is types.MethodType:  # its code is watched when it runs
             discover(thing)
             continue
-        if trusts_methods and sort in (PYTHON, ITERATOR, STREAM) and not is_a(thing, _SHOWN_BY_C):
+        if trusts_methods and sort == PYTHON and not is_a(thing, _SHOWN_BY_C):
+            continue
+        if trusts_methods and not advances and sort in (ITERATOR, STREAM):
+            note_read(thing, None, READ_ALL, hook)  # the `repr` of a counter shows where it is
             continue
         if sort in (ITERATOR, STREAM):
-            advance(thing, hook)
+            _take_from(thing, hook)
         elif writes:
             change(thing, hook)
         elif sort == PYTHON:
@@ -320,16 +447,25 @@ def touch_deeply(
             look_at(thing, hook, READ_ITEMS if is_unordered else READ_ALL)
         if sort == STREAM or kind is types.GeneratorType:
             continue
-        inside = get_referents(thing)
+        inside = _objects_in(thing) if sort == ARRAY else get_referents(thing)
         for each in inside if not PLAIN.issuperset(map(id, map(type, inside))) else ():
             if id(type(each)) not in PLAIN and id(each) not in seen:
                 seen.add(id(each))
                 pending.append(each)
-        if len(pending) > _LARGEST_WALK:
+        if len(pending) > most:
             note_named(WORLD, None, WRITE_ALL if writes else READ_ALL, hook)
             return
 
 
+def _objects_in(array: Any) -> list[Any]:
+    """The collector does not know what an array of objects holds."""
+    ndarray = sys.modules["numpy"].ndarray
+    if is_a(array, ndarray) and array_attribute(array, "dtype").hasobject:
+        return [ndarray.tolist(array)]
+    return get_referents(array)
+
+
+_BOUND_IN_C = (types.BuiltinFunctionType, types.MethodWrapperType)
 _SHOWN_BY_C = (types.SimpleNamespace, BaseException)
 _NEVER_ENTERED = ("asyncgraph.", "asyncio.", "logging", "threading", "enum", "typing", "_pytest.", "trio._core")
 

@@ -1,64 +1,91 @@
-"""Files and the environment as state. A file is known by its real path, however it is reached."""
+"""What the functions of `os` and `fcntl` touch. A file is known by its real path, however it is reached."""
 
 from __future__ import annotations
 
 import functools
 from _thread import get_ident
-from collections.abc import Callable, Mapping, Sequence
-from os import F_OK, O_CREAT, O_EXCL, O_TRUNC, DirEntry, access, fstat
+from collections.abc import Callable
+from os import F_OK, O_CREAT, O_EXCL, O_TRUNC, DirEntry, access, getcwd, stat
 from types import FunctionType
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
-from ..core.introspection import class_attribute, is_a
+from ..core.introspection import class_attribute, is_a, stored_attribute
 from ..core.unpatched import path_text, realpath, split_path
-from .effects import Effect
+from .containers import change, look_at, look_inside
+from .effects import Arguments, Effect, Keywords, rows, varies
 from .instrument import WATCHED, watch_function
 from .log import (
+    APPEND,
     DELETE,
     INSERT,
+    READ,
     READ_ALL,
     READ_ITEMS,
     WORLD,
     WRITE,
     WRITE_ALL,
+    Action,
     Hook,
     awaited,
     note_named,
     state,
 )
+from .process_state import DIRECTORY, ENVIRONMENT, settings_of
+from .streams import descriptor_of, map_made, names_of, note_position, other_names, release_lock, use_lock
 
-_CHANGE = "unlink remove rmdir mkdir truncate chmod chown utime mkfifo".split()
-_MOVE = "rename replace link symlink".split()
-_ASK = "stat lstat access readlink listdir scandir".split()
+_PATH_KEYWORDS = ("file", "path", "fd", "src", "dst")
+_FOLDER_KEYWORDS = (("dir_fd", "src_dir_fd"), ("dir_fd", "dst_dir_fd"))
 
 # For each thread and path object, what to do with the text that its `__fspath__` is about to return.
 awaited_paths: dict[tuple[int, int], Callable[[Any], None]] = {}
 
 
-def _with_path(given: Any, keywords: Mapping[str, Any], hook: Hook, note: Callable[[str], None]) -> None:
-    """Call `note` with the real path, once that is known."""
-    folder = keywords.get("dir_fd")
-    start = f"/proc/self/fd/{folder}/" if type(folder) is int else ""
+def with_path(given: Any, hook: Hook, note: Callable[[str], None], folder: Any = None) -> None:
+    """Call `note` with the real path, once that is known. If it ends in a link, the link's own path is given too."""
 
     def resolve(text: Any) -> None:
-        if is_a(text, str | bytes):
-            path = path_text(text)
-            try:
-                real = realpath(path if path.startswith("/") else start + path)
-            except (OSError, ValueError):  # the call itself will raise it
-                return
-            state.note_outside_change()
-            note(real)
+        if not is_a(text, str | bytes):
+            return
+        path = path_text(text)
+        try:
+            if not path.startswith("/"):
+                note_named(DIRECTORY, None, READ_ALL, hook)
+                path = f"/proc/self/fd/{folder}/{path}" if type(folder) is int else f"{getcwd()}/{path}"
+            parent, name = split_path(path.rstrip("/") or "/")
+            real = realpath(path)
+            own = real if name in ("", ".", "..") else f"{realpath(parent).rstrip('/')}/{name}"
+        except (OSError, ValueError):  # the call itself will raise it
+            return
+        state.note_outside_change()
+        for each in {parent, split_path(real)[0]}:
+            _read_the_way_to(each, hook)
+        for each in dict.fromkeys((own, real)):
+            note(each)
 
+    if is_a(given, bytearray | memoryview):  # Python 3.11 takes these
+        look_at(given, hook)
+        given = bytes(memoryview(given))
     method = class_attribute(type(given), "__fspath__")
     if is_a(given, str | bytes) or type(given) is DirEntry:
         resolve(given.path if type(given) is DirEntry else given)
+    elif is_a(given, int):
+        for sort, name in names_of(int.__index__(given)):
+            if sort == "file":
+                note(str(name))
     elif type(method) is FunctionType and watch_function(method) == WATCHED:
         awaited_paths[get_ident(), id(given)] = resolve
     elif method is not None:
         note_named(WORLD, None, WRITE_ALL, hook)
+
+
+def _read_the_way_to(folder: str, hook: Hook) -> None:
+    """A path leads elsewhere once a folder or a link on the way has been renamed."""
+    parent, name = split_path(folder)
+    while name:
+        note_named(("file", parent), name, READ, hook)
+        parent, name = split_path(parent)
 
 
 def path_given(path_object: Any, text: Any) -> None:
@@ -67,14 +94,32 @@ def path_given(path_object: Any, text: Any) -> None:
         resolve(text)
 
 
-def _changed(path: str, hook: Hook, is_blind: bool = False) -> None:
+def _note_file(action: Action, hook: Hook, path: str) -> None:
+    note_named(("file", path), None, action, hook)
+    try:
+        for name in other_names(stat(path)):
+            note_named(name, None, action, hook)
+    except (OSError, ValueError):
+        return
+
+
+def ask(hook: Hook, path: str) -> None:
+    _note_file(READ_ITEMS, hook, path)
+
+
+def _is_only_text(hook: Hook, path: str) -> None:
+    """The target of a new link is not looked at."""
+
+
+def _changed(hook: Hook, path: str, is_blind: bool = False) -> None:
     """A blind write does not depend on what was there, so only a later read can tell two of them apart."""
     folder, name = split_path(path)
-    note_named(("file", path), None, WRITE if is_blind else WRITE_ALL, hook)
+    _note_file(WRITE if is_blind else WRITE_ALL, hook, path)
     note_named(("file", folder), name, INSERT if is_blind else DELETE, hook)
+    note_named(settings_of("posix"), None, READ_ALL, hook)  # the umask
 
 
-def _open(hook: Hook, owner: None, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+def _open(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:
     given = arguments[0] if arguments else keywords.get("file", keywords.get("path"))
     mode = arguments[1] if len(arguments) > 1 else keywords.get("mode", keywords.get("flags", "r"))
     if is_a(mode, int):
@@ -82,61 +127,147 @@ def _open(hook: Hook, owner: None, arguments: Sequence[Any], keywords: Mapping[s
         mode = "x" if flags & O_EXCL else "w" if flags & O_TRUNC else "a" if flags & O_CREAT else "r"
     else:
         awaited.append((hook, None))
-    if is_a(mode, str):
-        _with_path(given, keywords, hook, functools.partial(_opened, str.__str__(mode), hook))
+    if (descriptor := descriptor_of(given)) is not None:  # it may seek, and it closes the descriptor in the end
+        note_position(descriptor, hook)
+    elif is_a(mode, str):
+        with_path(given, hook, functools.partial(_opened, str.__str__(mode), hook), keywords.get("dir_fd"))
 
 
 def _opened(mode: str, hook: Hook, path: str) -> None:
     if "x" in mode:
-        _changed(path, hook)
+        _changed(hook, path)
     elif "w" in mode or ("a" in mode and not access(path, F_OK)):
-        _changed(path, hook, is_blind=True)
+        _changed(hook, path, is_blind=True)
     elif "r" in mode:
-        note_named(("file", path), None, READ_ALL, hook)
+        _note_file(READ_ALL, hook, path)
+    else:  # it would have made the file, had another removed it first
+        note_named(("file", path), "exists", READ, hook)
 
 
-def _on_paths(action: str, hook: Hook, owner: None, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-    given = [*arguments, *(keywords[name] for name in ("path", "src", "dst") if name in keywords)] or ["."]
-    for place, each in enumerate(given[: 2 if action == "move" else 1]):
-        if action == "ask":
-            _with_path(each, keywords, hook, lambda path: note_named(("file", path), None, READ_ITEMS, hook))
-        else:
-            _with_path(each, keywords, hook, functools.partial(_changed, hook=hook, is_blind=place == 1))
+def _on_paths(*notes: Callable[[Hook, str], None]) -> Effect:
+    """With what it does to each of its first arguments."""
+
+    def on_paths(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:
+        given = [*arguments, *(keywords[name] for name in _PATH_KEYWORDS if name in keywords)] or ["."]
+        for each, note, names in zip(given, notes, _FOLDER_KEYWORDS, strict=False):
+            folder = next((keywords[name] for name in names if name in keywords), None)
+            with_path("." if each is None else each, hook, functools.partial(note, hook), folder)
+
+    return on_paths
 
 
-def _on_descriptor(
-    writes: bool, hook: Hook, owner: None, arguments: Sequence[Any], keywords: Mapping[str, Any]
-) -> None:
+def _on_descriptor(action: Action, moves: bool = True, fills_buffers: bool = False) -> Effect:
+    def on_descriptor(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:
+        state.note_outside_change()
+        descriptor = descriptor_of(arguments[0] if arguments else keywords.get("fd"))
+        if descriptor is None:
+            return
+        for name in names_of(descriptor):
+            takes_from_a_pipe = name[0] == "stream" and moves and action == READ_ALL
+            note_named(name, None, WRITE_ALL if takes_from_a_pipe else action, hook)
+            if name[0] == "file" and moves:
+                note_position(descriptor, hook)
+        for each in arguments[1:]:
+            look_inside(each, hook, orders_dicts=True)
+            for buffer in (each if type(each) is list or type(each) is tuple else [each]) if fills_buffers else ():
+                change(buffer, hook)
+
+    return on_descriptor
+
+
+def _close(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:
     state.note_outside_change()
-    if not arguments or not is_a(arguments[0], int):
-        return
-    try:
-        descriptor = int.__index__(arguments[0])
-        name = {1: "stdout", 2: "stderr"}.get(descriptor) or fstat(descriptor).st_ino
-    except (OSError, OverflowError):
-        return
-    note_named(("stream", name), None, WRITE if writes else WRITE_ALL, hook)
+    if (descriptor := descriptor_of(arguments[0] if arguments else keywords.get("fd"))) is not None:
+        release_lock(descriptor, hook)
 
 
-def _working_directory(
-    writes: bool, hook: Hook, owner: None, arguments: Sequence[Any], keywords: Mapping[str, Any]
-) -> None:
-    note_named(("process", "the working directory"), None, WRITE_ALL if writes else READ_ALL, hook)
+def _lock(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:
+    state.note_outside_change()
+    given = arguments[0] if arguments else None
+    wrapped = stored_attribute(given, "file")  # as `tempfile` wraps one
+    descriptor = descriptor_of(given if wrapped is None else wrapped)
+    if descriptor is not None:
+        use_lock(descriptor, hook)
+    else:  # only its own `fileno` knows
+        note_named(WORLD, None, WRITE_ALL, hook)
 
 
-_EFFECTS: dict[str, Effect] = {
+def _map(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:
+    if (descriptor := descriptor_of(arguments[0] if arguments else keywords.get("fileno"))) is not None:
+        _on_descriptor(READ_ITEMS, moves=False)(hook, None, [descriptor], {})
+        awaited.append((hook, functools.partial(map_made, descriptor)))
+
+
+def _on_process(name: tuple[str, str], action: Action) -> Effect:
+    def on_process(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:
+        note_named(name, None, action, hook)
+
+    return on_process
+
+
+def _change_directory(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:
+    _on_paths(ask)(hook, None, arguments, keywords)
+    note_named(DIRECTORY, None, WRITE_ALL, hook)
+
+
+def _set_variable(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:
+    name: Any = arguments[0] if arguments else None
+    note_named(ENVIRONMENT, path_text(name) if is_a(name, str | bytes) else None, WRITE, hook)
+
+
+def _reads_settings(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:
+    note_named(settings_of("posix"), None, READ_ALL, hook)
+    varies(hook, owner, arguments, keywords)
+
+
+def _does_anything_to_files(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:
+    """For a function with no row: each argument may be a path or a descriptor, and the process may change."""
+    state.note_outside_change()
+    note_named(settings_of("posix"), None, WRITE_ALL, hook)
+    for each in (*arguments, *keywords.values()):
+        look_at(each, hook)
+        with_path(each, hook, functools.partial(_changed, hook))
+        if (descriptor := descriptor_of(each)) is not None:
+            _on_descriptor(WRITE_ALL)(hook, None, [descriptor], {})
+
+
+def use_entry(hook: Hook, entry: Any, arguments: Arguments, keywords: Keywords) -> None:
+    """A method of what `scandir` gives."""
+    with_path(entry, hook, functools.partial(ask, hook))
+
+
+_OF_OS: dict[str, Effect] = {
     "open": _open,
-    **dict.fromkeys(_CHANGE, functools.partial(_on_paths, "change")),
-    **dict.fromkeys(_MOVE, functools.partial(_on_paths, "move")),
-    **dict.fromkeys(_ASK, functools.partial(_on_paths, "ask")),
-    **dict.fromkeys(["write", "pwrite", "writev"], functools.partial(_on_descriptor, True)),
-    **dict.fromkeys(["read", "pread", "readv", "lseek"], functools.partial(_on_descriptor, False)),
-    "chdir": functools.partial(_working_directory, True),
-    "getcwd": functools.partial(_working_directory, False),
+    **rows(_on_paths(ask), "stat lstat fstat access readlink listdir scandir getxattr listxattr"),
+    **rows(_on_paths(_changed), "unlink remove rmdir mkdir mkfifo mknod truncate ftruncate utime setxattr removexattr"),
+    **rows(_on_paths(_changed), "chmod fchmod lchmod chown fchown lchown"),
+    **rows(_on_paths(_changed, functools.partial(_changed, is_blind=True)), "rename replace"),
+    "link": _on_paths(_changed, _changed),
+    "symlink": _on_paths(_is_only_text, _changed),
+    **rows(_on_descriptor(APPEND), "write writev"),
+    **rows(_on_descriptor(WRITE_ALL, moves=False), "pwrite pwritev"),
+    **rows(_on_descriptor(READ_ALL), "read lseek"),
+    **rows(_on_descriptor(READ_ALL, fills_buffers=True), "readv readinto"),
+    "pread": _on_descriptor(READ_ALL, moves=False),
+    "preadv": _on_descriptor(READ_ALL, moves=False, fills_buffers=True),
+    "close": _close,
+    **rows(_change_directory, "chdir fchdir"),
+    **rows(_on_process(DIRECTORY, READ_ALL), "getcwd getcwdb"),
+    **rows(_set_variable, "putenv unsetenv"),
+    **rows(varies, "fspath urandom getrandom getpid getppid times uname cpu_count strerror sysconf pipe pipe2 isatty"),
+    **rows(varies, "fsync fdatasync dup get_blocking set_blocking get_inheritable set_inheritable get_terminal_size"),
+    **rows(varies, "waitpid waitid wait4 waitstatus_to_exitcode pidfd_open kill _path_normpath _path_splitroot_ex"),
+    **rows(varies, "WIFEXITED WIFSIGNALED WIFSTOPPED WEXITSTATUS WTERMSIG WSTOPSIG register_at_fork sched_yield"),
+    **rows(_reads_settings, "getuid geteuid getgid getegid getgroups getpgrp getpriority sched_getaffinity"),
+}
+_OTHERS: dict[tuple[str, str], Effect] = {
+    **{(module, name): _open for module in ("io", "_io") for name in ("open", "open_code", "FileIO")},
+    **{("fcntl", name): _lock for name in ("flock", "lockf")},
+    ("mmap", "mmap"): _map,
 }
 
 
 def effect_of(module: str, name: str) -> Effect | None:
-    if module in ("posix", "nt") or (module in ("io", "_io") and name == "open"):
-        return _EFFECTS.get(name)
-    return None
+    if module in ("posix", "nt"):
+        return _OF_OS.get(name, _does_anything_to_files)
+    return _OTHERS.get((module, name), _does_anything_to_files if module == "fcntl" else None)

@@ -19,14 +19,15 @@ from ..core.introspection import (
     is_descriptor,
     module_of_class,
     mro_of,
+    name_of,
     names_in,
     stored_attribute,
 )
 from ..core.unpatched import program_frame
-from . import containers, thread_locals
+from . import containers, process_state, thread_locals
 from .classes import remember
-from .containers import CONSTANT, DICT, ITERATOR, LIST, PYTHON, SET, TUPLE, VIEW, look_at, sort_of, touch_deeply
-from .instrument import discover, discover_attribute, meet_type
+from .containers import CONSTANT, DICT, ITERATOR, LIST, PROXY, PYTHON, SET, TUPLE, VIEW, look_at, look_inside, sort_of
+from .instrument import UNWATCHED, discover, discover_attribute, meet_type, watch_function
 from .log import (
     ADDS,
     APPEND,
@@ -45,6 +46,7 @@ from .log import (
     aliases,
     awaited,
     fresh,
+    gil_may_pass,
     hook_for,
     is_skipped,
     log,
@@ -54,9 +56,11 @@ from .log import (
     state,
     things,
 )
+from .streams import ask_if_open
 
 # What a read of an attribute amounts to, by the type of its owner.
 _OWN, _NOTHING, _MAYBE_OF_THE_CLASS, _IN_ITS_DICT, _OF_A_CLASS, _THE_DICT, _INHERITED = range(1, 8)
+_COMPUTED, _PROXIED, _OF_A_STREAM = range(8, 11)
 class_attributes_written: set[str] = set()
 _readers: dict[str, dict[Any, dict[Any, int]]] = {}  # for each name, the tables of the hooks that read it
 _names_of_module = vars(ModuleType)["__dict__"].__get__
@@ -74,6 +78,10 @@ def _remember(hook: Hook, kind: type, key: Hashable, treatment: int, name: str =
 def _treatment(kind: type, name: str) -> int:
     sort, found = sort_of(kind), class_attribute(kind, name)
     discover(found)
+    if sort == PROXY:
+        return _PROXIED
+    if sort == containers.STREAM and name == "closed":
+        return _OF_A_STREAM
     if issubclass(kind, ModuleType | _local):
         return _IN_ITS_DICT
     if kind is super:
@@ -86,6 +94,8 @@ def _treatment(kind: type, name: str) -> int:
         return _NOTHING if is_descriptor(found) and callable(found) else _OWN
     if (sort == CONSTANT and kind is not FunctionType) or (sort != PYTHON and callable(found)):
         return _NOTHING  # the call itself has a hook
+    if type(getter := class_attribute(type(found), "__get__")) is FunctionType and watch_function(getter) == UNWATCHED:
+        return _COMPUTED  # as an enum's `value` is
     is_plain_data = found is not None and not is_descriptor(found)
     return _MAYBE_OF_THE_CLASS if is_plain_data or name in class_attributes_written else _OWN
 
@@ -99,18 +109,25 @@ def read_attribute(hook: Hook, owner: Any, name: str) -> None:
         log[0, name, READ, None, hook] = None
     elif treatment in (_OWN, _MAYBE_OF_THE_CLASS):
         note_read(owner, name, READ, hook)
+    elif treatment == _PROXIED:
+        containers.note_proxied(owner, name, READ, hook)
     elif treatment != _NOTHING:
-        _prepare(owner, name, treatment)
+        _prepare(hook, owner, name, treatment)
         note_read(_namespace(hook, owner, name) if treatment == _IN_ITS_DICT else owner, name, READ, hook)
 
 
-def _prepare(owner: Any, name: str, treatment: int) -> None:
+def _prepare(hook: Hook, owner: Any, name: str, treatment: int) -> None:
     if treatment == _OF_A_CLASS:
         discover_attribute(owner, name)
     elif treatment == _THE_DICT:
         alias_dict(owner)
     elif treatment == _INHERITED and (kind := stored_attribute(owner, "__self_class__")) is not None:
         discover_inherited(kind, name)
+        log[0, name, READ, None, hook] = None
+    elif treatment == _COMPUTED:
+        gil_may_pass()
+    elif treatment == _OF_A_STREAM:
+        ask_if_open(owner, hook)
 
 
 def _namespace(hook: Hook, owner: Any, name: str, writes: bool = False) -> Any:
@@ -153,11 +170,13 @@ class ReadAttribute(NumberedHook):
             log[id(names := _namespace(self, owner, self.name)) + self.tag] = None
             if self.name not in names:  # a module's `__getattr__` makes it
                 discover(names.get("__getattr__"))
-        elif treatment == _OF_A_CLASS:
-            _prepare(owner, self.name, treatment)
+        elif treatment == _PROXIED:
+            containers.note_proxied(owner, self.name, READ, self)
+        elif treatment in (_OF_A_CLASS, _COMPUTED):
+            _prepare(self, owner, self.name, treatment)
             log[id(owner) + self.tag] = None
-        elif treatment in (_THE_DICT, _INHERITED):
-            _prepare(owner, self.name, treatment)
+        elif treatment in (_THE_DICT, _INHERITED, _OF_A_STREAM):
+            _prepare(self, owner, self.name, treatment)
         elif treatment != _NOTHING:
             log[self.tag if id(owner) in fresh else id(owner) + self.tag] = None
 
@@ -171,6 +190,7 @@ class ReadInherited(Hook):
         if id(kind) not in self.types:
             _remember(self, kind, id(kind), _NOTHING)
             discover_inherited(kind, self.name)
+        log[0, self.name, READ, None, self] = None
 
 
 def discover_inherited(kind: type, name: str) -> None:
@@ -192,7 +212,9 @@ def write_attribute(hook: Hook, owner: Any, name: str, value: Any, mark: Hashabl
         class_attributes_written.add(name)
         for table in list(_readers.pop(name, {}).values()):  # they must now log a read through a fresh object too
             table.clear()
-    if name == "__dict__" or name == "__class__":
+    if sort_of(kind) == PROXY:
+        containers.note_proxied(owner, name, WRITE, hook)
+    elif name == "__dict__" or name == "__class__":
         note_write(owner, None, WRITE_ALL, hook)
     else:
         note_write(owner, name, WRITE, hook, mark, value)
@@ -206,7 +228,9 @@ class WriteAttribute(Hook):
         owner, value = operands
         if id(kind := type(owner)) not in self.types:
             _remember(self, kind, id(kind), _treatment(kind, self.name))
-        if id(owner) in fresh and state.trail is None:
+        if self.name == "__dict__" and type(value) is dict:
+            state.listener.same_state(owner, value)
+        if id(owner) in fresh and state.trail is None and sort_of(kind) != PROXY:
             state.changes += 1
         else:
             write_attribute(self, owner, self.name, value, _mark(self, value))
@@ -258,6 +282,7 @@ class WriteCell(Hook):
 @hook_for("item")
 class ReadItem(Hook):
     __slots__ = ()
+    may_call_python = True
 
     def __getitem__(self, operands: tuple[Any, Any]) -> None:
         if state.is_special and is_skipped(self):
@@ -272,35 +297,42 @@ class ReadItem(Hook):
             self.note_safely(operands)
 
     def note(self, operands: tuple[Any, Any]) -> None:
+        containers.note_hashing(operands[0], operands[1], self)
         containers.read_item(operands[0], operands[1], self)
 
 
 @hook_for("set item")
 class WriteItem(Hook):
     __slots__ = ()
+    may_call_python = True
 
     def note(self, operands: tuple[Any, Any, Any]) -> None:
         container, key, value = operands
         if type(container) is dict and id(container) in fresh and state.trail is None and id(type(key)) in PLAIN:
             state.changes += 1
         else:
+            containers.note_hashing(container, key, self)
             containers.write_item(container, key, value, self, _mark(self, value))
 
 
 @hook_for("delete item")
 class DeleteItem(Hook):
     __slots__ = ()
+    may_call_python = True
 
     def note(self, operands: tuple[Any, Any]) -> None:
+        containers.note_hashing(operands[0], operands[1], self)
         containers.delete_item(operands[0], operands[1], self)
 
 
 @hook_for("contains")
 class Contains(Hook):
     __slots__ = ()
+    may_call_python = True
 
     def note(self, operands: tuple[Any, Any]) -> None:
         if id(type(operands[0])) not in PLAIN:
+            containers.note_hashing(operands[0], operands[1], self)
             containers.test_membership(operands[0], operands[1], self)
 
 
@@ -308,6 +340,7 @@ class _OfAnOperand(Hook):
     """Most operands are numbers or texts, which are no state."""
 
     __slots__ = ()
+    may_call_python = True
 
     def __getitem__(self, operand: Any) -> None:
         if not (state.is_special and is_skipped(self)) and id(type(operand)) not in PLAIN:
@@ -328,8 +361,11 @@ class Look(_OfAnOperand):
     __slots__ = ()
 
     def note(self, operand: Any) -> None:
-        is_set_algebra = self.kind == "operand" and sort_of(type(operand)) == SET
-        look_at(operand, self, READ_ITEMS if is_set_algebra else READ_ALL)
+        sort = sort_of(type(operand))
+        if self.kind == "operand" and sort in (LIST, TUPLE):  # the other operand may be an array
+            containers.copy_from(operand, self)
+        else:
+            look_at(operand, self, READ_ITEMS if self.kind == "operand" and sort == SET else READ_ALL)
 
 
 @hook_for("compare", "show")
@@ -340,19 +376,49 @@ class LookInside(_OfAnOperand):
         look_inside(operand, self, orders_dicts=self.kind == "show")
 
 
-def look_inside(operand: Any, hook: Hook, orders_dicts: bool) -> None:
-    """What `==` or `repr` reads. A Python class's own method for that is watched, and says for itself."""
-    if sort_of(type(operand)) != CONSTANT:
-        touch_deeply([operand], hook, writes=False, orders_dicts=orders_dicts, trusts_methods=True)
+@hook_for("format")
+class Format(Hook):
+    """`%` on a text shows all that its right operand holds."""
+
+    __slots__ = ()
+
+    def note(self, operands: tuple[Any, Any]) -> None:
+        if is_a(operands[0], str | bytes | bytearray) and id(type(operands[1])) not in PLAIN:
+            look_inside(operands[1], self, orders_dicts=True)
+
+
+@hook_for("match")
+class MatchClass(Hook):
+    """`details` is the number of positional patterns."""
+
+    __slots__ = ()
+
+    def note(self, operands: tuple[Any, Any, tuple[str, ...]]) -> None:
+        subject, kind, keywords = operands
+        positional = class_attribute(kind, "__match_args__") if is_a(kind, type) else None
+        for name in (*(positional[: self.details] if type(positional) is tuple else ()), *keywords):
+            if type(name) is str:
+                read_attribute(self, subject, name)
 
 
 @hook_for("change")
 class Change(Hook):
     __slots__ = ()
+    may_call_python = True
 
     def note(self, container: Any) -> None:
         if sort_of(type(container)) != PYTHON:
             containers.change(container, self)
+
+
+@hook_for("assigned")
+class Assigned(_OfAnOperand):
+    """The value that is stored in a slice, whose items are copied."""
+
+    __slots__ = ()
+
+    def note(self, value: Any) -> None:
+        containers.copy_from(value, self)
 
 
 @hook_for("add")
@@ -360,6 +426,7 @@ class InPlace(Hook):
     """An operator such as `+=`. `details` says whether it adds or subtracts."""
 
     __slots__ = ()
+    may_call_python = True
 
     def __getitem__(self, operands: tuple[Any, Any]) -> None:
         adds_ints = state.adds_ints = type(operands[0]) is int and type(operands[1]) is int
@@ -368,9 +435,12 @@ class InPlace(Hook):
 
     def note(self, operands: tuple[Any, Any]) -> None:
         left, right = operands
+        sort = sort_of(type(left))
         if id(type(right)) not in PLAIN:
-            look_at(right, self)
-        if (sort := sort_of(type(left))) not in (CONSTANT, PYTHON, TUPLE):
+            (look_at if sort == LIST else containers.copy_from)(right, self)
+        if sort in (LIST, TUPLE) and sort_of(type(right)) == containers.ARRAY:
+            containers.copy_from(left, self)
+        if sort not in (CONSTANT, PYTHON, TUPLE):
             containers.change(left, self, APPEND if sort == LIST and self.details else WRITE_ALL)
 
 
@@ -392,6 +462,7 @@ class Iterate(Hook):
 @hook_for("next")
 class Next(Hook):
     __slots__ = ()
+    may_call_python = True
 
     def __getitem__(self, iterator: Any) -> None:
         # With no other thread, a step that has made the iterator has read what it walks over.
@@ -402,7 +473,9 @@ class Next(Hook):
         sort = sort_of(type(iterator))
         if id(iterator) in fresh:
             if sort == ITERATOR and type(iterator) is not GeneratorType:
-                containers.read_sources(iterator, self)
+                containers.read_sources(iterator, self, is_one_item=True)
+        elif sort == ITERATOR:
+            containers.advance(iterator, self, is_one_item=True)
         elif sort != PYTHON:
             look_at(iterator, self)
 
@@ -417,8 +490,11 @@ class Enter(Hook):
             self.note_safely(manager)
 
     def note(self, manager: Any) -> None:
-        meet_type(type(manager))
-        _remember(self, type(manager), id(type(manager)), _NOTHING)
+        meet_type(kind := type(manager))
+        if any(name_of(each) == "catch_warnings" for each in mro_of(kind)):
+            process_state.change_warnings(self)
+        else:
+            _remember(self, kind, id(kind), _NOTHING)
 
 
 @hook_for("made")

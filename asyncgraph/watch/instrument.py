@@ -6,8 +6,9 @@ call, the property behind an attribute, the special methods of an operand's clas
 
 from __future__ import annotations
 
+import reprlib
 from functools import partial
-from gc import get_objects
+from gc import get_objects, get_referents
 from hashlib import blake2b
 from inspect import CO_GENERATOR, CO_OPTIMIZED
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
@@ -44,6 +45,7 @@ _alive: dict[int, ref[CodeType]] = {}  # the code in `code_kinds`
 _gone: list[Function] = []  # whose code has been freed
 _swapped: dict[int, ref[FunctionType]] = {}
 _WRAPPED = ("__func__", "func", "fget", "fset", "fdel", "__wrapped__", "wrapped")
+_OF_REPRLIB = vars(reprlib)
 _METHODS = ids_of(FunctionType, staticmethod, classmethod)
 _RARELY_CALLED = ("__init_subclass__", "__class_getitem__", "__set_name__", "__annotate_func__", "__annotate__")
 _FREED_BEFORE_TIDYING = 200  # functions
@@ -187,6 +189,8 @@ def discover(thing: Any, depth: int = 0) -> None:
     if kind is FunctionType:
         if watch_function(thing) == UNWATCHED and depth < 4:  # such as a decorator of typing's or dataclasses'
             discover(stored_attribute(thing, "__wrapped__"), depth + 1)
+            for inner in get_referents(*thing.__closure__ or ()) if thing.__globals__ is _OF_REPRLIB else ():
+                discover(inner, depth + 1)  # `recursive_repr` does not say what it wraps
     elif kind is MethodType:
         discover(thing.__func__, depth + 1)
     elif kind is partial:

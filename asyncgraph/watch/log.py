@@ -13,14 +13,14 @@ import sys
 from collections import deque
 from collections.abc import Callable, Hashable
 from types import CellType, CodeType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..agent.places import is_library
 from ..core.introspection import ids_of, module_of_class, qualname_of
 from ..core.sites import Site
-from ..core.unpatched import getframe
+from ..core.unpatched import getframe, program_frame
 from ..runtime.current import local
 from ..runtime.failures import absorb
 
@@ -46,8 +46,10 @@ WORLD = ("world", "")  # what a step touches if it cannot be seen into at all
 ID_BITS = 56
 ID_MASK = (1 << ID_BITS) - 1
 PLAIN = ids_of(int, str, bytes, bool, float, complex, type(None))
+NEVER_POINTS = frozenset("enter await add made returned begin loop entered left match format assigned".split())
 NO_TYPES: dict[Any, int] = {}  # most hooks never need a table of their own
 IS_FREE_THREADED = not getattr(sys, "_is_gil_enabled", lambda: True)()
+_OF_TWO_OPERANDS = ("compare", "operand", "format", "assigned")  # one instruction has several of these hooks
 _NO_LETTER = re.compile(r"\W", re.ASCII)
 
 
@@ -74,6 +76,7 @@ class Hook:
     """
 
     __slots__ = ("details", "function", "is_soft", "kind", "label", "line", "may_switch", "name", "types")
+    may_call_python = False  # its instruction may, and go on with its accesses afterwards
 
     def __init__(self, function: Function, kind: str, name: str, line: int, may_switch: bool, details: Any) -> None:
         self.function, self.kind, self.name, self.line = function, kind, name, line
@@ -83,19 +86,28 @@ class Hook:
         self.types = NO_TYPES  # what it has worked out about each class that it has met, by the id of the class
 
     def __getitem__(self, operands: Any) -> None:
-        # This repeats `note_safely`, since a call costs as much as most hooks do.
-        if not (is_skipped(self) if state.is_special else local.place is None):
+        if state.is_special:
+            if not is_skipped(self):
+                self.note_safely(operands)
+        elif local.place is not None:  # this repeats `note_safely`, since a call costs as much as most hooks do
             try:
                 self.note(operands)
             except Exception as error:
                 absorb(error)
 
     def note_safely(self, operands: Any) -> None:
-        if local.place is not None:  # a thread that takes no turns may run watched code at any time
-            try:
-                self.note(operands)
-            except Exception as error:
-                absorb(error)
+        if (place := local.place) is None:  # a thread that takes no turns may run watched code at any time
+            return
+        noted: list[Entry] = []
+        state.noted = noted if state.is_threaded and self.may_call_python else None
+        try:
+            self.note(operands)
+            if noted:
+                frame = program_frame()
+                place[1].instructions.append(Instruction(self, id(frame), frame.f_code, frame.f_lineno, noted))
+        except Exception as error:
+            absorb(error)
+        state.noted = None
 
     def note(self, operands: Any) -> None:
         """Log what the instruction is about to touch."""
@@ -170,12 +182,22 @@ Entry = (
 )  # a read as id + tag, or (object, part, action, mark, hook)
 
 
+class Instruction(NamedTuple):
+    """While `rows.extend(load())` runs `load`, other threads can go, and its write to `rows` is not over."""
+
+    hook: Hook
+    frame: int  # its id, since the frame itself would keep the program's objects alive
+    code: CodeType
+    line: int | None
+    entries: list[Entry]
+
+
 class State:
     """Hooks look at `is_special` first. While it is false, all that they do is log."""
 
     __slots__ = (
         "adds_ints", "changes", "entered", "expected", "is_detailed", "is_on", "is_special", "is_threaded", "listener",
-        "outside_changes", "preempts", "trail",
+        "noted", "outside_changes", "preempts", "trail",
     )  # fmt: skip
 
     def __init__(self) -> None:
@@ -189,6 +211,7 @@ class State:
         self.outside_changes = 0  # the calls among those whose effects we cannot compare
         self.trail: list[Any] | None = None  # the values written, while a loop is suspected of spinning
         self.expected: tuple[int, Hook] | None = None  # the id of the class whose `__init__` will get a new object
+        self.noted: list[Entry] | None = None  # what the present hook has logged, if its instruction may call Python
         self.adds_ints = False
         self.entered: Hook | None = None  # the latest `with`, which may be of a lock
 
@@ -243,11 +266,53 @@ def is_skipped(hook: Hook) -> bool:
         return True
     if me.is_picking or me.is_collecting or (me is not place[0].holder and not listener.takes_turn_again(me)):
         return True
-    if state.is_threaded and (hook.may_switch or state.preempts) and not hook.is_soft:
-        place[0].switch_point(me, hook.label or _label(hook))
+    if me.instructions and hook.kind not in _OF_TWO_OPERANDS:
+        _end_instructions(me.instructions, hook)
+    if state.is_threaded and not hook.is_soft:
+        if hook.may_switch or state.preempts:
+            me.may_have_lost_the_gil = False
+            place[0].switch_point(me, hook.label or _label(hook))
+        elif me.may_have_lost_the_gil and hook.kind not in NEVER_POINTS:
+            me.may_have_lost_the_gil = False
+            place[0].switch_point(me, _label_of_a_rare_point(hook))
     if state.is_detailed and hook not in stacks:
         stacks[hook] = user_stack()
     return False
+
+
+def _end_instructions(instructions: list[Instruction], hook: Hook) -> None:
+    """A frame that has come to another hook is past the instruction before it."""
+    while instructions and (last := instructions[-1]).hook.function is hook.function:
+        if last.frame != id(program_frame()):
+            return
+        instructions.pop()
+
+
+def keep_running_instructions(instructions: list[Instruction]) -> None:
+    """Of the calling thread's instructions, drop those whose frames have returned or gone on."""
+    while instructions:
+        last, frame = instructions[-1], cast("Any", getframe(1))
+        while frame is not None and (id(frame) != last.frame or frame.f_code is not last.code):
+            frame = frame.f_back
+        if frame is not None and frame.f_lineno == last.line:
+            return
+        instructions.pop()
+
+
+def gil_may_pass(hook: Hook | None = None) -> None:
+    """The instruction lets go of the GIL, or runs Python that has no hooks. With `hook`, that is before its access."""
+    if state.is_threaded and not state.preempts and (place := local.place) is not None:
+        if hook is None:
+            place[1].may_have_lost_the_gil = True
+        elif not (hook.may_switch or hook.is_soft):
+            noted = state.noted
+            place[0].switch_point(place[1], _label_of_a_rare_point(hook))
+            state.noted = noted
+
+
+def _label_of_a_rare_point(hook: Hook) -> str:
+    """A schedule counts the arrivals at each label, so a place that is a point only at times has one of its own."""
+    return (hook.label or _label(hook)).removeprefix("preempt:") + "_gil"
 
 
 def _label(hook: Hook) -> str:
@@ -273,18 +338,27 @@ def user_stack() -> tuple[Site, ...]:
     return tuple(reversed(sites))
 
 
-def note_read(thing: Any, part: Hashable, action: Action, hook: Hook) -> None:
+def key_of(thing: Any) -> int:
+    """Only a dict has an alias. Another object may have the id of one that has gone."""
     key = id(thing)
-    key = aliases.get(key, key)
-    if key not in fresh:
-        log[key, part, action, None, hook] = None
+    return aliases.get(key, key) if type(thing) is dict else key
+
+
+def note_entry(entry: Entry) -> None:
+    log[entry] = None
+    if state.noted is not None:
+        state.noted.append(entry)
+
+
+def note_read(thing: Any, part: Hashable, action: Action, hook: Hook) -> None:
+    if (key := key_of(thing)) not in fresh:
+        note_entry((key, part, action, None, hook))
 
 
 def note_write(
     thing: Any, part: Hashable, action: Action, hook: Hook, mark: Hashable = None, value: Any = None
 ) -> None:
-    key = id(thing)
-    key = aliases.get(key, key)
+    key = key_of(thing)
     if not hook.is_soft:
         state.changes += 1
     if state.trail is not None:
@@ -293,14 +367,14 @@ def note_write(
         return
     if (known := things.get(key)) is None or (known.class_id not in (0, id(type(thing))) and key == id(thing)):
         things[key] = Thing(*_described(thing, key), id(type(thing)) if key == id(thing) else 0, known is not None)
-    log[key, part, action, mark, hook] = None
+    note_entry((key, part, action, mark, hook))
     if state.is_threaded and fresh:  # what it has stored may lead another thread to the fresh objects
         state.listener.publish_fresh()
 
 
 def note_named(name: tuple[str, Hashable], part: Hashable, action: Action, hook: Hook, mark: Hashable = None) -> None:
     """For state that is no Python object, such as ("file", path)."""
-    log[name, part, action, mark, hook] = None
+    note_entry((name, part, action, mark, hook))
     if state.is_detailed and hook not in stacks:
         stacks[hook] = user_stack()
 

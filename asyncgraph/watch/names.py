@@ -16,7 +16,19 @@ from .keys import OPAQUE
 from .log import WORLD, Hook
 from .parts import SeenAccess
 
-_NAMED = ("file", "stream", "server", "table", "key", "process", "variable", "row lock")
+_NAMED = (
+    "file",
+    "stream",
+    "server",
+    "table",
+    "key",
+    "process",
+    "variable",
+    "row lock",
+    "link",
+    "descriptor",
+    "file lock",
+)
 _FOR_USERS = re.compile("Queue|Event$|Memory|Lock|Semaphore")
 _OF_ATTRIBUTES = ("attribute", "set attribute", "global", "set global", "cell", "set cell")
 
@@ -121,6 +133,12 @@ def _outside_name(identity: Any, part: Any) -> str:
     if sort == "file":
         path = os.path.join(name, part) if isinstance(part, str) else name
         return _file_name(path)
+    if sort == "file lock":
+        return f"the lock of {_file_name(name) if isinstance(name, str) else 'a file'}"
+    if sort in ("link", "descriptor"):
+        return "a file with several names" if sort == "link" else "the position in a file"
+    if sort == "process" and isinstance(part, str):
+        return f"{name}'s {part}"
     if sort in ("table", "row lock"):
         return f"{name}[{part}]" if isinstance(part, str) and part else str(name)
     if sort == "key":

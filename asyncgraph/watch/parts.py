@@ -143,10 +143,12 @@ def _by_object(recording: Recording) -> dict[Hashable, _Uses]:
     for segment in recording.segments:
         classes.update(key for key, thing in (segment.things or {}).items() if thing.kind == _CLASS)
     class_attributes: set[Hashable] = set()
+    same: dict[Any, int] = recording.same_state
     for entry in recording.entries:
         if not isinstance(entry, int) and entry[2] in WRITES:
             written.add(entry[0])
             class_attributes.update(entry[1:2] if entry[0] in classes else ())
+    written.update(same, same.values())
     kept = {
         entry: decoded(entry)
         for entry in recording.entries
@@ -173,6 +175,8 @@ def _by_object(recording: Recording) -> dict[Hashable, _Uses]:
         for entry in filter(kept.__contains__, segment.entries):
             key, part, action, mark, hook = kept[entry]
             identities = [] if key in classes else [(key, lives.get(key, 0)) if type(key) is int else key]
+            if key in same:
+                identities.append((same[key], lives.get(same[key], 0)))
             if key in classes or (part in class_attributes and action == READ and hook.kind != "item"):
                 identities.append((_CLASS, part))  # any instance or subclass may inherit it
             if key in ended and action not in WRITES:
@@ -193,15 +197,26 @@ def _is_another(thing: Thing, earlier: Thing) -> bool:
 
 
 def _of_the_world(recording: Recording, world: _Uses) -> Iterator[SeenAccess]:
-    """A step that may have touched anything conflicts with every step that ran Python."""
-    blind = {use[0]: use for use in world.uses}
+    """A step that may have written anything conflicts with every step that ran Python.
+
+    One that may have read anything conflicts with every step that wrote.
+    """
+    for segment, entry, _, action, _, hook in world.uses:
+        first, last = ((each or {}).get(entry) for each in (segment.firsts, segment.lasts))
+        resource = WORLD, ALL if action in WRITES else ITEMS
+        yield SeenAccess(segment, resource, action in WRITES, hook, None, None, action, first, last, False)
     hook = world.uses[0][5]
     for segment in recording.segments:
-        if segment.entries:
-            windows = [each for each in (*(segment.firsts or {}).values(), *(segment.lasts or {}).values()) if each]
-            own = blind[segment][5] if segment in blind else hook
-            first, last = min(windows, default=None), max(windows, default=None)
-            yield SeenAccess(segment, (WORLD, ALL), segment in blind, own, None, None, WRITE_ALL, first, last, False)
+        writes = [each for each in segment.entries if decoded(each)[2] in WRITES and not hook_of(each).is_soft]
+        for entries, part, is_wanted in ((segment.entries, ALL, WRITE_ALL), (writes, ITEMS, READ_ALL)):
+            if entries and is_wanted in world.actions:
+                windows = [(each or {}).get(entry) for each in (segment.firsts, segment.lasts) for entry in entries]
+                windows.sort(key=lambda window: window.serial if window else 0)
+                first, last, mark = windows[0], windows[-1], "part" if part is ITEMS else None
+                resource = WORLD, part
+                yield SeenAccess(
+                    segment, resource, bool(mark), hook, None, None, READ, first, last, False, commutes=mark
+                )
 
 
 def _expanded(identity: Any, uses: _Uses) -> Iterator[SeenAccess]:

@@ -13,6 +13,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 
 from ..agent.places import is_library
 from ..core.introspection import stored_attribute
+from ..core.sites import Site
 from ..core.unpatched import program_frame
 from ..policies.waits import FAULT, Actor, Wait
 from ..runtime.current import local
@@ -31,9 +32,12 @@ from .log import (
     WORLD,
     WRITE_ALL,
     Entry,
+    Hook,
     awaited,
     fresh,
     hook_outside_code,
+    keep_running_instructions,
+    key_of,
     log,
     made_by,
     note_named,
@@ -43,12 +47,19 @@ from .log import (
     user_stack,
 )
 from .operations import START, is_inside
-from .segments import CALLBACK, CLOCK, Missed, Place, Recording, Segment, Window
+from .segments import CALLBACK, CLOCK, Missed, Place, Recording, Segment, Stop, Window
 from .streams import use_stream
 from .watcher import Watcher
 
 _MOST_SEGMENTS = 400_000
 _LONGEST_NAME = 60
+_DELIVERIES = ("Timer", "Socket", "Send", "Task")
+
+
+def _log_again(caller: Caller) -> None:
+    """The accesses of the instructions that it is still inside."""
+    for instruction in caller.instructions:
+        log.update(dict.fromkeys(instruction.entries))
 
 
 class StepRecorder(Watcher):
@@ -81,6 +92,7 @@ class StepRecorder(Watcher):
         self._executor_locks: dict[Caller | None, int] = collections.defaultdict(int)  # that each thread holds
         self._faults: dict[Wait, None] = {}
         self._turns_begun = 0
+        self.notes_stops = False  # for the line sweep
         self.blind_tasks: set[Actor] = set()
 
     def _begin(self) -> None:
@@ -249,6 +261,12 @@ class StepRecorder(Watcher):
             self._window = Window(self.serial, actor, label, count, True, outer)
         else:
             self._window = Window(self.serial, actor, label, count)
+        if self._holder is not None and self._holder.instructions:
+            keep_running_instructions(self._holder.instructions)
+            _log_again(self._holder)
+        if self.notes_stops and not is_inner and not is_library(file := frame.f_code.co_filename):
+            stop = Stop(self._window.key, self.current().process)
+            self.recording.stops.setdefault((Site(file, frame.f_lineno or 0), label), stop)
 
     def threads_begin(self) -> None:
         super().threads_begin()
@@ -263,6 +281,14 @@ class StepRecorder(Watcher):
 
     def assume(self, limit: str) -> None:
         self.recording.limits[limit] = None
+
+    def same_state(self, owner: Any, names: dict[str, Any]) -> None:
+        if (key := key_of(names)) not in fresh:
+            fresh.pop(id(owner), None)
+            self.recording.same_state[id(owner)] = self.recording.same_state.get(key, key)
+
+    def runs_unwatched(self, hook: Hook) -> None:
+        self.recording.unwatched_calls.add(hook.site)
 
     def may_call_back(self) -> None:
         self.unseen.trace_call()
@@ -341,6 +367,8 @@ class StepRecorder(Watcher):
             is_in_a_loop = wait.kind == "Task" or (wait.kind == "Thread" and wait.actor.kind != "thread")
             segment.limit = offers.loops_idle_at + JITTER if is_in_a_loop else self._thread_limit()
             segment.is_delayable = not is_in_a_loop and wait.kind not in ("Tick", "Fault") and self._scope.are_faults_on
+        if self.notes_stops and offers.ready and wait.kind in _DELIVERIES and self._story is not None:
+            self.recording.stops.setdefault((self._story.place_of(wait.actor), wait.kind), Stop(wait.key, ""))
         if wait.kind == "Fault":
             self.recording.struck.append((wait.actor, len(self.recording.segments)))
         if wait.kind == "Task":
@@ -373,6 +401,8 @@ class StepRecorder(Watcher):
     def thread_stops(self, caller: Caller) -> None:
         segment = self._current
         self._close_step()
+        if local.place is not None and local.place[1] is caller:  # or else the watchdog has taken its turn
+            keep_running_instructions(caller.instructions)
         if segment is not None and caller in self._inside:
             self._inside[caller] = segment
         if segment is not None and hasattr(caller.thread, "has_one_job") and caller.state != DONE:
@@ -398,6 +428,8 @@ class StepRecorder(Watcher):
             self._current = None
         elif wait.kind == "Task":
             self._close_step()
+        if wait is not None and wait.kind in ("Thread", "Timer"):
+            _log_again(caller)
         super().thread_resumes(caller, wait)
 
     def job_taken(self, caller: Caller, job: Actor) -> None:

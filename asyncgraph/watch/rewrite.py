@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from .bytecode import VERSION, Assembled, Instruction, UnknownBytecode, assemble, disassemble, emit
+from .log import NEVER_POINTS
 from .operands import (
     CALLS,
     CONSTANT,
@@ -36,6 +37,7 @@ _LOAD_CELL = "LOAD_CLOSURE" if VERSION < (3, 13) else "LOAD_FAST_CHECK"
 _LOAD_LOCAL = "LOAD_FAST" if VERSION < (3, 12) else "LOAD_FAST_CHECK"
 _SKIP_IF_FALSE = "POP_JUMP_FORWARD_IF_FALSE" if VERSION < (3, 12) else "POP_JUMP_IF_FALSE"
 _ADDS = (13, 23)  # the arguments of BINARY_OP for += and -=
+_MODULOS = (6, 19)  # for % and %=
 _FIRST_IN_PLACE, _SUBSCRIPT = 13, 26
 _TRUTH_TESTS = ("TO_BOOL",) if VERSION >= (3, 13) else ("IF_TRUE", "IF_FALSE", "_OR_POP", "UNARY_NOT")
 _USES_OF_THE_TOP = {
@@ -48,7 +50,6 @@ _USES_OF_THE_TOP = {
 }
 _MAKERS = ("BUILD_LIST", "BUILD_MAP", "BUILD_SET", "BUILD_CONST_KEY_MAP")
 _BUILTINS = frozenset(vars(builtins))
-_NEVER_POINTS = ("enter", "await", "add", "made", "returned", "begin", "loop", "entered", "left")
 
 
 class HookSpec(NamedTuple):
@@ -139,9 +140,10 @@ class _Rewriter:
 
     def _hook(self, kind: str, name: str, operands: Sequence[int | bytes], details: Any = None) -> bytes:
         """An operand is a place on the stack, counted from the top, or an instruction that pushes it."""
-        is_a_point = kind not in _NEVER_POINTS and details != "called"
+        is_a_point = kind not in NEVER_POINTS and details != "called"
         self._hooks.append(HookSpec(kind, name, self._line, self._may_switch and is_a_point, details))
-        self._may_switch = self._may_switch and not is_a_point
+        # The next hook after an import is a point all the same, since stored schedules name it as one.
+        self._may_switch = self._may_switch and (kind == "import" or not is_a_point)
         parts = [emit("LOAD_CONST", len(self._code.co_consts) + SHARED_CONSTANTS + len(self._hooks) - 1)]
         for pushed, operand in enumerate(operands, 1):
             parts.append(emit("COPY", operand + pushed) if isinstance(operand, int) else operand)
@@ -175,6 +177,9 @@ class _Rewriter:
         name = instruction.name
         if name.endswith(("_ATTR", "_METHOD")) or name == "IMPORT_FROM":
             self._attribute(instruction, stack)
+        elif name == "IMPORT_NAME":
+            module = name_in(self._code, instruction)
+            instruction.before = self._hook("import", "import " + module.replace(".", " "), [], module)
         elif name.endswith(("_GLOBAL", "_NAME", "_DEREF")):
             self._variable_access(instruction, stack)
         elif name in CALLS or name == "KW_NAMES":
@@ -208,6 +213,8 @@ class _Rewriter:
             kind, place = "show", 3 if name == "MATCH_CLASS" else 2
         if kind is not None and stack[-place] != CONSTANT:
             instruction.before = self._hook(kind, stack[-place], [place])
+        if name == "MATCH_CLASS" and stack[-3] != CONSTANT:
+            instruction.before += self._hook("match", stack[-3], [3, 2, 1], instruction.argument)
 
     def _is_kept(self, name: str) -> bool:
         """Whether a variable is sure to have a value when the function returns."""
@@ -241,7 +248,7 @@ class _Rewriter:
         action, _, sort = instruction.name.partition("_")
         if sort == "DEREF":
             name, owner, kind = self._names[instruction.argument], emit(_LOAD_CELL, instruction.argument), "cell"
-        elif sort == "GLOBAL" or (sort == "NAME" and action != "IMPORT" and self._code.co_name == "<module>"):
+        elif sort == "GLOBAL" or (sort == "NAME" and self._code.co_name == "<module>"):
             name, owner, kind = name_in(self._code, instruction), self._none, "global"
         else:
             return
@@ -268,6 +275,8 @@ class _Rewriter:
         if name.endswith("_SLICE"):
             kind = "look" if name == "BINARY_SLICE" else "change"
             instruction.before = self._hook(kind, stack[-3], [3]) if stack[-3] != CONSTANT else b""
+            if name == "STORE_SLICE" and stack[-4] != CONSTANT:
+                instruction.before += self._hook("assigned", stack[-4], [4])
         elif name == "STORE_SUBSCR":
             instruction.before = self._hook("set item", stack[-2], [2, 1, 3], ("", self._take_added()))
         elif name == "DELETE_SUBSCR":
@@ -290,6 +299,8 @@ class _Rewriter:
             instruction.before = b"".join(
                 self._hook(kind, operand, [place]) for place, operand in ((2, left), (1, right)) if operand != CONSTANT
             )
+        if instruction.name == "BINARY_OP" and instruction.argument in _MODULOS and right != CONSTANT:
+            instruction.before += self._hook("format", right, [2, 1])
 
     def _iteration(self, instruction: Instruction, stack: Stack) -> None:
         iterator = 2 if VERSION >= (3, 15) else 1  # an index lies on top of it there

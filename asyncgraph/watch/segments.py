@@ -141,8 +141,15 @@ class Place(NamedTuple):
     window: Window | None
 
 
+class Stop(NamedTuple):
+    """Where an actor could be stopped: a thread at a switch point, or a task before what wakes it."""
+
+    key: str
+    thread: str
+
+
 class Waiter(NamedTuple):
-    """A thread has found a queue empty, or full."""
+    """A thread or a task has found a queue empty, or full."""
 
     place: Place
     queue: Hashable
@@ -179,6 +186,9 @@ class Recording:
     struck: list[tuple[Actor, int]] = dataclasses.field(default_factory=list)  # who a fault hit, at which segment
     limits: dict[str, None] = dataclasses.field(default_factory=dict)  # of watching, which the run has met
     wakes: list[tuple[Place, Place]] = dataclasses.field(default_factory=list)  # inside a primitive: from, and to
+    same_state: dict[int, int] = dataclasses.field(default_factory=dict)  # objects by id, each with its shared dict
+    stops: dict[tuple[Site | None, str], Stop] = dataclasses.field(default_factory=dict)  # the first at each place
+    unwatched_calls: set[Site] = dataclasses.field(default_factory=set)
     waiters: list[Waiter] = dataclasses.field(default_factory=list)
     gets: list[Get] = dataclasses.field(default_factory=list)
     barrier_uses: list[BarrierUse] = dataclasses.field(default_factory=list)

@@ -1,38 +1,69 @@
-"""Open files and other streams as state. A file is the same state through every object that has it open."""
+"""Open files and other streams as state. A file is the same state through every object and descriptor that has it."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from io import BufferedRandom, BufferedReader, BufferedWriter, BytesIO, FileIO, StringIO, TextIOWrapper
-from os import fstat, readlink
+from mmap import mmap
+from os import fstat, readlink, stat_result
+from stat import S_ISDIR, S_ISREG
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.introspection import is_a, stored_attribute
-from ..core.unpatched import path_text, realpath
-from .log import APPEND, READ_ALL, WRITE, WRITE_ALL, Action, Hook, note_named, note_read, note_write, state
+from .log import APPEND, READ, READ_ALL, WRITE_ALL, Action, Hook, note_named, note_read, note_write, state
+
+Name = tuple[str, Hashable]
+_ANY_FILE = "stream", "an open file"  # where the system does not say which path a descriptor has
+_MAPS = "process", "memory that is mapped"  # which maps overlap is not known
+locked: set[Hashable] = set()  # the files that this run has tried to lock
+_mapped: dict[int, list[Name]] = {}  # by the id of a map, the file behind it
 
 
-def _innermost(stream: Any) -> Any:
+def other_names(status: stat_result) -> list[Name]:
+    """A file with hard links is also known by its inode."""
+    is_linked = S_ISREG(status.st_mode) and status.st_nlink > 1
+    return [("link", (status.st_dev, status.st_ino))] if is_linked else []
+
+
+def names_of(descriptor: int) -> list[Name]:
+    """No name if it is closed."""
+    if descriptor in (1, 2):
+        return [("stream", "stdout" if descriptor == 1 else "stderr")]
+    try:
+        status = fstat(descriptor)
+    except (OSError, OverflowError):
+        return []
+    if not (S_ISREG(status.st_mode) or S_ISDIR(status.st_mode)):
+        return [("stream", status.st_ino)]
+    try:
+        return [("file", readlink(f"/proc/self/fd/{descriptor}").removesuffix(" (deleted)")), *other_names(status)]
+    except OSError:
+        state.listener.assume("a file that is open is not also reached by its path")
+        return [_ANY_FILE]
+
+
+def descriptor_of(thing: Any) -> int | None:
+    """Of a number or an open file."""
+    if is_a(thing, int):
+        return None if type(thing) is bool else int.__index__(thing)
+    try:
+        return FileIO.fileno(inner) if is_a(inner := innermost(thing), FileIO) else None
+    except ValueError:  # it is closed
+        return None
+
+
+def note_position(descriptor: int, hook: Hook) -> None:
+    """A read or a write moves it for all who share the descriptor."""
+    note_named(("descriptor", descriptor), None, WRITE_ALL, hook)
+
+
+def innermost(stream: Any) -> Any:
     for wrappers, name in ((TextIOWrapper, "buffer"), ((BufferedReader, BufferedWriter, BufferedRandom), "raw")):
         if is_a(stream, wrappers) and (inner := stored_attribute(stream, name)) is not None:
             stream = inner
     return stream
-
-
-def _name_of(file: FileIO) -> tuple[str, Hashable] | None:
-    try:
-        descriptor, name = FileIO.fileno(file), stored_attribute(file, "name")
-        if descriptor in (1, 2) and (type(name) is not str or name.startswith("<")):
-            return "stream", "stdout" if descriptor == 1 else "stderr"
-        if type(name) is str or type(name) is bytes:
-            return "file", realpath(path_text(name))
-        if type(name) is not int:  # a path object, whose text only its own code knows
-            return "file", readlink(f"/proc/self/fd/{descriptor}")
-        return "stream", fstat(descriptor).st_ino
-    except (OSError, ValueError):
-        return None
 
 
 def _is_only_read(stream: Any) -> bool:
@@ -43,22 +74,60 @@ def _is_only_read(stream: Any) -> bool:
 
 
 def use_stream(stream: Any, action: Action, hook: Hook) -> None:
-    stream = _innermost(stream)
+    stream = innermost(stream)
     state.note_outside_change()
-    name = _name_of(stream) if is_a(stream, FileIO) else None
-    if name is not None:
+    descriptor = descriptor_of(stream)
+    for name in names_of(descriptor) if descriptor is not None else ():
         note_named(name, None, READ_ALL if action == WRITE_ALL and _is_only_read(stream) else action, hook)
-    if name is None or action != APPEND:
-        if action == READ_ALL:
-            note_read(stream, None, action, hook)
-        else:
-            note_write(stream, None, action, hook)
+        if name[0] == "file" and descriptor is not None:
+            note_named(("descriptor", descriptor), None, READ if action == APPEND else action, hook)
+    if action == READ_ALL:
+        note_read(stream, None, action, hook)
+    elif descriptor is None or action != APPEND:
+        note_write(stream, None, action, hook)
+    else:
+        ask_if_open(stream, hook)
+
+
+def ask_if_open(stream: Any, hook: Hook) -> None:
+    note_read(innermost(stream), "closed", READ, hook)
+
+
+def flush_stream(stream: Any, hook: Hook) -> None:
+    """What was written to a buffer reaches the file only now."""
+    inner = innermost(stream)
+    ask_if_open(inner, hook)
+    if inner is not stream and not _is_only_read(inner) and stored_attribute(inner, "closed") is not True:
+        use_stream(inner, APPEND, hook)
 
 
 def close_stream(stream: Any, hook: Hook) -> None:
-    """Closing a file hands over what was written to it."""
-    inner = _innermost(stream)
-    if is_a(stream, StringIO | BytesIO):
-        note_write(stream, "closed", WRITE, hook)
-    elif not _is_only_read(inner) and stored_attribute(inner, "closed") is not True:
-        use_stream(inner, APPEND, hook)
+    """Closing a file hands over what was written to it, and lets go of its lock."""
+    inner = innermost(stream)
+    if not is_a(stream, StringIO | BytesIO):
+        flush_stream(stream, hook)
+    if (descriptor := descriptor_of(inner)) is not None:
+        release_lock(descriptor, hook)
+    note_write(inner, None, WRITE_ALL, hook)
+
+
+def use_lock(descriptor: int, hook: Hook) -> None:
+    for _, name in names_of(descriptor):
+        locked.add(name)
+        note_named(("file lock", name), None, WRITE_ALL, hook)
+
+
+def release_lock(descriptor: int, hook: Hook) -> None:
+    if locked and any(name in locked for _, name in names_of(descriptor)):
+        use_lock(descriptor, hook)
+
+
+def map_made(descriptor: int, made: Any, hook: Hook) -> None:
+    _mapped[id(made)] = names_of(descriptor)
+
+
+def use_map(thing: Any, action: Action, hook: Hook) -> None:
+    """It does nothing for any other object."""
+    if is_a(thing, mmap):
+        for name in (_MAPS, *_mapped.get(id(thing), ())):
+            note_named(name, None, action, hook)

@@ -35,6 +35,7 @@ from .log import (
 from .operations import is_inside
 from .primitives.executor import is_in_an_executor
 from .primitives.future import part_that_changes
+from .primitives.queue import is_a_tasks
 from .segments import BarrierUse, Get, LockUse, Place, Segment, Waiter
 
 _Thread = threading.Thread
@@ -124,7 +125,8 @@ class ThreadRecorder(EdgeRecorder):
     # Waits.
 
     def must_wait(self, queue: Any, end: str, hook: Hook) -> None:
-        self.note_on(queue, end, READ, hook)  # so that the queue counts as shared, also if it is never served
+        # This makes the queue count as shared, also if the waiter is never served.
+        self.note_on(queue, "waiters" if is_a_tasks(hook) else end, READ, hook)
         self.recording.waiters.append(Waiter(self.here(), self.token_of(queue), end, hook))
 
     def asks_for_item(self, queue: Any) -> None:

@@ -24,7 +24,7 @@ from ..runtime.observer import Observer, Sync
 from ..runtime.replacing import Redirect, SharedPatches, copy_of_builtin, replaced, when_imported
 from ..runtime.scope import Scope
 from ..runtime.threads.caller import AWAY, Caller, at_once
-from . import adapters, calls, files, futures, hooks, operations, polling  # noqa: F401 - these register their hooks
+from . import adapters, calls, files, futures, hooks, operations, polling, process_state, streams  # noqa: F401 - these register their hooks
 from .bytecode import IS_SUPPORTED
 from .instrument import discover, original_of, restore_all, tidy, watched_code
 from .keys import forget_dicts
@@ -60,6 +60,7 @@ def _watched_module_code(loader: Any, name: str) -> Any:
     place, module = current_place(), sys.modules.get(name)
     if code is None or module is None or place is None or not state.is_on or len(place[0].callers) < 2:
         return code
+    process_state.imported.add(name)
     note_write(sys.modules, name, INSERT, hook_outside_code("import", "sys.modules", None))
     with hooks_off(), overhead():
         return watched_code(code, vars(module))
@@ -106,7 +107,15 @@ _MARSHALLING = _marshalling(marshal.dumps), _marshalling(marshal.dump)
 
 
 def _forget_the_run() -> None:
-    for table in (made_by, aliases, outside_hooks, hooks.stand_ins, files.awaited_paths):
+    for table in (
+        made_by,
+        aliases,
+        outside_hooks,
+        hooks.stand_ins,
+        files.awaited_paths,
+        process_state.imported,
+        streams.locked,
+    ):
         table.clear()
     forget_dicts()
 
@@ -285,6 +294,8 @@ class Watcher(Observer):
 
     def point_reached(self, actor: Actor, label: str, count: int) -> None:
         log.clear()
+        if self._holder is not None:
+            self._holder.instructions.clear()
 
     # What the hooks ask of it.
 
@@ -308,6 +319,12 @@ class Watcher(Observer):
 
     def assume(self, limit: str) -> None:
         """The run has met a limit of what can be seen. That matters only to a search."""
+
+    def same_state(self, owner: Any, names: dict[str, Any]) -> None:
+        """The dict is the object's `__dict__`, and may be another's too."""
+
+    def runs_unwatched(self, hook: Hook) -> None:
+        """No table says what the call touches."""
 
     def may_call_back(self) -> None:
         """The call that is about to be made is of C code that may hold Python functions."""

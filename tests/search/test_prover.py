@@ -24,6 +24,7 @@ HARD_PROGRAMS = {
     "a callback that is ahead of the one that a thread needs": 2727,
     "a read in the callback that releases a lock": 5687,
     "a write in the callback that takes a lock": 6433,
+    "a task that waits for ever for an item that another took": 20079,
 }
 
 

@@ -18,8 +18,9 @@ import math
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from ...watch.log import APPEND, INSERT, WRITE, Entry
+from ...watch.log import APPEND, INSERT, READ, WRITE, Entry
 from ...watch.parts import WRITES, SeenAccess, decoded, shared_accesses
+from ...watch.primitives.queue import is_a_tasks
 from ...watch.segments import LockUse, Place, Recording, Segment, Window
 
 _MOST_EVENTS = 60_000  # each has a clock of as many bits
@@ -216,12 +217,22 @@ class Run:
                 continue  # it is how a primitive waits, and the primitive's own state says whether it must
             for window in {access.first, access.last} if access.step in self._step_of else ():
                 self.at(access.step, window).part(access.step).accesses.append(access)
-        # Waiters are served in order, so an attempt that must wait takes its place in the line.
+        last_uses = {
+            (event.actor, access.resource): serial
+            for serial, event in (sorted(self._by_serial.items()) if self.recording.waiters else ())
+            for access in event.accesses
+        }
         for (segment, window), queue, end, hook in self.recording.waiters:
-            if segment in self._step_of:
-                access = SeenAccess(segment, (queue, end), True, hook, None, end, WRITE, None, None, False)
-                self.at(segment, window).part(segment).accesses.append(access)
-                self.at(segment, window).waits_on.append(access)
+            if segment not in self._step_of:
+                continue
+            is_a_task, event = is_a_tasks(hook), self.at(segment, window)
+            action = READ if is_a_task else WRITE
+            access = SeenAccess(segment, (queue, end), not is_a_task, hook, None, end, action, None, None, False)
+            if not is_a_task:  # threads are served in order, so an attempt that must wait takes its place in the line
+                event.part(segment).accesses.append(access)
+                event.waits_on.append(access)
+            elif last_uses.get((event.actor, access.resource), 0) < event.serial:  # it waits to the end
+                event.part(segment).accesses.append(access)
 
     def _add_locks(self, segments: list[Segment]) -> None:
         uses = [(segment, use) for segment in segments for use in segment.locks if not use.is_inner]

@@ -18,6 +18,10 @@ def _capacity(queue: Any, name: str = "maxsize") -> float:
     return number(stored_attribute(queue, name))
 
 
+def is_a_tasks(hook: Hook) -> bool:
+    return hook.function.module.startswith("asyncio.")
+
+
 def _is_a_pools(hook: Hook) -> bool:
     """Whether the queue belongs to a pool of connections, or feeds one of anyio's workers."""
     pools = (*POOLS, "anyio._backends._asyncio") if hook.function.module == "queue" else POOLS
@@ -66,6 +70,12 @@ def _sized(hook: Hook, size: Any, queue: Any) -> None:
         state.listener.must_wait(queue, "head" if caller == "get" else "tail", hard(hook))
 
 
+def _asked_by_a_task(hook: Hook, must_wait: Any, queue: Any) -> None:
+    caller = caller_of_the_operation().f_code.co_name if hook.function.is_soft else ""
+    if must_wait is True and caller in ("get", "put") and not _is_a_pools(hook):
+        state.listener.must_wait(queue, "head" if caller == "get" else "tail", hard(hook))
+
+
 def _put_now(hook: Hook, queue: Any) -> None:
     hook.function.is_soft = hook.function.is_soft or _capacity(queue, "_maxsize") <= 0  # it cannot fail
 
@@ -108,7 +118,11 @@ _OF_THREADS = {
     r"Queue\.get$": soft("self", "timeout", "block", on_entry=_before_get),
     r"\w*Queue\._qsize$": as_its_caller("self", on_return=_sized),
 }
-_OF_TASKS = {r"Queue\.(put|get)$": soft(may_wait=True), r"Queue\.put_nowait": as_its_caller("self", on_entry=_put_now)}
+_OF_TASKS = {
+    r"Queue\.(empty|full)$": as_its_caller("self", on_return=_asked_by_a_task),
+    r"Queue\.(put|get)$": soft(may_wait=True),
+    r"Queue\.put_nowait": as_its_caller("self", on_entry=_put_now),
+}
 _OF_STREAMS = {
     r"Memory\w+\.send_nowait": as_its_caller("self", "item", "value", on_entry=_send),
     r"Memory\w+\.receive_nowait": as_its_caller("self", on_entry=_receive, on_return=_received),

@@ -1,0 +1,70 @@
+"""What the functions of the modules that `known.py` leaves unwatched touch, where that is anything."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from os import environ
+from types import FunctionType
+from typing import Any
+
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
+
+from ..core.introspection import stored_attribute, stored_text
+from . import files, process_state
+from .containers import PYTHON, look_at, look_inside, sort_of
+from .effects import looks_inside
+from .log import PLAIN, READ_ALL, READ_ITEMS, WRITE_ALL, Hook, note_named, note_read
+
+
+def _of_warnings(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
+    is_a_change = name in ("simplefilter", "filterwarnings", "resetwarnings", "__enter__", "__exit__")
+    note_named(process_state.WARNINGS, None, WRITE_ALL if is_a_change else READ_ALL, hook)
+
+
+def _of_paths(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
+    if name in ("abspath", "relpath"):
+        note_named(process_state.DIRECTORY, None, READ_ALL, hook)
+    elif name == "realpath" and arguments:
+        files.with_path(arguments[0], hook, functools.partial(files.ask, hook))
+    elif name.startswith("expand"):
+        look_at(stored_attribute(environ, "_data"), hook, READ_ITEMS)
+    elif name.startswith("common"):
+        looks_inside(hook, None, arguments, {})
+
+
+def _of_imports(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
+    if arguments and type(arguments[0]) is str:
+        process_state.read_module(arguments[0], hook)
+
+
+def _of_signals(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
+    note_named(process_state.settings_of("signal"), None, WRITE_ALL if name == "signal" else READ_ALL, hook)
+
+
+def _reads(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
+    for each in arguments:
+        if id(type(each)) not in PLAIN:
+            look_inside(each, hook, orders_dicts=True)
+
+
+def _inspects(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
+    for each in arguments if name.startswith(("getmembers", "getattr")) else ():
+        if sort_of(type(each)) == PYTHON:
+            note_read(each, None, READ_ITEMS, hook)
+
+
+_MODULES: dict[str, Callable[[Hook, str, Sequence[Any]], None]] = {
+    **dict.fromkeys(["warnings", "_py_warnings"], _of_warnings),
+    **dict.fromkeys(["re", "reprlib", "codecs"], _reads),
+    "posixpath": _of_paths,
+    "importlib": _of_imports,
+    "signal": _of_signals,
+    "inspect": _inspects,
+}
+
+
+def note_call(hook: Hook, function: FunctionType, operands: Sequence[Any]) -> None:
+    """The first operand is what is called."""
+    if (effect := _MODULES.get(stored_text(function, "__module__"))) is not None:
+        effect(hook, function.__name__, operands[1:])
