@@ -166,4 +166,4 @@ def test_slow_sections_that_commute_still_take_a_few_runs():
         return together(*[holding(lock, 0.1) for _ in range(8)])
 
     assert outcomes_of(main) == {(None,) * 8}
-    assert len(runs) < 8
+    assert len(runs) < 16  # with the line sweep's

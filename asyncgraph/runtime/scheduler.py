@@ -25,6 +25,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 from ..core.sites import user_site
 from ..core.unpatched import getframe
 from ..errors import LimitError
+from ..policies.replay import ScopeReplay
 from ..policies.waits import Actor, Wait, point_key
 from .clock import STEP_TICK, Clock, real_sleep
 from .failures import is_for_the_program
@@ -167,7 +168,9 @@ class Scheduler:
         try:
             actor = self.current_actor(me) if self.loops else self.actor_of(me)
             count = actor.counts[label] = actor.counts.get(label, 0) + 1
-            pauses = scope.error is None and scope.waits.pauses_at(actor, label, count)
+            # While a request is on its way, only real time orders the server. A stored schedule may stop there anyway.
+            may_pause = not me.is_sending or isinstance(scope.order, ScopeReplay)
+            pauses = scope.error is None and may_pause and scope.waits.pauses_at(actor, label, count)
         finally:
             me.is_picking = False
         if pauses:

@@ -16,7 +16,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 
 from ..agent.places import is_library
 from ..errors import DeadlockError, LimitError
-from .clock import real_sleep, real_time
+from .clock import overhead, real_sleep, real_time
 from .connections import INSIDE, LISTENING, OUTSIDE, Connection, Connections, is_ready
 from .observer import Sync
 from .offers import Offers
@@ -97,7 +97,8 @@ class World:
         patience = math.inf
         if timer is not None:
             patience = max(self._until_next_timer(), _BEFORE_A_SLEEP if timer.is_sleep else _BEFORE_A_TIMEOUT)
-        freed = connections.await_reply(next_timer, patience, offers.scope.choices)
+        with overhead():  # or the watchdog would take a slow reply for a call that we cannot see
+            freed = connections.await_reply(next_timer, patience, offers.scope.choices)
         if timer is not None and sent in connections.unanswered and real_time() - started > patience:
             self._clock.rest_until(timer.when)  # that time has really passed
             offers.scope.evidence.doubt("a server took longer than a timer had left, so real time set the order")

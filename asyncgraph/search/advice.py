@@ -18,7 +18,7 @@ class Advice(NamedTuple):
     checked_as: str  # what the check did, in words that follow "with"
     spans: tuple[Span, ...] = ()
     precedence: Precedence | None = None
-    rewrites: tuple[tuple[str, str], ...] = ()  # statements, each with what to send in its place
+    rewrites: tuple[tuple[str, str], ...] = ()  # statements, each with what to add to its end
 
 
 def _lines(spans: Sequence[Span], sides: Sequence[Sequence[Touch]]) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from ..agent.places import is_library
 from ..core.sites import Site
@@ -16,7 +16,7 @@ from ..watch.parts import SeenAccess, hook_of, writes_in
 from ..watch.segments import Recording, Segment, Window
 from .dpor.events import Run
 from .dpor.sections import Accesses
-from .orders import MACHINERY, Held, Precedence, Touch
+from .orders import MACHINERY, Held, Precedence, Store, Touch
 
 _MOST_TOUCHES = 4_000
 _MOST_SECTIONS = 2_000
@@ -59,7 +59,7 @@ class _Teller:
     """Turns accesses into touches, which speak of the user's own tasks and lines."""
 
     def __init__(self, recording: Recording, names: Mapping[Actor, str]) -> None:
-        self._names = names
+        self._names, self._unique_keys = names, recording.unique_keys
         self._by_key = {actor.key: actor for actor in names}
         self._handovers = _handovers(recording)
 
@@ -82,6 +82,10 @@ class _Teller:
     def key_of(self, access: SeenAccess) -> str:
         actor = self.actor_of(access)
         return actor.key if actor else ""
+
+    def _store_of(self, access: SeenAccess) -> Store:
+        sent, identity = access.hook.details, cast("Any", access.resource[0])
+        return Store(sent.server, sent.columns, self._unique_keys.get(identity[-1]))
 
     def touch(self, access: SeenAccess, state: str, number: int = 0, rivals: Iterable[str] = ()) -> Touch:
         segment, hook = access.step, access.hook
@@ -107,9 +111,9 @@ class _Teller:
             segment.moment,
             is_outside(access) or is_users,
             made_at(access),
-            hook.details if is_a_statement else "",
+            hook.details.text if is_a_statement else "",
             _kind_of(access),
-            hook.name if is_a_statement else "",
+            self._store_of(access) if is_a_statement else None,
             frozenset(rivals),
             _serial_of(segment, access.first),
         )
@@ -154,7 +158,7 @@ def interrupted_writes(recording: Recording, names: Mapping[Actor, str]) -> list
 def _kind_of(access: SeenAccess) -> str:
     identity: Any = access.resource[0]
     if is_outside(access):
-        return str(identity[0])
+        return "row lock" if identity[0] in ("tried lock", "session") else str(identity[0])
     return MACHINERY if is_machinery(access) else "state"
 
 

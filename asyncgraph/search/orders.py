@@ -117,7 +117,7 @@ class Order(NamedTuple):
     focus: tuple[str, ...] | None = None  # the actors that the story should follow to the end
     spans: tuple[Span, ...] = ()
     precedence: Precedence | None = None
-    rewrites: tuple[tuple[str, str], ...] = ()  # SQL statements, each with what to send in its place
+    rewrites: tuple[tuple[str, str], ...] = ()  # SQL statements, each with what to add to its end
 
 
 def replay_of(schedule: str, base: Order) -> Order:
@@ -143,6 +143,14 @@ class Margin(NamedTuple):
     is_own: bool
 
 
+class Store(NamedTuple):
+    """What advice needs to know of a statement's server and table."""
+
+    server: str
+    columns: tuple[str, ...]  # that it compares with values
+    unique_keys: tuple[tuple[str, ...], ...] | None  # None if they are not known
+
+
 class Touch(NamedTuple):
     """An access, as a report shows it."""
 
@@ -159,7 +167,7 @@ class Touch(NamedTuple):
     made_at: Site | None = None
     statement: str = ""
     kind: str = ""
-    store: str = ""  # the driver, if it is a statement
+    store: Store | None = None  # if it is a statement
     rivals: frozenset[str] = frozenset()  # the actors that its actor races with on the resource
     serial: int = 0  # which orders the accesses of one moment
 

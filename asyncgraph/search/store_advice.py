@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 
+from ..watch.adapters.servers import SERVERS, Server
 from .advice import Advice
-from .orders import Touch
+from .orders import Store, Touch
 
 
 def _verb(touch: Touch) -> str:
@@ -24,26 +24,44 @@ def for_the_store(sides: Sequence[Sequence[Touch]]) -> Iterator[Advice]:
         writes = [touch for touch in side if touch.writes and touch.statement]
         if not (reads and writes):
             continue
-        read, write = reads[0], writes[-1]
+        write = writes[-1]
+        read = next((touch for touch in reads if _verb(touch) == "SELECT"), reads[0])
+        server = SERVERS.get(read.store.server) if read.store else None
         if read.kind == "key":
             atomic = "SET with NX" if _verb(read) == "EXISTS" else "INCRBY or SET with NX"
             yield Advice(
                 f"replace {_verb(read)} and {_verb(write)} with one atomic command, such as {atomic}, or WATCH the key",
                 "",
             )
+        elif server is None or read.store is None or read.kind != "table" or _verb(read) != "SELECT":
+            continue
         elif _verb(write) == "INSERT":
-            columns = re.findall(r"(\w+)\W?\s*=\s*[$?%:']", read.statement.upper().partition("WHERE")[2].lower())
-            table = read.state.partition("[")[0]
-            on = f"{table}({', '.join(dict.fromkeys(columns))})" if columns else table
-            yield Advice(f"add a unique constraint on {on}, and insert with ON CONFLICT DO NOTHING", "")
-        elif _verb(read) == "SELECT" and read.kind == "table" and "sqlite" not in read.store:
+            yield Advice(_for_an_insert(read.state.partition("[")[0], read.store, server), "")
+        elif server.has_row_locks:
             selects = {
                 touch.statement for each in sides for touch in each if _verb(touch) == "SELECT" and not touch.writes
             }
-            rewrites = tuple((select, select.rstrip("; \n") + " FOR UPDATE") for select in sorted(selects))
+            rewrites = tuple((select, " FOR UPDATE") for select in sorted(selects))
             yield Advice(
                 f"read the row with SELECT ... FOR UPDATE at {_where(read)}", "that lock taken", rewrites=rewrites
             )
-        elif _verb(read) == "SELECT":
+        else:
             yield Advice(f"read and write in one BEGIN IMMEDIATE transaction from {_where(read)}, or in one UPDATE", "")
         return
+
+
+def _for_an_insert(table: str, store: Store, server: Server) -> str:
+    """The `SELECT` before it found no row with these columns' values."""
+    columns = tuple(dict.fromkeys(store.columns))
+    for key in store.unique_keys or ():
+        if set(key) <= set(columns):
+            return (
+                f"{table}({', '.join(key)}) is unique, so the later insert fails: "
+                f"catch that error, or insert with {server.insert_if_absent}"
+            )
+    if not columns:
+        return f"let a unique constraint of {table} decide, or hold a lock from the read to the commit"
+    unless = ", unless it has one" if store.unique_keys is None else ""
+    return (
+        f"add a unique constraint on {table}({', '.join(columns)}){unless}, and insert with {server.insert_if_absent}"
+    )

@@ -134,6 +134,7 @@ def _analysis_of(scope: Scope, order: Order, guide: Guide | None, story: Story) 
         analysis = for_a_report(recording, order, analysis, story.names() if order.is_detailed else {})
     if scope.choices or scope.actors.has_threads:
         scope.evidence.assume(*recording.limits)
+        scope.evidence.doubt(*recording.doubts)
     if watcher.unseen.could_not_trace:
         scope.evidence.assume("C code calls no Python that it was not handed (a tracer and a profiler were both on)")
     recording.segments.clear()

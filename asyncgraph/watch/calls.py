@@ -256,11 +256,20 @@ def _complete(known: Effect | None, module: str) -> Effect:
 
     def effect(hook: Hook, owner: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
         (known or _touch_all)(hook, owner, arguments, keywords)
-        if is_unknown:
+        if is_unknown and _is_a_driver(package):
+            note_named(("server", package), None, WRITE_ALL, hook)
+            state.listener.doubt(f"{package} is a database driver that has no adapter, so its statements were not seen")
+        elif is_unknown:
             state.listener.assume(f"the C code that {package} runs shares nothing but the objects that it is handed")
         state.listener.may_call_back()
 
     return effect
+
+
+def _is_a_driver(package: str) -> bool:
+    """A DB-API module says so by its `apilevel`. Its C code may be in a module such as `_duckdb`."""
+    modules = [sys.modules.get(name) for name in (package, package.lstrip("_"), package.lstrip("_").replace("_", "."))]
+    return package == "apsw" or any(type(each) is types.ModuleType and "apilevel" in vars(each) for each in modules)
 
 
 def _construct(hook: Hook, kind: type, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:

@@ -33,6 +33,7 @@ from .log import (
     ADDS,
     DELETE,
     INSERT,
+    OF_AN_ITERATOR,
     PLAIN,
     READ,
     READ_ALL,
@@ -336,7 +337,7 @@ def _take_from(iterator: Any, hook: Hook) -> bool:
             state.note_outside_change()
             note_fetch(iterator)
             return False
-    note_write(iterator, None, WRITE_ALL, hook)
+    note_write(iterator, None, WRITE_ALL, hook, OF_AN_ITERATOR)
     state.outside_changes += 1
     return True
 
@@ -392,6 +393,8 @@ def change(thing: Any, hook: Hook, action: Action = WRITE_ALL) -> None:
         gil_may_pass()
     elif sort == PROXY:
         note_proxied(thing, None, WRITE_ALL, hook)
+    elif sort == ITERATOR:
+        note_write(thing, None, WRITE_ALL, hook, OF_AN_ITERATOR)
     elif sort not in (CONSTANT, TUPLE):
         note_write(thing, None, action, hook)
         use_map(thing, WRITE_ALL, hook)
@@ -434,7 +437,7 @@ def touch_deeply(
         if trusts_methods and sort == PYTHON and not is_a(thing, _SHOWN_BY_C):
             continue
         if trusts_methods and not advances and sort in (ITERATOR, STREAM):
-            note_read(thing, None, READ_ALL, hook)  # the `repr` of a counter shows where it is
+            note_read(thing, None, READ_ALL, hook, OF_AN_ITERATOR)  # the `repr` of a counter shows where it is
             continue
         if sort in (ITERATOR, STREAM):
             _take_from(thing, hook)

@@ -28,7 +28,7 @@ from .log import (
     user_stack,
 )
 from .recorder import StepRecorder
-from .segments import Segment, Window
+from .segments import Place, Segment, Window
 
 OF_A_TASK = hook_outside_code("task", "", None)
 
@@ -37,8 +37,10 @@ class EdgeRecorder(StepRecorder):
     def __init__(self, scope: Scope, *entry_points: Any, is_detailed: bool = False, is_late: bool = False) -> None:
         super().__init__(scope, *entry_points, is_detailed=is_detailed, is_late=is_late)
         self._tokens: dict[int, tuple[Any, tuple[str, int]]] = {}
+        self._earlier: dict[tuple[Place, Entry], None] = {}
         self._numbers = itertools.count()
         self._signals: dict[Hashable, list[Segment]] = {}
+        self._unfinished_signals: set[Hashable] = set()  # whose operation has not returned yet
         self._items: dict[Hashable, collections.deque[Segment]] = {}
 
     def token_of(self, thing: Any) -> tuple[str, int]:
@@ -74,9 +76,12 @@ class EdgeRecorder(StepRecorder):
         if replaces:
             self._signals.pop(key, None)
         self._signals.setdefault(key, []).append(self._mark())
+        self._unfinished_signals.add(key)
 
     def signal_again(self, thing: Any) -> None:
-        signals = self._signals.get((self.token_of(thing), ""))
+        key = self.token_of(thing), ""
+        signals = self._signals.get(key) if key in self._unfinished_signals else None
+        self._unfinished_signals.discard(key)
         if signals and state.is_threaded and signals[-1].head is self.current().head:
             signals[-1] = self._mark()
 
@@ -94,6 +99,26 @@ class EdgeRecorder(StepRecorder):
         segment.entries = (*segment.entries, self.recording.entries.setdefault(entry, entry))
         if segment.firsts is not None and segment.lasts is not None:
             segment.firsts[entry] = segment.lasts[entry] = window
+
+    def wants_statements(self) -> bool:
+        return self._scheduler.is_engaged or self._scope.actors.has_threads
+
+    def place_now(self) -> Place | None:
+        return Place(segment, self._window) if (segment := self._current or self.last) is not None else None
+
+    def note_earlier(self, place: Place | None, entry: Entry) -> None:
+        if place is not None:
+            self._earlier[place, entry] = None
+
+    def note_unique_keys(self, table: str, keys: tuple[tuple[str, ...], ...] | None) -> None:
+        if keys is not None:
+            self.recording.unique_keys[table] = keys
+
+    def scope_closes(self) -> None:
+        super().scope_closes()
+        for place, entry in self._earlier:
+            if entry not in place.segment.entries:
+                self._note_afterwards(*place, entry)
 
     def item_put(self, queue: Any, item: Any) -> None:
         self._items.setdefault((self.token_of(queue), id(item)), collections.deque()).append(put := self._mark())

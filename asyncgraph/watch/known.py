@@ -98,6 +98,12 @@ def is_watched(module: str, function: str, is_generated: bool) -> bool:
     return not (module in _UNWATCHED_FUNCTIONS and _COMPILED[_UNWATCHED_FUNCTIONS[module]].match(function))
 
 
+@functools.lru_cache(1 << 10)
+def is_a_drivers(module: str) -> bool:
+    """What only a driver's own code touches serves one connection, for which its adapter has an access."""
+    return module.partition(".")[0] in ("psycopg", "psycopg2", "pymysql", "MySQLdb", "asyncpg") and "pool" not in module
+
+
 @functools.lru_cache(1 << 14)
 def known(module: str, function: str) -> Operation | None:
     """None for a function whose accesses are all hard."""

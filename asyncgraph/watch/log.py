@@ -42,6 +42,7 @@ class Action(enum.IntEnum):
 
 READ, WRITE, INSERT, DELETE, APPEND, READ_INDEX, READ_SIZE, READ_ITEMS, READ_ALL, WRITE_ALL = Action
 ADDS = "adds"  # the mark of an integer `+=`
+OF_AN_ITERATOR = "iterator"  # the mark that keeps one apart from other objects, since C code makes iterators unseen
 WORLD = ("world", "")  # what a step touches if it cannot be seen into at all
 ID_BITS = 56
 ID_MASK = (1 << ID_BITS) - 1
@@ -350,9 +351,9 @@ def note_entry(entry: Entry) -> None:
         state.noted.append(entry)
 
 
-def note_read(thing: Any, part: Hashable, action: Action, hook: Hook) -> None:
+def note_read(thing: Any, part: Hashable, action: Action, hook: Hook, mark: Hashable = None) -> None:
     if (key := key_of(thing)) not in fresh:
-        note_entry((key, part, action, None, hook))
+        note_entry((key, part, action, mark, hook))
 
 
 def note_write(

@@ -5,13 +5,16 @@ from __future__ import annotations
 import collections
 import re
 import types
+from _socket import socket
 from collections.abc import Callable
 from os import DirEntry
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
-from ..core.introspection import ids_of, is_a, module_of_class, mro_of, name_of, names_in
+from ..core.introspection import ids_of, is_a, module_of_class, mro_of, name_of, names_in, stored_attribute
+from ..runtime.current import current_place
+from ..runtime.observer import Sync
 from . import containers
 from .containers import (
     ARRAY,
@@ -189,6 +192,14 @@ def _formats(hook: Hook, text: Any, arguments: Arguments, keywords: Keywords) ->
     (reads if has_attribute else shows)(hook, text, arguments, keywords)
 
 
+def _sends_encrypted(hook: Hook, tls: Any, arguments: Arguments, keywords: Keywords) -> None:
+    """Unless an event loop drives it, OpenSSL writes to the socket itself."""
+    varies(hook, tls, arguments, keywords)
+    sock, place = stored_attribute(tls, "owner"), current_place()
+    if is_a(sock, socket) and place is not None and (descriptor := socket.fileno(sock)) >= 0:
+        place[0].scope.synchronized(Sync.REQUEST, place[0].world.connections.of(descriptor))
+
+
 def _flush(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
     flush_stream(owner, hook)
 
@@ -294,6 +305,8 @@ def effect_of_method(owner: Any, name: str) -> Effect | None:
         return _METHODS[sort].get(name) or _EVERY_CONTAINER.get(name) or _changes_it
     if sort == STREAM:
         return _METHODS[STREAM].get(name) or _changes_both
+    if name == "write" and name_of(kind) == "_SSLSocket":
+        return _sends_encrypted
     if kind is DirEntry:
         return use_entry
     if name_of(kind) == "ufunc" and name == "at":

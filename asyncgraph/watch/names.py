@@ -28,7 +28,10 @@ _NAMED = (
     "link",
     "descriptor",
     "file lock",
+    "tried lock",
+    "session",
 )
+_SECRET = re.compile("token|secret|pass|session|cookie|hash|(^|_)key$")  # a column whose values a report must not show
 _FOR_USERS = re.compile("Queue|Event$|Memory|Lock|Semaphore")
 _OF_ATTRIBUTES = ("attribute", "set attribute", "global", "set global", "cell", "set cell")
 
@@ -139,7 +142,12 @@ def _outside_name(identity: Any, part: Any) -> str:
         return "a file with several names" if sort == "link" else "the position in a file"
     if sort == "process" and isinstance(part, str):
         return f"{name}'s {part}"
-    if sort in ("table", "row lock"):
+    if sort == "session":
+        return "a connection that they share"
+    if sort in ("table", "row lock") and isinstance(part, tuple):
+        column, value = part
+        return f"{name}[{column} = {'...' if _SECRET.search(column) and isinstance(value, str) else value}]"
+    if sort in ("table", "row lock", "tried lock"):
         return f"{name}[{part}]" if isinstance(part, str) and part else str(name)
     if sort == "key":
         return f"key {part!r}" if part is not None else "the server's keys"

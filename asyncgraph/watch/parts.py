@@ -25,6 +25,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 from ..agent.places import is_library
 from ..core.access import Access
 from ..runtime.observer import Sync
+from .known import is_a_drivers
 from .log import (
     ADDS,
     APPEND,
@@ -32,6 +33,7 @@ from .log import (
     ID_BITS,
     ID_MASK,
     INSERT,
+    OF_AN_ITERATOR,
     READ,
     READ_ALL,
     READ_INDEX,
@@ -109,6 +111,8 @@ def shared_accesses(recording: Recording) -> Iterator[SeenAccess]:
         yield from _of_the_world(recording, world)
     for identity, uses in objects.items():
         if len(uses.actors) > 1 and not uses.actions.isdisjoint(WRITES):
+            if all(is_a_drivers(use[5].function.module) for use in uses.uses):
+                continue
             if recording.is_all_read and any(not is_library(use[5].function.file) for use in uses.uses):
                 uses.actions.add(READ_ALL)
             elif recording.is_all_read or _is_a_compared_file(identity, recording):
@@ -175,7 +179,9 @@ def _by_object(recording: Recording) -> dict[Hashable, _Uses]:
         for entry in filter(kept.__contains__, segment.entries):
             key, part, action, mark, hook = kept[entry]
             identities = [] if key in classes else [(key, lives.get(key, 0)) if type(key) is int else key]
-            if key in same:
+            if mark is OF_AN_ITERATOR:
+                identities = [(key, lives.get(key, 0), OF_AN_ITERATOR)]
+            elif key in same:
                 identities.append((same[key], lives.get(same[key], 0)))
             if key in classes or (part in class_attributes and action == READ and hook.kind != "item"):
                 identities.append((_CLASS, part))  # any instance or subclass may inherit it
@@ -184,7 +190,7 @@ def _by_object(recording: Recording) -> dict[Hashable, _Uses]:
             for identity in identities:
                 uses = objects[identity]
                 uses.add(segment, entry, part, action, mark, hook)
-                if action in WRITES and uses.thing is None and segment.things:
+                if action in WRITES and (uses.thing is None or uses.thing.follows_another) and segment.things:
                     uses.thing = segment.things.get(key)
         for key in written.intersection(segment.born_after) if segment.born_after else ():
             lives[key] = lives.get(key, 0) + 1
@@ -225,10 +231,7 @@ def _expanded(identity: Any, uses: _Uses) -> Iterator[SeenAccess]:
     is_output = identity[0] in OUTPUTS
     has_order = (INSERT in actions or APPEND in actions) and (sees_order or (is_output and APPEND in actions))
     added = _reads_of_adds(uses)
-    is_an_iterator = uses.thing is not None and uses.thing.kind == "container" and "iterator" in uses.thing.name
     for segment, entry, part, action, mark, hook in uses.uses:
-        if is_an_iterator and part is not None:  # it has no parts, so this is a later object with its id
-            continue
         if (
             (segment, hook, part) in added
             or hook.kind == "seen later"

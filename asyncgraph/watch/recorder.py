@@ -256,6 +256,7 @@ class StepRecorder(Watcher):
         self.serial += 1
         frame, before = program_frame(), self._window
         is_inner = is_inside(frame) and not label.endswith(START)
+        is_inner = is_inner or (self._holder is not None and self._holder.is_sending)
         if is_inner or (self._executor_locks[self._holder] and is_library(frame.f_code.co_filename)):
             outer = before.outer if before is not None and before.is_inner else before
             self._window = Window(self.serial, actor, label, count, True, outer)
@@ -286,6 +287,9 @@ class StepRecorder(Watcher):
         if (key := key_of(names)) not in fresh:
             fresh.pop(id(owner), None)
             self.recording.same_state[id(owner)] = self.recording.same_state.get(key, key)
+
+    def doubt(self, reason: str) -> None:
+        self.recording.doubts[reason] = None
 
     def runs_unwatched(self, hook: Hook) -> None:
         self.recording.unwatched_calls.add(hook.site)

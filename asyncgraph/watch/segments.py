@@ -185,6 +185,8 @@ class Recording:
     stopped_at: int | None = None  # how many segments there were when the scheduler stopped the program
     struck: list[tuple[Actor, int]] = dataclasses.field(default_factory=list)  # who a fault hit, at which segment
     limits: dict[str, None] = dataclasses.field(default_factory=dict)  # of watching, which the run has met
+    doubts: dict[str, None] = dataclasses.field(default_factory=dict)
+    unique_keys: dict[str, tuple[tuple[str, ...], ...]] = dataclasses.field(default_factory=dict)  # by table
     wakes: list[tuple[Place, Place]] = dataclasses.field(default_factory=list)  # inside a primitive: from, and to
     same_state: dict[int, int] = dataclasses.field(default_factory=dict)  # objects by id, each with its shared dict
     stops: dict[tuple[Site | None, str], Stop] = dataclasses.field(default_factory=dict)  # the first at each place

@@ -323,6 +323,22 @@ class Watcher(Observer):
     def same_state(self, owner: Any, names: dict[str, Any]) -> None:
         """The dict is the object's `__dict__`, and may be another's too."""
 
+    def wants_statements(self) -> bool:
+        """Whether it is worth working out what a SQL statement touches."""
+        return False
+
+    def place_now(self) -> Any:
+        """For `note_earlier`."""
+
+    def note_earlier(self, place: Any, entry: Any) -> None:
+        """An access that is only now known to have been made there, as a snapshot's is."""
+
+    def note_unique_keys(self, table: str, keys: tuple[tuple[str, ...], ...] | None) -> None:
+        pass
+
+    def doubt(self, reason: str) -> None:
+        """What the run has touched cannot be known. That matters only to a search."""
+
     def runs_unwatched(self, hook: Hook) -> None:
         """No table says what the call touches."""
 
@@ -345,7 +361,7 @@ class Watcher(Observer):
         """What this step has done so far comes before whatever `follow`s the thing."""
 
     def signal_again(self, thing: Any) -> None:
-        """If this step has signalled, so does what it has done since: the primitive's own change of its state."""
+        """If this operation has signalled, so does what it has done since: the primitive's own change of its state."""
 
     def follow(self, thing: Any, part: str = "", empties: bool = False) -> None:
         pass

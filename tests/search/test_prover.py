@@ -25,6 +25,10 @@ HARD_PROGRAMS = {
     "a read in the callback that releases a lock": 5687,
     "a write in the callback that takes a lock": 6433,
     "a task that waits for ever for an item that another took": 20079,
+    "a waiter that goes on between two sets of an event": 24471,
+    "a task that is a turn ahead of two others": 26636,
+    "a job whose result gains a turn while it still races with a callback": 31787,
+    "a try that fails since a waiter with a timeout has gone first": 35852,
 }
 
 

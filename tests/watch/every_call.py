@@ -126,12 +126,13 @@ _NUMBERS_ON_DISK = ["0", "2", "0o600"]  # never first, where one would stand for
 
 _MODULES = [builtins, collections, itertools, functools, operator, heapq, bisect, array, json, copy, io, os, os.path]
 _MODULES += [pathlib]
-_OF_NUMPY = """array asarray ascontiguousarray copy copyto sum mean min max argmax argmin cumsum prod std var
-    median sort argsort partition unique concatenate stack vstack hstack append insert delete where nonzero take put
-    putmask place fill_diagonal dot matmul outer add subtract multiply maximum negative sqrt exp abs equal array_equal allclose
-    any all clip round reshape ravel transpose tile repeat flip roll isin searchsorted bincount diff einsum
-    frombuffer fromiter zeros_like nan_to_num count_nonzero
-    add.at add.reduce add.accumulate random.shuffle linalg.norm""".split()
+_OF_NUMPY = """
+    array asarray ascontiguousarray copy copyto sum mean min max argmax argmin cumsum prod std var median
+    sort argsort partition unique concatenate stack vstack hstack append insert delete where nonzero take
+    put putmask place fill_diagonal dot matmul outer add subtract multiply maximum negative sqrt exp abs
+    equal array_equal allclose any all clip round reshape ravel transpose tile repeat flip roll isin
+    searchsorted bincount diff einsum frombuffer fromiter zeros_like nan_to_num count_nonzero add.at
+    add.reduce add.accumulate random.shuffle linalg.norm""".split()
 _OWNERS = [*(name for name in SHARED if name not in ("lookup", "collect", "descriptor", "name", "absent", "folder"))]
 _OWNERS = [name for name in _OWNERS if name not in ("link", "twin", "other", "row")] + ["'a'", "'{0.load}'", "b'a'"]
 _OWNERS += ["frozenset({1})", "dict", "itertools.chain", "vector.flat"]

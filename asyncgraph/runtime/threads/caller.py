@@ -62,6 +62,7 @@ class Caller:
         self.is_collecting = False  # the garbage collector is running finalizers in it
         self.may_have_lost_the_gil = False  # inside its latest instruction, so its next hook is a switch point
         self.instructions: list[Any] = []  # that it has begun and may still be inside, the innermost last
+        self.is_sending = False  # it is inside a driver, whose request may have left already
         self.is_in_a_loop = False  # when it last gave up the turn
         self.resumed_at = 0.0
         self.is_pooled = False

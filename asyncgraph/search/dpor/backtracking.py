@@ -29,6 +29,7 @@ class Request(NamedTuple):
     race: Race | None = None
     missed: Segment | None = None  # in place of a race's second event, a step that never happened
     is_probe: bool = False
+    first: str = ""  # the process that is to go at the node, where that is no initial of a race
 
 
 def _is_before(request: Request, blocked: Event, has_loop: bool) -> bool:
@@ -87,7 +88,7 @@ class Backtracker:
         return None
 
     def _add(self, request: Request) -> None:
-        (serial, hold, delay, option), lead, race, missed, is_probe = request
+        (serial, hold, delay, option), lead, race, missed, is_probe, first = request
         if option:
             node = self.nodes.of_a_choice(hold.key, serial)
             if all(each.at != hold.key for each in self.nodes.path.departures[: node.kept]):
@@ -98,6 +99,7 @@ class Backtracker:
             return
         needed = self._needed(race, missed)
         initials = None if is_probe or delay else self._initials(start, needed, race, missed, hold)
+        initials = (first,) if first else initials
         if initials == ():
             return
         node, holds = self.nodes.before(hold.key, serial)

@@ -12,6 +12,7 @@ from ...runtime.observer import Sync
 from ...watch.log import ADDS
 from ...watch.names import is_machinery, is_own
 from ...watch.parts import SeenAccess
+from ...watch.segments import LockUse
 from .events import Event, Run, earliest, members
 from .sections import Accesses, Section, Sections, lock_access
 
@@ -104,6 +105,7 @@ class HappensBefore:
         self._strict: dict[Hashable, list[Section]] = collections.defaultdict(list)  # those that do not commute
         self._waiting: dict[Hashable, dict[Section, None]] = collections.defaultdict(dict)
         self._awaiting_items: dict[Hashable, Event] = {}  # by actor, where any waiter may get an item
+        self._timed_waiters: dict[Hashable, tuple[Event, LockUse]] = {}  # by actor
         latest: dict[Hashable, int] = {}
         on_lock: dict[Hashable, int] = collections.defaultdict(int)
         for event in self._events:
@@ -111,7 +113,13 @@ class HappensBefore:
             self._clock = 0 if previous is None else self.clocks[previous]
             self._caused = 0 if previous is None else self.caused_by[previous]
             self._depends, latest[event.actor] = 0, event.index
+            self._timed_waiters.pop(event.actor, None)
             self._visit(event)
+            # A wait with a timeout begins as a look. A try that fails ends with a second one.
+            if [use.operation for use in event.locks[-2:]].count(Sync.PEEK) == 1 and event.locks[
+                -1
+            ].operation is Sync.PEEK:
+                self._timed_waiters[event.actor] = event, event.locks[-1]
             for use in event.locks:
                 self._depends |= on_lock[use.lock]
                 on_lock[use.lock] |= bit
@@ -236,9 +244,13 @@ class HappensBefore:
             strict += [] if section.commutes else [section]
         if event is section.taken:
             waiting.pop(section, None)
-            for other in [each for each in waiting if _are_ordered(section, each)]:
+            is_seen = section.use.lock in self._looked_at  # a try would have failed, had a waiter gone first
+            for other in [each for each in waiting if is_seen or _are_ordered(section, each)]:
                 accesses = other.follows.get(section) or (section.access, other.access)
                 self.races.append(Race(event, other.attempt, 0, accesses))
+            for waiter, use in self._timed_waiters.values():
+                if use.lock == section.use.lock:
+                    self.races.append(Race(event, waiter, 0, (section.access, lock_access(use, waiter, "taken", True))))
         elif not section.use.is_fair:
             waiting[section] = None
 

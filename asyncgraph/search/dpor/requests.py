@@ -98,14 +98,19 @@ class Requests:
             self.all.append(Request(reversal, lead))
 
     def _request(self, reversal: Reversal, lead: Lead | None, race: Race) -> None:
-        """All of a delivery's callbacks move with it. If one would pass a third party, the first is held as well."""
+        """All of a delivery's callbacks move with it. If one would pass a third party, the first is held as well.
+
+        That party keeps its lead on the first only if the loop takes a turn before the first is delivered.
+        """
         self.all.append(Request(reversal, lead, race))
-        if self._run.events[self._run.index_after(reversal.serial - 1)].segment.kind != "Turn":
-            return
-        if self._passes_another(race) and isinstance(
-            held := self._reverser.force(race.first, second_of(race)), Reversal
-        ):
+        start = self._run.events[self._run.index_after(reversal.serial - 1)]
+        is_a_turn = start.segment.kind == "Turn"
+        stops_the_loop = is_a_turn or (start.segment.loop is not None and start is not race.first)
+        passes = (is_a_turn and self._passes_another(race)) or (stops_the_loop and self._a_thread_passes(race, start))
+        if passes and isinstance(held := self._reverser.force(race.first, second_of(race)), Reversal):
             self.all.append(Request(held, None, race))
+            if race.first.segment.loop is not None:
+                self.all.append(Request(held, None, race, first=race.first.process))
 
     def _clear_the_loop(self, race: Race) -> None:
         """A thread's race can be reversed only if no callback that follows its first is ahead of one that it needs."""
@@ -126,6 +131,16 @@ class Requests:
                     self._request(reversal, None, loop_race)
                     self.soft_races.append(loop_race)
                     return
+
+    def _a_thread_passes(self, race: Race, start: Event) -> bool:
+        """Whether a thread that leads to the second conflicts with a callback that waits while the loop does."""
+        events, depends_on = self._run.events, self._happens_before.depends_on
+        for index in members(race.before_second >> start.index << start.index):
+            if events[index].segment.loop is None:
+                rivals = members(depends_on[index] >> start.index << start.index)
+                if any(events[rival].segment.loop is not None for rival in rivals):
+                    return True
+        return False
 
     def _passes_another(self, race: Race) -> bool:
         reverser, order = self._reverser, self._happens_before

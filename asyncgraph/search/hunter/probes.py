@@ -32,7 +32,7 @@ def _probe(reversal: object, lead: Lead) -> list[Request]:
 def of_races(requests: list[Request], reverser: Reverser) -> Iterator[Request]:
     """The prover moves a delivery by as little as it can, which may take several runs to reverse a race."""
     seen = set()
-    for reversal, lead, race, _, _ in requests if reverser.run.has_loop else ():
+    for reversal, lead, race, *_ in requests if reverser.run.has_loop else ():
         if race is not None and lead is not None and lead not in seen:
             seen.add(lead)
             forced = reverser.force(race.first, second_of(race))

@@ -11,22 +11,28 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 
 from ...runtime.replacing import SharedPatches, when_imported
 
-_DRIVERS = {
-    "asyncpg": "for_asyncpg",
-    "psycopg": "for_psycopg",
-    "sqlite3": "for_sqlite",
-    "redis.connection": "for_redis",
-    "redis.asyncio.connection": "for_redis",
+# Each driver's module, with the function that gives its patches.
+_ADAPTERS = {
+    "asyncpg": "drivers.for_asyncpg",
+    "psycopg2": "drivers.for_psycopg2",
+    "pymysql": "drivers.for_pymysql",
+    "MySQLdb.connections": "drivers.for_mysqlclient",
+    "psycopg": "for_psycopg.patches",
+    "sqlite3": "for_sqlite.patches",
+    "redis.connection": "for_redis.patches",
+    "redis.asyncio.connection": "for_redis.patches",
 }
-rewrites: dict[str, str] = {}  # statements, each with what to send in its place while advice is being checked
+rewrites: dict[str, str] = {}  # statements, each with what to add to its end while advice is being checked
 
 
 def _patches_of(adapter: str, driver: Any) -> Any:
-    return importlib.import_module("." + adapter, __name__).patches(driver)
+    module, _, function = adapter.partition(".")
+    patches = getattr(importlib.import_module("." + module, __name__), function)(driver)
+    return [importlib.import_module(".sessions", __name__).for_one_run(), *patches]
 
 
 def _install(stack: contextlib.ExitStack) -> None:
-    for driver, adapter in _DRIVERS.items():
+    for driver, adapter in _ADAPTERS.items():
         stack.enter_context(when_imported(driver, functools.partial(_patches_of, adapter)))
 
 

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import functools
-import weakref
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Mapping
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
@@ -18,21 +16,15 @@ from ...runtime.observer import Sync
 from ...runtime.replacing import Patch, replaced
 from ...runtime.scheduler import Scheduler
 from ...runtime.sockets import begin_request, wait_for_descriptors
-from .. import adapters
+from ...runtime.threads.caller import Caller
 from ..log import user_stack
-from .postgresql import IS_BLOCKED, Backend
-from .stores import unwatched
+from .drivers import Aside
+from .servers import POSTGRESQL
+from .sessions import Driver, Session
+from .stores import Request, unwatched
 
 _READ = 1  # what a generator yields when it waits for a reply
-_backends: weakref.WeakKeyDictionary[Any, Backend] = weakref.WeakKeyDictionary()
 _stacks: dict[int, Any] = {}  # by descriptor, the user's lines that led to the present call
-_askers: dict[Any, Any] = {}
-
-
-def _is_blocked(psycopg: Any, settings: tuple[tuple[str, str], ...], pid: int) -> bool:
-    if settings not in _askers:
-        _askers[settings] = psycopg.connect(**{"connect_timeout": 5, **dict(settings)}, autocommit=True)
-    return bool(_askers[settings].execute(IS_BLOCKED.format(pid), prepare=False).fetchone()[0])
 
 
 def _settings_of(connection: Any) -> tuple[tuple[str, str], ...]:
@@ -41,25 +33,41 @@ def _settings_of(connection: Any) -> tuple[tuple[str, str], ...]:
     return tuple((each.keyword.decode(), each.val.decode(connection.info.encoding)) for each in options)
 
 
-@contextlib.contextmanager
-def _closing_askers() -> Iterator[None]:
-    try:
-        yield
-    finally:
-        while _askers:
-            _askers.popitem()[1].close()
+def _connect_aside(connection: Any) -> Aside:
+    settings = {"connect_timeout": 5, **dict(_settings_of(connection))}
+    return Aside(sys.modules["psycopg"].connect(**settings, autocommit=True, prepare_threshold=None))
+
+
+def _is_in_transaction(connection: Any) -> bool | None:
+    """A pipeline's statements commit together, although the connection has begun no transaction."""
+    if connection._pipeline and connection.autocommit:
+        return None
+    return not connection.autocommit or bool(connection.pgconn.transaction_status)
+
+
+PSYCOPG = Driver(
+    "psycopg",
+    POSTGRESQL,
+    number_of=lambda it: it.pgconn.backend_pid,
+    is_in_transaction=_is_in_transaction,
+    settings_of=_settings_of,
+    connect_aside=_connect_aside,
+)
 
 
 @guarded
-def _declare(psycopg: Any, connection: Any, sql: str, values: Any) -> None:
+def _session_of(connection: Any) -> Session | None:
     if (place := current_place()) is None or connection.closed:
-        return
-    if connection not in _backends:
-        _backends[connection] = Backend(
-            "psycopg", functools.partial(_is_blocked, psycopg, _settings_of(connection), connection.info.backend_pid)
-        )
-    place[0].world.connections.of(connection.fileno()).protocol = backend = _backends[connection]
-    backend.will_send(sql, values, _stacks.get(connection.fileno()))
+        return None
+    with unwatched():
+        place[0].world.connections.of(connection.fileno()).protocol = session = Session.of(PSYCOPG, connection)
+    return session
+
+
+def _declare(connection: Any, sql: str, values: Any) -> None:
+    if (session := _session_of(connection)) is not None:
+        session.is_pipelined = bool(connection._pipeline)
+        session.will_send(sql, values, _stacks.get(connection.fileno()), joins=session.is_pipelined)
 
 
 class _Exchange:
@@ -86,26 +94,51 @@ class _Exchange:
             self._scheduler.world.request_sent(connection)
 
     def outcome(self) -> Any:
-        if isinstance(self.connection.protocol, Backend):
-            self.connection.protocol.request = None
+        if isinstance(session := self.connection.protocol, Session):
+            session.statement = None
+            if session.is_pipelined and self._scheduler.is_engaged:  # the server may have begun on what has left
+                session.note()
+            else:
+                session.requests = None
         if self.error is not None:
             raise self.error
         return self.result
 
 
+def _wait_for_news(scheduler: Scheduler, me: Caller, descriptor: int, options: dict[str, Any]) -> dict[str, Any]:
+    """Returns the options with which psycopg's own wait then ends at once."""
+    limit = "timeout" if "timeout" in options else "interval"
+    if (session := scheduler.world.connections.of(descriptor).protocol) is not None:
+        session.speaks_unasked = True
+    if options.get(limit) == 0 or is_ready(descriptor):
+        left: float | bool | None = True
+    else:
+        left = wait_for_descriptors(me, [descriptor], lambda: is_ready(descriptor), options.get(limit))
+    request = Request("psycopg", "a wait for notifications", POSTGRESQL.name)
+    request.touches_nothing_else()
+    request.note()
+    return options if left is True else {**options, limit: left or 0}
+
+
 def _waiting(original: Any) -> Any:
     def wait(generator: Any, descriptor: int, *arguments: Any, **options: Any) -> Any:
         place = program_place()
+        if place is not None and place[0].is_engaged and "notifies" in getattr(generator, "__name__", ""):
+            options = _wait_for_news(*place, descriptor, options)
         if place is None or not place[0].is_engaged or _is_no_exchange(generator):
             return original(generator, descriptor, *arguments, **options)
         (scheduler, me), exchange = place, _Exchange(place[0], generator, descriptor)
         begin_request(scheduler, me, exchange.connection)
-        while exchange.advance(exchange.connection) or not exchange.is_over:  # type: ignore[func-returns-value]
-            if exchange.awaits_reply:
-                scheduler.world.await_reply()
-                if not is_ready(descriptor):
-                    wait_for_descriptors(me, [descriptor], lambda: is_ready(descriptor), None)
-                scheduler.scope.synchronized(Sync.RECEIVE, exchange.connection)
+        was_sending, me.is_sending = me.is_sending, True
+        try:
+            while exchange.advance(exchange.connection) or not exchange.is_over:  # type: ignore[func-returns-value]
+                if exchange.awaits_reply:
+                    scheduler.world.await_reply()
+                    if not is_ready(descriptor):
+                        wait_for_descriptors(me, [descriptor], lambda: is_ready(descriptor), None)
+                    scheduler.scope.synchronized(Sync.RECEIVE, exchange.connection)
+        finally:
+            me.is_sending = was_sending
         return exchange.outcome()
 
     return wait
@@ -149,16 +182,18 @@ def _is_no_exchange(generator: Any) -> bool:
 def patches(psycopg: Any) -> list[Patch]:
     waiting, cursor, connection = psycopg.waiting, psycopg.Cursor.__mro__[1], psycopg.BaseConnection
     convert, command, connect = cursor._convert_query, connection._exec_command, waiting.wait_conn
-    connect_async = waiting.wait_conn_async
+    connect_async, start = waiting.wait_conn_async, connection.__init__
 
     def converting(this: Any, query: Any, values: Any = None) -> Any:
         converted = convert(this, query, values)
         sql = converted.query.decode(errors="replace")
-        if sql in adapters.rewrites:
-            converted.query = (sql := adapters.rewrites[sql]).encode()
+        if (session := _session_of(this.connection)) is not None and (rewritten := session.rewritten(sql)) != sql:
+            converted.query = (sql := rewritten).encode()
         if isinstance(values, Mapping):
-            values = [values[name] for name in converted._order or ()]
-        _declare(psycopg, this.connection, sql, None if this.connection._pipeline else values)
+            values = [values[name] for name in getattr(converted, "_order", None) or ()]
+        _declare(this.connection, sql, values)
+        if session is not None:
+            session.statement = sql, values
         return converted
 
     def commanding(this: Any, sql: Any, *arguments: Any, **options: Any) -> Any:
@@ -169,13 +204,13 @@ def patches(psycopg: Any) -> list[Patch]:
             if isinstance(sql, str)
             else sql.as_string(this)
         )
-        backend = _backends.get(this)
-        # psycopg converts a query before it begins the transaction, and that query must then be declared again.
-        earlier = backend.last_statement if backend is not None and backend.request is not None else None
-        _declare(psycopg, this, text, None)
+        session = Session.of_connection.get(this)
+        # psycopg converts a query before it begins the transaction, and that query is sent afterwards.
+        earlier = session.statement if session is not None and session.requests is not None else None
+        _declare(this, text, None)
         result = yield from command(this, sql, *arguments, **options)
         if earlier is not None and text.upper().startswith("BEGIN"):
-            _declare(psycopg, this, *earlier)
+            _declare(this, *earlier)
         return result
 
     def connecting(generator: Any, *arguments: Any, **options: Any) -> Any:
@@ -188,8 +223,12 @@ def patches(psycopg: Any) -> list[Patch]:
             return await connect_async(generator, *arguments, **options)
         return connecting(generator, *arguments, **options)
 
+    def opening(this: Any, *arguments: Any, **options: Any) -> None:
+        start(this, *arguments, **options)
+        Session.opened_here.add(this)
+
     return [
-        _closing_askers(),
+        replaced(connection, "__init__", opening),
         replaced(waiting, "wait", _waiting(waiting.wait)),
         replaced(waiting, "wait_async", _awaiting(waiting.wait_async)),
         replaced(waiting, "wait_conn", connecting),

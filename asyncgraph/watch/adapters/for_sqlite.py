@@ -8,8 +8,10 @@ program would see, waits for real. Its thread then loses the turn, as in any cal
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
+import re
 import sqlite3
 from collections.abc import Callable
 from typing import Any
@@ -25,21 +27,31 @@ from ...runtime.scheduler import Scheduler
 from ...runtime.threads.locks import wait_until
 from .. import containers
 from ..log import READ, WRITE, hook_outside_code, state
-from .sql import Transaction
+from .catalog import Catalog
+from .servers import SQLITE
+from .statements import parse
 from .stores import Request
+from .transactions import Transaction
 
 __tracebackhide__ = True
 
-_SERVER = "SQLite"
+_LOCK = "row lock", "the database's lock"
+_UNIQUE_KEYS = """
+    select list.name, lower(info.name) from pragma_index_list(:name) list, pragma_index_info(list.name) info
+    where list."unique" and not list.partial union select '', lower(name) from pragma_table_info(:name) where pk"""
 _RUN_SQL = ("execute", "executemany", "executescript")
 _FETCH = ("fetchone", "fetchmany", "fetchall")
 _ENDINGS = {"commit": "COMMIT", "rollback": "ROLLBACK", "close": "ROLLBACK"}
 _CHANGE = ("INSERT", "UPDATE", "DELETE", "REPLACE")
+_OF_THE_CONNECTION = re.compile(
+    r"\s*pragma\s+(busy_timeout|foreign_keys|synchronous|cache_size|temp_store)", re.IGNORECASE
+)
 _OF_A_CURSOR = hook_outside_code("primitive", "cursor", None)
 _SHORT_TIMEOUT = 2  # milliseconds; SQLite refuses at once, in far less, where waiting could not help
 _MOST_CONNECTIONS = 10_000
 _Connection: Any = sqlite3.Connection
 _Cursor: Any = sqlite3.Cursor
+_fetch_all = _Cursor.fetchall
 _execute, _fetch_one, _new_cursor, _exit = _Cursor.execute, _Cursor.fetchone, _Connection.cursor, _Connection.__exit__
 
 
@@ -47,7 +59,9 @@ _execute, _fetch_one, _new_cursor, _exit = _Cursor.execute, _Cursor.fetchone, _C
 class _Known:
     """What is known of one connection."""
 
-    transaction: Transaction = dataclasses.field(default_factory=lambda: Transaction("sqlite3", "sqlite", _SERVER))
+    transaction: Transaction = dataclasses.field(
+        default_factory=lambda: Transaction("sqlite3", SQLITE, Catalog(SQLITE, None))
+    )
     was_opened_here: bool = False  # in a scope, and with the standard class
     is_traced: bool = False  # the program is told of each statement
     last_select: dict[int, Request] = dataclasses.field(default_factory=dict)  # by the id of the cursor
@@ -102,16 +116,32 @@ def _note(owner: Any, name: str, arguments: Any) -> None:
     if not sql.strip():
         return
     known, verb = _known(connection), sql.split(None, 1)[0].upper()
-    known.transaction.is_open = is_open or (verb in _CHANGE and level is not None)
-    request = known.transaction.request(sql, arguments[1] if name == "execute" and arguments[1:] else None)
-    if verb not in ("SELECT", "PRAGMA") and (is_open or verb not in ("COMMIT", "ROLLBACK")):
-        for action in (READ, WRITE):  # it has one writer at a time
-            request.touches(("row lock", "the database's lock"), "", action)
+    values = arguments[1] if name == "execute" and arguments[1:] else None
+    request = known.transaction.request(sql, values, is_open or (verb in _CHANGE and level is not None))
+    # A writer can lock a reader out, and a reader can hold a commit up, whichever tables they use.
+    if verb == "SELECT" or (verb == "PRAGMA" and "=" not in sql):
+        request.reads(_LOCK, "")
+    elif (is_open or verb not in ("COMMIT", "ROLLBACK")) and not _OF_THE_CONNECTION.match(sql):
+        request.changes(_LOCK, "")
     request.note()
     if verb == "SELECT":
         known.last_select[id(owner)] = request
     else:
         known.last_select.pop(id(owner), None)
+
+
+@guarded
+def _note_unique_keys(connection: Any, sql: Any) -> None:
+    """For a report's advice. A `SELECT` has just had the lock that this needs, so it changes nothing."""
+    if not is_a(sql, str) or _known(connection).is_traced or not str.upper(sql).lstrip().startswith("SELECT"):
+        return
+    statement = parse(str.__str__(sql), SQLITE.dialect)
+    for use in statement.uses if statement else ():
+        keys: dict[str, tuple[str, ...]] = {}
+        with contextlib.suppress(sqlite3.Error), contextlib.closing(_Cursor(connection)) as cursor:
+            for index, column in _fetch_all(_execute(cursor, _UNIQUE_KEYS, {"name": use.table})):
+                keys[index] = *keys.get(index, ()), column if type(column) is str else ""
+            state.listener.note_unique_keys(use.table, tuple(keys.values()))
 
 
 def _can_be_repeated(connection: Any, name: str, arguments: Any) -> bool:
@@ -203,9 +233,13 @@ def _ordered(kind: Any, name: str) -> Patch:
             scheduler.switch_point(me, name if is_plain else f"sqlite_{name}")
         try:
             if len(scheduler.callers) > 1 and _can_be_repeated(connection, name, arguments):
-                return _wait_in_turn(scheduler, connection, note, lambda: original(owner, *arguments, **keywords))
-            note()
-            return original(owner, *arguments, **keywords)
+                result = _wait_in_turn(scheduler, connection, note, lambda: original(owner, *arguments, **keywords))
+            else:
+                note()
+                result = original(owner, *arguments, **keywords)
+            if state.is_detailed and state.is_on and name == "execute":
+                _note_unique_keys(connection, arguments[0])
+            return result
         finally:
             _Progress.calls += 1
 

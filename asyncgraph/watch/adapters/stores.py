@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
@@ -11,7 +12,20 @@ from ...core.sites import Site
 from ...runtime.clock import overhead
 from ...runtime.current import program_place, suspended
 from ...runtime.loops.base import running_loop_hidden
-from ..log import READ, WRITE_ALL, Action, hook_outside_code, hooks_off, note_named, stacks, state, user_stack
+from ..log import (
+    READ,
+    READ_ITEMS,
+    WRITE,
+    WRITE_ALL,
+    Action,
+    Hook,
+    hook_outside_code,
+    hooks_off,
+    note_named,
+    stacks,
+    state,
+    user_stack,
+)
 
 _LONGEST_TEXT = 500
 
@@ -24,39 +38,78 @@ def _start_of_task() -> tuple[Site, ...]:
     return (origin.site,) if origin is not None and origin.site is not None else ()
 
 
+class Row(NamedTuple):
+    """The rows of a table that have this value in this column."""
+
+    column: str
+    value: int | str
+
+
+class Sent(NamedTuple):
+    """What a report needs of a statement or a command."""
+
+    text: str
+    server: str
+    columns: tuple[str, ...]  # that it compares with values
+
+
 class Request:
     """A statement or a command. `note` logs its accesses, and is called when it reaches its server."""
 
     def __init__(self, driver: str, text: str, server: str, stack: tuple[Site, ...] | None = None) -> None:
-        self.earlier: Sequence[Callable[[], None]] = ()  # the accesses of earlier requests that take effect with it
+        self.earlier: list[Request] = []  # whose accesses take effect with it
+        self.snapshot_takers: Sequence[Request] = ()  # it sees its tables as they were when one of these ran
+        self.columns: tuple[str, ...] = ()
         self._given = driver, text, server
         self._stack = (user_stack() if stack is None else stack) or _start_of_task()
-        self._accesses: list[tuple[tuple[str, Hashable], Hashable, Action]] = []
+        self._accesses: list[tuple[tuple[str, Hashable], Hashable, Action, Hashable]] = []
+        self._places: list[Any] = []  # in the run, where it has reached its server
 
     def twin(self) -> Request:
         """One with the same text and line, and no accesses yet."""
         return Request(*self._given, self._stack)
 
-    def touches(self, name: tuple[str, Hashable], part: Hashable, action: Action) -> None:
-        self._accesses.append((name, part, action))
+    def touches(self, name: tuple[str, Hashable], part: Hashable, action: Action, mark: Hashable = None) -> None:
+        self._accesses.append((name, part, action, mark))
+
+    def reads(self, name: tuple[str, Hashable], part: Hashable) -> None:
+        """With None, it reads every part."""
+        self.touches(name, part, READ_ITEMS if part is None else READ)
+
+    def changes(self, name: tuple[str, Hashable], part: Hashable) -> None:
+        for action in (WRITE_ALL,) if part is None else (READ, WRITE):
+            self.touches(name, part, action)
 
     def touches_everything(self) -> None:
         self.touches(("server", self._given[2]), None, WRITE_ALL)
 
-    def note(self) -> None:
+    def touches_nothing_else(self) -> None:
+        """It conflicts with a request that touches everything, even if it is given no access of its own."""
+        self.touches(("server", self._given[2]), None, READ)
+
+    def _hook(self) -> Hook:
         driver, text, server = self._given
-        if self._accesses and state.listener is not None:
-            hook = hook_outside_code(
-                "statement", driver, self._stack[-1] if self._stack else None, False, text[:_LONGEST_TEXT]
-            )
-            if state.is_detailed:
-                stacks[hook] = self._stack
-            note_named(("server", server), None, READ, hook)
-            for access in self._accesses:
-                note_named(*access, hook)
+        sent = Sent(text[:_LONGEST_TEXT], server, self.columns)
+        return hook_outside_code("statement", driver, self._stack[-1] if self._stack else None, False, sent)
+
+    def note(self) -> None:
+        if state.listener is None:
+            return
+        self._places.append(state.listener.place_now())
+        hook = self._hook()
+        if state.is_detailed:
+            stacks[hook] = self._stack
+        if self._accesses:
+            note_named(("server", self._given[2]), None, READ, hook)
             state.note_outside_change()
-        for note in self.earlier:
-            note()
+        for name, part, action, mark in self._accesses:
+            note_named(name, part, action, hook, mark)
+        for taker in self.snapshot_takers:
+            for name, part, action, _ in [*self._accesses, (("server", self._given[2]), None, READ, None)]:
+                for place in taker._places if name[0] in ("table", "server") and taker is not self else ():
+                    state.listener.note_earlier(place, (name, part, action, None, taker._hook()))
+        for request in self.earlier:
+            request.note()
 
 
 @contextlib.contextmanager

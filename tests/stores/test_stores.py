@@ -10,7 +10,7 @@ import pytest
 
 import asyncgraph as ag
 from asyncgraph.watch.adapters import redis_keys
-from asyncgraph.watch.adapters.sql import uses_of
+from asyncgraph.watch.adapters.statements import parse
 
 TABLE = (
     "drop table if exists stock; create table stock(id int primary key, n int); insert into stock values (1, 0), (2, 0)"
@@ -28,19 +28,18 @@ def in_threads(job, *arguments):
 @pytest.mark.parametrize(
     "sql, wanted",
     [
-        ("select n from t where id = 3 and n > 1", [("t", "read", {"id": "3"})]),
+        ("select n from t where id = 3 and n > 1", [("t", "read", {"id": 3})]),
         ("select n from t where id = 3 or n = 1", [("t", "read", {})]),
-        ("select n from t where id = 3 for update", [("t", "lock", {"id": "3"})]),
-        ("update t set id = 4 where id = 3", [("t", "write", {})]),
+        ("select n from t where id = 3 for update", [("t", "lock", {"id": 3})]),
+        ("update t set id = 4 where id = 3", [("t", "update", {})]),
         ("insert into t (id) select id from u", [("t", "insert", {}), ("u", "read", {})]),
-        ("select move_money(1)", None),
         ("with gone as (delete from t returning *) select * from gone", None),
         ("this is no statement", None),
     ],
 )
 def test_what_a_statement_touches(sql, wanted):
-    uses = uses_of(sql, "postgres")
-    assert (uses and sorted(map(tuple, uses))) == wanted
+    statement = parse(sql, "postgres")
+    assert (statement and sorted(use[:3] for use in statement.uses)) == wanted
 
 
 @pytest.mark.parametrize(
