@@ -10,7 +10,7 @@ from ..agent.places import is_library
 from ..core.sites import Site
 from ..policies.waits import Actor
 from ..runtime.observer import Sync
-from ..watch.log import READ, WRITE, Hook
+from ..watch.log import COLLECTIONS, READ, WRITE, Hook
 from ..watch.names import is_machinery, is_outside, is_own, lock_name, made_at, state_name
 from ..watch.parts import SeenAccess, hook_of, writes_in
 from ..watch.segments import Recording, Segment, Window
@@ -92,7 +92,9 @@ class _Teller:
         stack, step, actor = _stack_of(segment, hook), self._step_behind(access), self.actor_of(access)
         if segment in self._handovers:
             stack = (*self._handovers[segment].handed_from, *stack)
-        site = hook.site if hook.site.file or not stack else stack[-1]
+        is_told_as_callers = not hook.site.file or hook.function.module in COLLECTIONS
+        site = stack[-1] if stack and is_told_as_callers else hook.site
+        stack = tuple(each for each in stack if not is_library(each.file))
         is_users = bool(site.file) and not is_library(site.file)
         if actor is not None and actor.kind != "socket":
             who = self._names[actor]

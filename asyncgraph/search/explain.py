@@ -15,9 +15,10 @@ from ..core.schedule import parse_schedule
 from ..core.sites import Site
 from ..core.text import plural
 from ..runtime.clock import real_time
+from . import line_sweep
 from .advice import Advice, exclusive_spans, for_an_interruption, in_order, lock_order
 from .budget import Budget
-from .orders import DEADLOCKS, MACHINERY, Lead, Order, Trial, Trying
+from .orders import DEADLOCKS, MACHINERY, Hold, Lead, Order, Trial, Trying
 from .program_races import (
     ProgramRace,
     deadlock,
@@ -32,12 +33,13 @@ from .program_races import (
 from .rerun import Reruns
 from .shrinking import shrunk
 from .store_advice import for_the_store
-from .suspects import Suspect, is_about_timing, lock_cycle, sides_of, suspects_in
+from .suspects import Suspect, decisive, is_about_timing, lock_cycle, sides_of, suspects_in
 
 _REPLAYS, _REPLAY_SECONDS = 10, 2.0
 _CHECK_SECONDS, _ADVICE_SECONDS, _CHECK_RUNS = 4.0, 15.0, 2_000
 _MOST_ADVICE, _MOST_WITNESSES = 8, 24
 _DELAY_ROUNDS = 4
+_NARROWING_SECONDS = 3.0
 _FEWEST_ORDERS = 5
 _NO_ADVICE = "no advice could be verified; the story below shows the order to rule out."
 
@@ -47,10 +49,10 @@ def explain(reruns: Reruns, advises: bool = True, most: int = 2) -> Trying[list[
     outcomes = sorted(reruns.found.values(), key=lambda trial: (trial.has_failed, (trial.schedule or "").count("+")))
     races: list[ProgramRace] = []
     others = sorted(outcomes[1:], key=lambda trial: not trial.has_failed)
+    stops = reruns.first.analysis.stops if reruns.first is not None else ()
     for witness in [each for each in others if each.has_failed][:most] or others[:1]:
-        race = yield from race_between(
-            outcomes[0], witness, reruns.base, reruns.causes.get(witness.key), advises and not races
-        )
+        cause = reruns.causes.get(witness.key)
+        race = yield from race_between(outcomes[0], witness, reruns.base, cause, advises and not races, stops=stops)
         if race is not None and all(race.resources[:1] != known.resources[:1] for known in races):
             races.append(race)
             if race._witness is not None:
@@ -99,8 +101,15 @@ def _places_of(race: ProgramRace) -> Hashable:
 
 
 def race_between(
-    usual: Trial, witness: Trial, base: Order, cause: Lead | None, advises: bool, counts_replays: bool = True
+    usual: Trial,
+    witness: Trial,
+    base: Order,
+    cause: Lead | None,
+    advises: bool,
+    counts_replays: bool = True,
+    stops: Sequence[Hold] = (),
 ) -> Trying[ProgramRace | None]:
+    """`stops` are the line sweep's, whose orders tell the state that decides from state that is only shared."""
     if usual.schedule is None or witness.schedule is None:
         return None
     least_delay = None
@@ -119,9 +128,11 @@ def race_between(
     elif strike is not None and (not suspects or suspects[0].early.kind == MACHINERY):
         race, candidates = interrupted_race(bad, strike, decides), iter(())
     elif suspects:
+        named = yield from _narrowed(suspects, good, bad, base, stops if strike is None else ())
+        suspects.sort(key=lambda each: each not in named)
         sides = sides_of(bad, suspects[0])
         race = ProgramRace(
-            "result", _without_wholes([each.state for each in suspects]), shown_accesses(sides, bad), decides
+            "result", _without_wholes([each.state for each in named]), shown_accesses(sides, bad), decides
         )
         race.kind = suspects[0].early.kind.replace(MACHINERY, "state")
         candidates = _candidates(good, bad, suspects)
@@ -148,6 +159,19 @@ def race_between(
         race._replays = yield from _replay_count(witness, race._replays[0])
     race._fix = (yield from _advise(candidates, base, usual, witness)) if advises else Fix((), (), (), False)
     return race
+
+
+def _narrowed(
+    suspects: list[Suspect], good: Trial, bad: Trial, base: Order, stops: Sequence[Hold]
+) -> Trying[list[Suspect]]:
+    passing, deadline = [], real_time() + _NARROWING_SECONDS
+    for stop in stops if len(_without_wholes([each.state for each in suspects])) > 1 else ():
+        if real_time() > deadline:
+            break
+        (trial,) = yield [line_sweep.order_for(stop, base)._replace(is_detailed=True)]
+        if trial.key == good.key:
+            passing.append(trial)
+    return decisive(suspects, passing, bad)
 
 
 def _without_wholes(states: list[str]) -> list[str]:

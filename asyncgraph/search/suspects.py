@@ -65,6 +65,18 @@ def suspects_in(good: Trial, bad: Trial, cause: Lead | None) -> list[Suspect]:
     return [each for each in ranked if rank(each)[:3] == rank(ranked[0])[:3] or rank(each)[4] is False][:_SUSPECTS]
 
 
+def decisive(suspects: Sequence[Suspect], passing: Sequence[Trial], bad: Trial) -> list[Suspect]:
+    """Those by which the nearest of the orders that pass differ from the one that fails.
+
+    A counter of requests changes places with the rest, but some order that passes has it as the witness does.
+    """
+    states = frozenset(each.state for each in suspects)
+    differences = {states.intersection(each.state for each in suspects_in(trial, bad, None)) for trial in passing}
+    differences = differences - {frozenset()} | {states}
+    nearest = [each for each in differences if not any(other < each for other in differences)]
+    return [each for each in suspects if any(each.state in difference for difference in nearest)]
+
+
 def _is_alike(one: Trial, other: Trial, first: Touch, second: Touch) -> bool:
     """Whether the two lines take turns in the same way in both runs, as lines in a loop may."""
     wanted = identity(first), identity(second)

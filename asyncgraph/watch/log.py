@@ -10,15 +10,17 @@ from __future__ import annotations
 import enum
 import re
 import sys
+from _thread import get_ident
 from collections import deque
 from collections.abc import Callable, Hashable
-from types import CellType, CodeType
+from inspect import CO_GENERATOR
+from types import CellType, CodeType, WrapperDescriptorType
 from typing import Any, NamedTuple, cast
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..agent.places import is_library
-from ..core.introspection import ids_of, module_of_class, qualname_of
+from ..core.introspection import class_attribute, ids_of, module_of_class, qualname_of
 from ..core.sites import Site
 from ..core.unpatched import getframe, program_frame
 from ..runtime.current import local
@@ -50,6 +52,8 @@ PLAIN = ids_of(int, str, bytes, bool, float, complex, type(None))
 NEVER_POINTS = frozenset("enter await add made returned begin loop entered left match format assigned".split())
 NO_TYPES: dict[Any, int] = {}  # most hooks never need a table of their own
 IS_FREE_THREADED = not getattr(sys, "_is_gil_enabled", lambda: True)()
+# The standard library's collections that are written in Python. A report tells their accesses as their callers'.
+COLLECTIONS = frozenset("weakref _weakrefset collections collections.abc _collections_abc".split())
 _OF_TWO_OPERANDS = ("compare", "operand", "format", "assigned")  # one instruction has several of these hooks
 _NO_LETTER = re.compile(r"\W", re.ASCII)
 
@@ -171,11 +175,12 @@ outside_hooks: dict[Hashable, Hook] = {}
 class Thing(NamedTuple):
     """What is kept of an object that was written, to name it by."""
 
-    kind: str  # "object", "class", "module", "cell" or "container"
+    kind: str  # "object", "proxy", "class", "module", "cell" or "container"
     name: str
     made_by: Hook | None
     class_id: int = 0
     follows_another: bool = False  # an object of another class had its id earlier in the segment
+    used_by: Hook | None = None  # if it is a part of one of the `COLLECTIONS`, the place that used that
 
 
 Entry = (
@@ -254,6 +259,7 @@ things: dict[Hashable, Thing] = {}
 aliases: dict[int, int] = {}  # an object's `__dict__` stands for the object
 awaited = _AwaitedCalls()  # calls whose results a hook wants, each with what to call with it
 stacks: dict[Hook, tuple[Site, ...]] = {}
+latest_hooks: dict[tuple[int, Site, bool], Hook] = {}  # in a detailed run, by thread, line, and whether it iterates
 
 
 def is_skipped(hook: Hook) -> bool:
@@ -276,9 +282,38 @@ def is_skipped(hook: Hook) -> bool:
         elif me.may_have_lost_the_gil and hook.kind not in NEVER_POINTS:
             me.may_have_lost_the_gil = False
             place[0].switch_point(me, _label_of_a_rare_point(hook))
-    if state.is_detailed and hook not in stacks:
-        stacks[hook] = user_stack()
+    if state.is_detailed:
+        _note_details(hook)
     return False
+
+
+def _note_details(hook: Hook) -> None:
+    latest_hooks[get_ident(), hook.site, hook.kind == "iterate"] = hook
+    if hook not in stacks:
+        stack, caller = user_stack(), _caller_of_collection(hook)
+        stacks[hook] = (*stack, caller.site) if caller is not None and is_library(caller.function.file) else stack
+
+
+def _caller_of_collection(hook: Hook) -> Hook | None:
+    """None also for a weak reference's callback, which runs at a line that has nothing to do with its collection."""
+    if hook.function.module not in COLLECTIONS:
+        return None
+    frame: Any = program_frame()
+    while frame.f_back is not None and frame.f_globals.get("__name__") in COLLECTIONS:
+        outermost, frame = frame.f_code, frame.f_back
+        if frame.f_globals.get("__name__") not in COLLECTIONS and "<locals>" not in outermost.co_qualname:
+            place = get_ident(), Site(frame.f_code.co_filename, frame.f_lineno)
+            start_of_loop = latest_hooks.get((*place, True)) if outermost.co_flags & CO_GENERATOR else None
+            return start_of_loop or latest_hooks.get((*place, False))
+    return None
+
+
+def _namer_of_collection(hook: Hook) -> Hook | None:
+    """Its caller, if that names the collection, as `seen.add(x)` does and `list(filter(f, seen))` does not."""
+    caller = _caller_of_collection(hook)
+    if caller is None or not caller.name or caller.name.startswith("<"):
+        return None
+    return caller if "." in caller.name or not caller.kind.startswith("call") else None
 
 
 def _end_instructions(instructions: list[Instruction], hook: Hook) -> None:
@@ -367,7 +402,9 @@ def note_write(
     if key in fresh:
         return
     if (known := things.get(key)) is None or (known.class_id not in (0, id(type(thing))) and key == id(thing)):
-        things[key] = Thing(*_described(thing, key), id(type(thing)) if key == id(thing) else 0, known is not None)
+        class_id = id(type(thing)) if key == id(thing) else 0
+        used_by = _namer_of_collection(hook) if state.is_detailed else None
+        things[key] = Thing(*_described(thing, key), class_id, known is not None, used_by)
     note_entry((key, part, action, mark, hook))
     if state.is_threaded and fresh:  # what it has stored may lead another thread to the fresh objects
         state.listener.publish_fresh()
@@ -395,7 +432,13 @@ def _described(thing: Any, key: int) -> tuple[str, str, Hook | None]:
     if kind is CellType:
         return "cell", "", None
     is_container = module_of_class(kind) in ("builtins", "collections", "itertools", "numpy", "_io", "array")
-    return "container" if is_container else "object", qualname_of(kind).rpartition("<locals>.")[2], made_by.get(key)
+    sort = "container" if is_container else "proxy" if _forwards_attributes(kind) else "object"
+    return sort, qualname_of(kind).rpartition("<locals>.")[2], made_by.get(key)
+
+
+def _forwards_attributes(kind: type) -> bool:
+    is_own_store = type(class_attribute(kind, "__setattr__")) is WrapperDescriptorType
+    return not is_own_store and class_attribute(kind, "__getattr__") is not None
 
 
 def mark_of(value: Any) -> Hashable:

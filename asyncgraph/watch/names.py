@@ -49,10 +49,12 @@ def is_own(access: SeenAccess) -> bool:
 
 
 def is_machinery(access: SeenAccess) -> bool:
-    """Whether the state is that of a task, a future, a socket or the like, which says little to a reader."""
+    """Whether the state is that of a task, a future, a socket, a proxy or the like, which says little to a reader."""
     thing = access.thing
     if is_outside(access) or (thing is not None and _FOR_USERS.search(thing.name)):
         return False
+    if thing is not None and thing.kind == "proxy" and access.hook.kind in _OF_ATTRIBUTES:
+        return True  # the attribute is another object's, which may be each request's own, as Flask's `g` is
     is_of_asyncio = access.hook.function.module.startswith("asyncio.")
     return thing is None or thing.kind == "primitive" or is_of_asyncio or thing.name == "Future"
 
@@ -65,6 +67,8 @@ def state_name(access: SeenAccess, other: SeenAccess | None = None) -> str:
         return "state that could not be watched"
     if is_outside(access):
         return _outside_name(identity, part)
+    if thing is not None and thing.used_by and (name := _expression(thing.used_by, _container(thing.used_by))):
+        return name
     if other is not None and _rank(other) > _rank(access):
         return state_name(other)
     if hook.kind == "lock":

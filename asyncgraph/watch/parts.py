@@ -190,11 +190,15 @@ def _by_object(recording: Recording) -> dict[Hashable, _Uses]:
             for identity in identities:
                 uses = objects[identity]
                 uses.add(segment, entry, part, action, mark, hook)
-                if action in WRITES and (uses.thing is None or uses.thing.follows_another) and segment.things:
-                    uses.thing = segment.things.get(key)
+                if action in WRITES and segment.things and _names_better(segment.things.get(key), uses.thing):
+                    uses.thing = segment.things[key]
         for key in written.intersection(segment.born_after) if segment.born_after else ():
             lives[key] = lives.get(key, 0) + 1
     return objects
+
+
+def _names_better(thing: Thing | None, known: Thing | None) -> bool:
+    return thing is not None and (known is None or known.follows_another or bool(thing.used_by and not known.used_by))
 
 
 def _is_another(thing: Thing, earlier: Thing) -> bool:

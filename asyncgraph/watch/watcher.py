@@ -38,6 +38,7 @@ from .log import (
     fresh,
     hook_outside_code,
     hooks_off,
+    latest_hooks,
     log,
     made_by,
     note_write,
@@ -248,7 +249,7 @@ class Watcher(Observer):
             state.set_on(state.is_on)
 
     def _forget(self) -> None:
-        for each in (log, fresh, things, stacks, awaited):
+        for each in (log, fresh, things, stacks, latest_hooks, awaited):
             each.clear()
 
     def will_call(self, function: Any) -> None:

@@ -18,7 +18,7 @@ from ..orders import Lead, Margin, Order
 from .backtracking import Request
 from .delays import Delays
 from .deliveries import LATER, Refusal, Reversal, Reverser, Target, inject, target_at
-from .events import members
+from .events import Event, members
 from .races import HappensBefore, Race
 from .sections import Section, Sections
 
