@@ -27,7 +27,7 @@ def fault(script):
     return pytest.param(script, id=script.stem, marks=marks)
 
 
-@pytest.mark.parametrize("script", list(map(fault, sorted((PROGRAMS / "faults").glob("*.py")))))
+@pytest.mark.parametrize("script", list(map(fault, sorted((PROGRAMS / "faults").rglob("*.py")))))
 def test_a_known_fault_stays_fixed(script, tmp_path):
     # A job that a shell has put in the background ignores Ctrl-C, which some of the scripts press.
     command = ["env", "--default-signal=INT", sys.executable, script]

@@ -67,6 +67,7 @@ def loads_a_method(instruction: Instruction) -> bool:
 def name_in(code: CodeType, instruction: Instruction) -> str:
     """The attribute or global that an instruction names. Some keep flags in the low bits of their argument."""
     shifts = {"LOAD_GLOBAL": 1, "LOAD_SUPER_ATTR": 2, "LOAD_ATTR": int(VERSION >= (3, 12))}
+    shifts["IMPORT_NAME"] = 2 if VERSION >= (3, 15) else 0
     return code.co_names[instruction.argument >> shifts.get(instruction.name, 0)]
 
 

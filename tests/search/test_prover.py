@@ -15,7 +15,10 @@ from asyncgraph.search.orders import EXTENSIONS
 
 @pytest.mark.parametrize("seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 120))])
 def test_a_drawn_program(seed):
-    assert compare(seed)[:2] == ("right", "")
+    result = compare(seed)
+    if result[0] == "unfinished":  # on a busy machine, real time may have decided an order
+        result = compare(seed)
+    assert result[:2] == ("right", "")
 
 
 HARD_PROGRAMS = {

@@ -139,7 +139,9 @@ class Session(Protocol):
         self.may_take_long, self._is_copying = _SLEEPS.search(sql) is not None, sql.lstrip()[:4].upper() == "COPY"
 
     def _may_be_blocked(self) -> bool:
-        return any(each.transaction.may_hold_locks for each in self.of_connection.values() if each is not self)
+        """A session with a request under way may be paused before it sends the commit that it has declared."""
+        others = (each for each in self.of_connection.values() if each is not self)
+        return any(each.transaction.may_hold_locks or each.requests is not None for each in others)
 
     def cancel(self) -> None:
         with unwatched(), contextlib.suppress(Exception):

@@ -1,0 +1,38 @@
+"""`explore` should not say stable when a thread imports a module while another has replaced it in `sys.modules`."""
+
+import json
+import sys
+import threading
+import time
+import types
+
+import asyncgraph as ag
+
+
+def main(work=lambda: None):
+    def load():
+        import json as module
+
+        return module is json
+
+    seen = []
+
+    def first():
+        sys.modules["json"] = types.ModuleType("json")
+        work()
+        sys.modules["json"] = json
+
+    def second():
+        seen.append(load())
+
+    threads = [threading.Thread(target=first), threading.Thread(target=second)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    return seen
+
+
+assert main() != main(lambda: time.sleep(0.2)), "stock Python should give both"
+result = ag.explore(main, max_seconds=10)
+assert result.verdict != "stable", (result.verdict, result.values_of())

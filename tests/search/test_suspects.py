@@ -1,0 +1,75 @@
+"""A report names the state that decides the outcome, as the program does."""
+
+import contextvars
+import types
+import weakref
+
+from helpers import in_threads
+
+import asyncgraph as ag
+
+
+def test_state_that_is_shared_but_decides_nothing_is_not_named():
+    def main():
+        shop = types.SimpleNamespace(stock=1, last=None)
+
+        def buy(name):
+            shop.last = name
+            greeting = str(shop.last)
+            if shop.stock > 0:
+                len(greeting)
+                shop.stock -= 1
+
+        in_threads(lambda: buy("ann"), lambda: buy("bob"))
+        return shop.stock
+
+    (race,) = ag.explore(main).races
+    assert race.resources == ("shop.stock",)
+
+
+class EachThreadsOwn:
+    current = contextvars.ContextVar("current")
+
+    def __getattr__(self, name):
+        return self.current.get()[name]
+
+    def __setattr__(self, name, value):
+        self.current.set({name: value})
+
+
+def test_an_attribute_that_a_proxy_passes_on_is_not_named():
+    def main():
+        request, stock = EachThreadsOwn(), {"lamp": 1}
+
+        def buy():
+            request.wanted = ["lamp"]
+            if stock[request.wanted[0]] > 0:
+                stock[request.wanted.pop()] -= 1
+
+        in_threads(buy, buy)
+        return stock["lamp"]
+
+    (race,) = ag.explore(main).races
+    assert race.resources == ("stock['lamp']",)
+
+
+class Lock:
+    instances = weakref.WeakValueDictionary()  # noqa: RUF012
+
+    @classmethod
+    def of(cls, path):
+        if (found := cls.instances.get(path)) is None:
+            found = cls.instances[path] = cls()
+        return found
+
+
+def test_a_collection_that_is_written_in_python_is_named_as_its_user_has_it():
+    def main():
+        made = []
+        Lock.instances.clear()
+        in_threads(*[lambda: made.append(Lock.of("index"))] * 2)
+        return made[0] is made[1]
+
+    (race,) = ag.explore(main).races
+    assert race.resources == ("Lock.instances",)
+    assert {access.file for access in race.accesses} == {__file__}
