@@ -24,8 +24,7 @@ def identity(touch: Touch) -> tuple[object, ...]:
     return touch.actor, touch.site, touch.writes, touch.statement
 
 
-def suspects_in(good: Trial, bad: Trial, cause: Lead | None) -> list[Suspect]:
-    """The best comes first: the user's own state, and that whose reversal led the search here."""
+def _differences(good: Trial, bad: Trial) -> dict[str, Suspect]:
     found: dict[str, Suspect] = {}
     for one, other, is_reversed in ((bad, good, False), (good, bad, True)):
         places: dict[object, list[int]] = collections.defaultdict(list)
@@ -42,12 +41,20 @@ def suspects_in(good: Trial, bad: Trial, cause: Lead | None) -> list[Suspect]:
                 is_flipped = bool(
                     theirs and ours and ours[0] < theirs[-1] and not _is_alike(one, other, earlier, touch)
                 )
-                known = found.get(touch.state)
-                if (is_flipped or not (theirs and ours)) and (known is None or (is_flipped and not known.is_flipped)):
-                    found[touch.state] = Suspect(
-                        touch.state, *((touch, earlier) if is_reversed else (earlier, touch)), is_flipped
-                    )
+                if is_flipped or not (theirs and ours):
+                    suspect = Suspect(touch.state, *((touch, earlier) if is_reversed else (earlier, touch)), is_flipped)
+                    found[touch.state] = max(found.get(touch.state, suspect), suspect, key=_weight)
             by_resource[touch.resource].append(touch)
+    return found
+
+
+def _weight(suspect: Suspect) -> tuple[bool, bool]:
+    """A row and its lock have one name."""
+    return suspect.early.kind != "row lock", suspect.is_flipped
+
+
+def suspects_in(good: Trial, bad: Trial, cause: Lead | None) -> list[Suspect]:
+    """The best comes first: the user's own state, and that whose reversal led the search here."""
 
     def rank(suspect: Suspect) -> tuple[bool, ...]:
         is_cause = cause is not None and suspect.state == cause.state
@@ -60,7 +67,7 @@ def suspects_in(good: Trial, bad: Trial, cause: Lead | None) -> list[Suspect]:
             not is_cause,
         )
 
-    ranked = sorted(found.values(), key=rank)
+    ranked = sorted(_differences(good, bad).values(), key=rank)
     ranked = [each for each in ranked if rank(each)[0] == rank(ranked[0])[0]]
     return [each for each in ranked if rank(each)[:3] == rank(ranked[0])[:3] or rank(each)[4] is False][:_SUSPECTS]
 
@@ -71,7 +78,7 @@ def decisive(suspects: Sequence[Suspect], passing: Sequence[Trial], bad: Trial) 
     A counter of requests changes places with the rest, but some order that passes has it as the witness does.
     """
     states = frozenset(each.state for each in suspects)
-    differences = {states.intersection(each.state for each in suspects_in(trial, bad, None)) for trial in passing}
+    differences = {states.intersection(_differences(trial, bad)) for trial in passing}
     differences = differences - {frozenset()} | {states}
     nearest = [each for each in differences if not any(other < each for other in differences)]
     return [each for each in suspects if any(each.state in difference for difference in nearest)]

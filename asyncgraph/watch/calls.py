@@ -52,6 +52,7 @@ from .instrument import (
     watch_function,
 )
 from .keys import token_of
+from .known import is_a_drivers
 from .log import (
     INSERT,
     PLAIN,
@@ -227,7 +228,10 @@ def _call_method(hook: Hook, owner: Any, name: str, arguments: Sequence[Any], ke
         base = class_in_c(subject, name)
         module = module_of_class(base) if is_written_in_c(base) else "builtins"
         known = futures.effect_of(kind, name) or effect_of_method(owner, name)
-        effect = remember(subject, _effects, key, _complete(known, module))
+        effect = _complete(known, module)
+        if name == "cursor" and is_a_drivers(module):  # or it would be taken for the last cursor that had its id
+            effect = makes(effect)
+        remember(subject, _effects, key, effect)
     if kind is contextvars.ContextVar and name == "set":
         state.listener.thread_identified()
     if name == "run" and kind is contextvars.Context and arguments:

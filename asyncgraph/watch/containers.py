@@ -53,7 +53,7 @@ from .log import (
     note_write,
     state,
 )
-from .streams import use_map, use_stream
+from .streams import ask_if_open, use_map, use_stream
 
 # How an object is treated, by its type.
 CONSTANT, PYTHON, DICT, LIST, SET, TUPLE, VIEW, ITERATOR, STREAM, ARRAY, OPAQUE, PROXY = range(12)
@@ -280,6 +280,7 @@ def look_at(thing: Any, hook: Hook, action: Action = READ_ALL) -> None:
         note_read(thing, None, action, hook)
         use_map(thing, READ_ALL, hook)
     elif sort == VIEW:
+        _ask_if_released(thing, hook)
         for each in _sources(thing):
             look_at(each, hook, action)
     elif sort == ARRAY:
@@ -297,6 +298,11 @@ def _follows_addresses(members: set[Any]) -> bool:
     return (
         set.__len__(members) > 1 and class_attribute(type(next(set.__iter__(members))), "__hash__") is object.__hash__
     )
+
+
+def _ask_if_released(view: Any, hook: Hook) -> None:
+    if type(view) is memoryview:
+        note_read(view, "released", READ, hook)
 
 
 def _sources(thing: Any) -> list[Any]:
@@ -383,6 +389,7 @@ def called_by_c(function: Any, arguments: Iterable[Any], hook: Hook, most: int =
 def change(thing: Any, hook: Hook, action: Action = WRITE_ALL) -> None:
     sort = sort_of(type(thing))
     if sort == VIEW:
+        _ask_if_released(thing, hook)
         for each in _sources(thing):
             change(each, hook)
     elif sort == STREAM:
@@ -437,6 +444,8 @@ def touch_deeply(
         if trusts_methods and sort == PYTHON and not is_a(thing, _SHOWN_BY_C):
             continue
         if trusts_methods and not advances and sort in (ITERATOR, STREAM):
+            if sort == STREAM:
+                ask_if_open(thing, hook)
             note_read(thing, None, READ_ALL, hook, OF_AN_ITERATOR)  # the `repr` of a counter shows where it is
             continue
         if sort in (ITERATOR, STREAM):

@@ -85,8 +85,8 @@ _COLLECTIONS = ids_of(list, tuple, set, frozenset)
 
 def _on_key(operation: Callable[[Any, Any, Hook], None]) -> Effect:
     def on_key(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
-        if arguments:
-            operation(owner, arguments[0], hook)
+        if arguments or "key" in keywords:  # an `OrderedDict` takes it by name too
+            operation(owner, arguments[0] if arguments else keywords["key"], hook)
 
     return on_key
 
@@ -198,6 +198,11 @@ def _sends_encrypted(hook: Hook, tls: Any, arguments: Arguments, keywords: Keywo
     sock, place = stored_attribute(tls, "owner"), current_place()
     if is_a(sock, socket) and place is not None and (descriptor := socket.fileno(sock)) >= 0:
         place[0].scope.synchronized(Sync.REQUEST, place[0].world.connections.of(descriptor))
+
+
+def _releases_a_view(hook: Hook, view: Any, arguments: Arguments, keywords: Keywords) -> None:
+    change(view, hook)  # its object can be resized again
+    note_write(view, None, WRITE_ALL, hook)
 
 
 def _flush(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
@@ -321,8 +326,10 @@ def effect_of_method(owner: Any, name: str) -> Effect | None:
         if name == "translate":  # a `defaultdict` as its table gains keys
             return _changes_both
         return makes(look) if "split" in name else looks_inside if name == "join" else look
-    if type(owner) is memoryview and name in ("__setitem__", "__delitem__", "release", "__exit__"):
+    if type(owner) is memoryview and name in ("__setitem__", "__delitem__"):
         return changes_its_owner
+    if type(owner) is memoryview and name in ("release", "__exit__"):
+        return _releases_a_view
     if module_of_class(base) == "builtins" and sort in (CONSTANT, TUPLE, VIEW):
         if name.endswith(("send", "throw", "close")):
             return varies

@@ -108,7 +108,8 @@ def close_stream(stream: Any, hook: Hook) -> None:
         flush_stream(stream, hook)
     if (descriptor := descriptor_of(inner)) is not None:
         release_lock(descriptor, hook)
-    note_write(inner, None, WRITE_ALL, hook)
+    for each in (inner, stream):  # once it is detached, nothing leads from the outer to the inner
+        note_write(each, None, WRITE_ALL, hook)
 
 
 def use_lock(descriptor: int, hook: Hook) -> None:

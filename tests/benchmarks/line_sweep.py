@@ -15,7 +15,7 @@ _BLINDFOLD = """
 import os
 from asyncgraph.search.dpor import events
 from asyncgraph.search.rerun import Reruns
-from asyncgraph.watch import log, recorder
+from asyncgraph.watch import links, log
 
 sweep = Reruns._sweep_lines
 
@@ -31,7 +31,7 @@ def noting_sweep(self, stops):
 
 events.shared_accesses = lambda recording: iter(())
 log.gil_may_pass.__code__ = (lambda hook=None: None).__code__
-recorder.Recorder.runs_unwatched = lambda self, hook: None
+links.Recorder.runs_unwatched = lambda self, hook: None
 Reruns._spot_check, Reruns._sweep_lines = no_spot_check, noting_sweep
 """
 

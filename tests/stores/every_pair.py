@@ -167,6 +167,10 @@ class Database:
         return ask(self.own, "select count(*) from performance_schema.data_lock_waits")[0][0]
 
 
+class _NotRepeated(Exception):
+    """InnoDB locks deleted rows until it has purged them, so whether a statement waits can vary."""
+
+
 def _interleave(database, transactions, choices):
     """The outcome, and at each choice past the given ones, the choices that lead to its other side."""
     database.reset()
@@ -184,7 +188,9 @@ def _interleave(database, transactions, choices):
             if not free:
                 break
             side = choices[len(made)] if len(made) < len(choices) else free[0]
-            assert side in free, "the server did not repeat an interleaving"
+            if side not in free:
+                connections[free[0]].rollback()  # the other may be waiting for it
+                raise _NotRepeated
             others += [[*made, other] for other in free if other != side and len(made) >= len(choices)]
             made.append(side)
             sent[side].append(pool.submit(_result, connections[side], transactions[side][len(sent[side])]))
@@ -214,9 +220,13 @@ class _Prover(Reruns):
 
 
 def compare(database, seed):
-    """One of "right", "deadlocks", "unfinished" and "wrong", with the reason."""
+    """One of "right", "deadlocks", "varies", "unfinished" and "wrong", with the reason."""
     transactions = draw(seed, database.server)
-    if (wanted := outcomes_for_real(database, transactions)) is None:
+    try:
+        wanted = outcomes_for_real(database, transactions)
+    except _NotRepeated:
+        return "varies", ""
+    if wanted is None:
         return "deadlocks", ""
 
     def main():
