@@ -34,12 +34,12 @@ from ..core.introspection import (
     stored_attribute,
     stored_text,
 )
-from . import containers, files, futures, process_state, unwatched_python
+from . import containers, files, futures, lifetimes, process_state, unwatched_python
+from .attributes import read_attribute
 from .callbacks import Reach, reach_of
 from .classes import remember
 from .containers import CONSTANT, PYTHON, look_at, sort_of, touch_deeply
 from .effects import Effect, effect_of_function, look, looks_inside, makes
-from .hooks import read_attribute
 from .instrument import (
     GENERATOR,
     REFUSED,
@@ -57,6 +57,7 @@ from .log import (
     INSERT,
     PLAIN,
     READ,
+    READ_ALL,
     WORLD,
     WRITE_ALL,
     Hook,
@@ -194,6 +195,7 @@ def call(hook: Hook, function: Any, arguments: Sequence[Any], keywords: Mapping[
     elif kind is types.GenericAlias:
         call(hook, function.__origin__, arguments, keywords)
     elif kind is functools.partial:
+        containers.look_at(function.keywords, hook)
         call(hook, function.func, (*function.args, *arguments), {**function.keywords, **keywords})
     elif kind is _CACHE:
         _call_cached(hook, function, arguments, keywords)
@@ -207,7 +209,10 @@ def call(hook: Hook, function: Any, arguments: Sequence[Any], keywords: Mapping[
     elif name_of(kind) == "ufunc" and is_written_in_c(kind):  # NumPy's: what follows its inputs is written
         outputs = {"out": arguments[function.nin :]} if len(arguments) > function.nin else {}
         _call_function(hook, function, arguments[: function.nin], {**keywords, **outputs})
-    elif kind is not weakref.ref:  # a function that Cython or NumPy has made, for one
+    elif kind is weakref.ref:
+        if not is_library(hook.function.file):
+            lifetimes.follow(function, hook)
+    else:  # a function that Cython or NumPy has made, for one
         _call_function(hook, function, arguments, keywords)
 
 
@@ -234,6 +239,8 @@ def _call_method(hook: Hook, owner: Any, name: str, arguments: Sequence[Any], ke
         remember(subject, _effects, key, effect)
     if kind is contextvars.ContextVar and name == "set":
         state.listener.thread_identified()
+    if kind is contextvars.Context:  # one thread at a time can be in it, and may set its variables
+        (note_write if name == "run" else note_read)(owner, None, WRITE_ALL if name == "run" else READ_ALL, hook)
     if name == "run" and kind is contextvars.Context and arguments:
         call(hook, arguments[0], arguments[1:], keywords)
     else:
@@ -246,6 +253,8 @@ def _touch_all(hook: Hook, owner: Any, arguments: Sequence[Any], keywords: Mappi
     process_state.read_all(hook)
     handed = [*arguments, *keywords.values()]
     touch_deeply([owner, *handed], hook, writes=True)
+    for each in handed:
+        files.change_if_a_path(each, hook)
     if any(callable(each) and reach_of(each) == Reach.ANYTHING for each in handed):
         note_named(WORLD, None, WRITE_ALL, hook)
 
@@ -379,6 +388,11 @@ def _call_first(hook: Hook, owner: None, arguments: Sequence[Any], keywords: Map
         call(hook, arguments[0], arguments[1:], keywords)
 
 
+def _seeds_numpy(hook: Hook, owner: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    """The other functions of `numpy.random` are bound methods of this generator."""
+    _touch_all(hook, vars(sys.modules["numpy.random.mtrand"])["_rand"], arguments, keywords)
+
+
 def _identifies(hook: Hook, owner: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
     state.listener.thread_identified()
 
@@ -387,6 +401,11 @@ _SPECIAL: dict[tuple[str, str], Effect] = {
     ("builtins", "exec"): _run_code,
     ("builtins", "eval"): _run_code,
     ("_operator", "call"): _call_first,
+    **{
+        (module, name): _seeds_numpy
+        for module in ("numpy.random", "numpy.random.mtrand")
+        for name in ("seed", "sample", "ranf", "set_bit_generator")
+    },
     ("_thread", "get_ident"): _identifies,
     ("_thread", "get_native_id"): _identifies,
 }

@@ -53,6 +53,7 @@ from .log import (
     note_write,
     state,
 )
+from .process_state import change_unseen
 from .streams import ask_if_open, use_map, use_stream
 
 # How an object is treated, by its type.
@@ -92,6 +93,7 @@ _PASS_ITEMS_ON = _WALK_A_TUPLE | ids_of(
 _DEFAULT_FACTORY = vars(collections.defaultdict)["default_factory"]
 
 _sorts: dict[int, int] = {}
+_of_ctypes: dict[int, bool] = {}
 CURSORS: dict[type, Callable[[Any], None]] = {}  # a driver's iterators, each with what notes the fetch of a row
 
 
@@ -113,6 +115,10 @@ def _work_out_sort(kind: type) -> int:
         return PYTHON
     if issubclass(base, tuple(CURSORS)):
         return ITERATOR
+    if (module, name_of(base)) == ("decimal", "Context"):
+        return OPAQUE
+    if module == "_ctypes":
+        remember(kind, _of_ctypes, id(kind), True)
     if issubclass(base, _CONSTANT_TYPES) or module in _CONSTANT_MODULES or module.startswith("ctypes"):
         return CONSTANT if base is kind or issubclass(base, (int, str, bytes, float, type)) else PYTHON
     if module.startswith("numpy"):
@@ -129,6 +135,15 @@ def _work_out_sort(kind: type) -> int:
     if module == "_io":
         return PYTHON if name_of(base).endswith("Base") else STREAM
     return ITERATOR if class_attribute(base, "__next__") else OPAQUE
+
+
+def is_c_memory(kind: type) -> bool:
+    """Whether it is of `ctypes`, whose objects may share their bytes with any other. Its sort must have been asked."""
+    return id(kind) in _of_ctypes
+
+
+def _behind_a_proxy(mapping: Any) -> Any:
+    return get_referents(mapping)[0] if type(mapping) is types.MappingProxyType else mapping
 
 
 def read_key(container: Any, key: Any, hook: Hook) -> None:
@@ -178,7 +193,7 @@ def _is_fresh(thing: Any) -> bool:
 
 
 def read_item(container: Any, key: Any, hook: Hook, may_insert: bool = True) -> None:
-    sort = sort_of(type(container))
+    sort = sort_of(type(container := _behind_a_proxy(container)))
     if sort == DICT:
         if _is_fresh(container):
             return
@@ -210,6 +225,8 @@ def write_item(container: Any, key: Any, value: Any, hook: Hook, mark: Hashable)
         if sort != LIST or type(key) is slice:
             copy_from(value, hook)
             look_inside(key, hook, orders_dicts=True)
+    elif is_c_memory(type(container)):
+        change_unseen(hook)
 
 
 def copy_from(value: Any, hook: Hook) -> None:
@@ -254,7 +271,7 @@ def delete_item(container: Any, key: Any, hook: Hook) -> None:
 
 
 def test_membership(container: Any, key: Any, hook: Hook) -> None:
-    sort = sort_of(type(container))
+    sort = sort_of(type(container := _behind_a_proxy(container)))
     if sort in (DICT, SET):
         if not _is_fresh(container):
             read_key(container, key, hook)
@@ -274,8 +291,8 @@ def look_at(thing: Any, hook: Hook, action: Action = READ_ALL) -> None:
     sort = sort_of(type(thing))
     if sort in (DICT, LIST, SET):
         note_read(thing, None, action, hook)
-        if sort == SET and action == READ_ALL and _follows_addresses(thing) and not is_library(hook.function.file):
-            state.listener.assume(f"it does not matter in which order the set at {hook.site} gives its objects")
+        if sort == SET and action == READ_ALL and set.__len__(thing) > 1:
+            _assume_its_order(type(next(set.__iter__(thing))), hook)
     elif sort == OPAQUE:
         note_read(thing, None, action, hook)
         use_map(thing, READ_ALL, hook)
@@ -293,11 +310,14 @@ def look_at(thing: Any, hook: Hook, action: Action = READ_ALL) -> None:
         note_proxied(thing, None, READ_ALL, hook)
 
 
-def _follows_addresses(members: set[Any]) -> bool:
-    """A task is left out, since a search gives it a hash, and tries two."""
-    return (
-        set.__len__(members) > 1 and class_attribute(type(next(set.__iter__(members))), "__hash__") is object.__hash__
-    )
+def _assume_its_order(member: type, hook: Hook) -> None:
+    """A set's order follows the addresses of its objects. A search gives tasks and futures a hash, and tries two."""
+    is_users = not is_library(hook.function.file)
+    if class_attribute(member, "add_done_callback") is not None:
+        if is_users or hook.function.name == "as_completed":
+            state.listener.assume(f"two orders of the set of tasks or futures at {hook.site} stand for all")
+    elif is_users and class_attribute(member, "__hash__") is object.__hash__:
+        state.listener.assume(f"it does not matter in which order the set at {hook.site} gives its objects")
 
 
 def _ask_if_released(view: Any, hook: Hook) -> None:
@@ -308,7 +328,7 @@ def _ask_if_released(view: Any, hook: Hook) -> None:
 def _sources(thing: Any) -> list[Any]:
     if type(thing) is memoryview:
         try:
-            return [thing.obj]
+            return get_referents(thing.obj)[-1:] if name_of(type(thing.obj)) == "_BytesIOBuffer" else [thing.obj]
         except ValueError:  # it has been released
             return []
     return get_referents(thing)

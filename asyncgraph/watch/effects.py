@@ -12,6 +12,7 @@ from typing import Any
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.introspection import ids_of, is_a
+from .attributes import alias_dict, read_attribute, write_attribute
 from .callbacks import CHANGING_OPERATORS, Reach, reach_of
 from .containers import (
     ARRAY,
@@ -31,7 +32,6 @@ from .containers import (
     sort_of,
     touch_deeply,
 )
-from .hooks import alias_dict, read_attribute, write_attribute
 from .instrument import discover, discover_attribute
 from .log import (
     APPEND,
@@ -39,6 +39,7 @@ from .log import (
     READ_ALL,
     READ_ITEMS,
     READ_SIZE,
+    WORLD,
     WRITE_ALL,
     Action,
     Hook,
@@ -49,7 +50,7 @@ from .log import (
     note_read,
     state,
 )
-from .process_state import WARNINGS, read_module, read_stream_name, settings_of
+from .process_state import WARNINGS, change_unseen, read_module, read_stream_name, settings_of
 from .streams import ask_if_open, use_stream
 
 Arguments = Sequence[Any]
@@ -238,6 +239,18 @@ def _on_settings(module: str, action: Action) -> Effect:
     return on_settings
 
 
+def _changes_a_setting(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
+    """Such as the time zone or the locale, which the C code of any module may read."""
+    state.note_outside_change()
+    if not (hook.name.endswith("setlocale") and (len(arguments) < 2 or arguments[1] is None)):  # that only asks
+        note_named(WORLD, None, WRITE_ALL, hook)
+
+
+def _registers(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
+    nothing(hook, owner, arguments, keywords)
+    change_unseen(hook)
+
+
 def _iter(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
     if len(arguments) == 1 and sort_of(type(arguments[0])) not in (ITERATOR, STREAM, PYTHON):
         look_at(arguments[0], hook)
@@ -369,6 +382,7 @@ _FUNCTIONS: dict[tuple[str, str], Effect] = {
     ("_struct", "pack_into"): lambda hook, owner, arguments, keywords: changes_first(hook, None, arguments[1:], {}),
     ("_operator", "getitem"): _gets_item,
     ("_collections", "_count_elements"): changes_first,
+    ("_contextvars", "copy_context"): makes(nothing),
     ("_weakref", "_remove_dead_weakref"): nothing,
 }
 
@@ -383,6 +397,8 @@ _ONLY_READ_SETTINGS = {
     "_locale": r"get|localeconv|nl_langinfo|str",
     "_socket": r"(?!set)",
 }
+_SETTERS = re.compile("tzset|setlocale|setdefaulttimeout|setrecursionlimit|set_int_max_str_digits")
+_REGISTRARS = re.compile("(un)?register($|_)|field_size_limit")
 _READERS = {module: re.compile(pattern) for module, pattern in _ONLY_READ_SETTINGS.items()}
 
 
@@ -393,8 +409,12 @@ def effect_of_module(module: str) -> Effect | None:
 
 
 def effect_of_function(module: str, name: str) -> Effect | None:
-    if module.startswith("numpy.random"):
+    if module.startswith("numpy.random") or (module.startswith("numpy") and name == "fromfile"):
         return None
+    if module in _READERS and _SETTERS.match(name):
+        return _changes_a_setting
+    if module in ("_codecs", "_csv", "_sqlite3") and _REGISTRARS.match(name):
+        return _registers
     if module in _READERS:
         return _on_settings(module, READ_ALL if _READERS[module].match(name) else WRITE_ALL)
     return _FUNCTIONS.get((module, name)) or effect_of_module(module)

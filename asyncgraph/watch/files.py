@@ -33,8 +33,9 @@ from .log import (
     state,
 )
 from .process_state import DIRECTORY, ENVIRONMENT, settings_of
-from .streams import descriptor_of, map_made, names_of, note_position, other_names, release_lock, use_lock
+from .streams import descriptor_of, duplicated, map_made, names_of, note_position, other_names, release_lock, use_lock
 
+_LONGEST_PATH = 1024
 _PATH_KEYWORDS = ("file", "path", "fd", "src", "dst")
 _FOLDER_KEYWORDS = (("dir_fd", "src_dir_fd"), ("dir_fd", "dst_dir_fd"))
 
@@ -119,6 +120,19 @@ def _changed(hook: Hook, path: str, is_blind: bool = False) -> None:
     note_named(settings_of("posix"), None, READ_ALL, hook)  # the umask
 
 
+def change_if_a_path(given: Any, hook: Hook) -> None:
+    """For an argument of code that cannot be seen into, such as a parser or a writer of images."""
+    if type(given) is str:
+        if not given or len(given) > _LONGEST_PATH or not given.isprintable():
+            return
+        folder, name = split_path(given)
+        is_a_path = access(folder, F_OK) if folder.strip("/") else "." in name.strip(".") and access(given, F_OK)
+    else:
+        is_a_path = class_attribute(type(given), "__fspath__") is not None
+    if is_a_path:
+        with_path(given, hook, functools.partial(_changed, hook))
+
+
 def _open(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:
     given = arguments[0] if arguments else keywords.get("file", keywords.get("path"))
     mode = arguments[1] if len(arguments) > 1 else keywords.get("mode", keywords.get("flags", "r"))
@@ -179,6 +193,13 @@ def _close(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) ->
     state.note_outside_change()
     if (descriptor := descriptor_of(arguments[0] if arguments else keywords.get("fd"))) is not None:
         release_lock(descriptor, hook)
+
+
+def _duplicate(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:
+    state.note_outside_change()
+    if (descriptor := descriptor_of(arguments[0] if arguments else None)) is not None:
+        duplicated.update(names_of(descriptor))
+        note_position(descriptor, hook)
 
 
 def _lock(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:
@@ -251,11 +272,12 @@ _OF_OS: dict[str, Effect] = {
     "pread": _on_descriptor(READ_ALL, moves=False),
     "preadv": _on_descriptor(READ_ALL, moves=False, fills_buffers=True),
     "close": _close,
+    "dup": _duplicate,
     **rows(_change_directory, "chdir fchdir"),
     **rows(_on_process(DIRECTORY, READ_ALL), "getcwd getcwdb"),
     **rows(_set_variable, "putenv unsetenv"),
     **rows(varies, "fspath urandom getrandom getpid getppid times uname cpu_count strerror sysconf pipe pipe2 isatty"),
-    **rows(varies, "fsync fdatasync dup get_blocking set_blocking get_inheritable set_inheritable get_terminal_size"),
+    **rows(varies, "fsync fdatasync get_blocking set_blocking get_inheritable set_inheritable get_terminal_size"),
     **rows(varies, "waitpid waitid wait4 waitstatus_to_exitcode pidfd_open kill _path_normpath _path_splitroot_ex"),
     **rows(varies, "WIFEXITED WIFSIGNALED WIFSTOPPED WEXITSTATUS WTERMSIG WSTOPSIG register_at_fork sched_yield"),
     **rows(_reads_settings, "getuid geteuid getgid getegid getgroups getpgrp getpriority sched_getaffinity"),

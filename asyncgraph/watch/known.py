@@ -44,7 +44,7 @@ _UNWATCHED_FUNCTIONS = {
 # Of the modules that are left out above, these functions are watched all the same.
 _WATCHED_FUNCTIONS = {
     "asyncio.events": r"(Timer)?Handle\.cancel",
-    "dataclasses": r"asdict|astuple|replace|_asdict|_recursive",
+    "dataclasses": r"asdict|astuple|replace|_asdict|_astuple|_recursive",
 }
 
 

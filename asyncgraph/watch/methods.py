@@ -12,6 +12,7 @@ from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
+from ..agent.places import is_library
 from ..core.introspection import ids_of, is_a, module_of_class, mro_of, name_of, names_in, stored_attribute
 from ..runtime.current import current_place
 from ..runtime.observer import Sync
@@ -67,19 +68,24 @@ from .log import (
     DELETE,
     INSERT,
     PLAIN,
+    READ,
     READ_ALL,
     READ_ITEMS,
     READ_SIZE,
+    WRITE,
     WRITE_ALL,
     Action,
     Hook,
     fresh,
     mark_of,
+    note_read,
     note_write,
 )
 from .streams import ask_if_open, close_stream, flush_stream, use_stream
 
 _FIELD_WITH_AN_ATTRIBUTE = re.compile(r"\{[^{}:!]*\.")
+_SLOTS = ids_of(types.MemberDescriptorType, types.GetSetDescriptorType)
+_KEEP_OPTIONS = ("_socket", "_ssl", "sqlite3")
 _COLLECTIONS = ids_of(list, tuple, set, frozenset)
 
 
@@ -205,6 +211,27 @@ def _releases_a_view(hook: Hook, view: Any, arguments: Arguments, keywords: Keyw
     note_write(view, None, WRITE_ALL, hook)
 
 
+def _on_slot(effect: Effect) -> Effect:
+    def on_slot(hook: Hook, descriptor: Any, arguments: Arguments, keywords: Keywords) -> None:
+        if arguments and arguments[0] is not None:
+            effect(hook, arguments[0], (descriptor.__name__, *arguments[1:]), keywords)
+
+    return on_slot
+
+
+def _on_option(effect: Effect, writes: bool) -> Effect:
+    """Such as a socket's timeout. A library sets those of a connection that is still its own."""
+
+    def on_option(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
+        effect(hook, owner, arguments, keywords)
+        if not writes:
+            note_read(owner, "options", READ, hook)
+        elif not is_library(hook.function.file):
+            note_write(owner, "options", WRITE, hook)
+
+    return on_option
+
+
 def _flush(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
     flush_stream(owner, hook)
 
@@ -287,7 +314,8 @@ _OF_EVERY_OBJECT = {
     **rows(
         nothing, "__init_subclass__ __subclasshook__ __subclasses__ mro __instancecheck__ __subclasscheck__ __get__"
     ),
-    **rows(nothing, "__hash__ __class_getitem__ __call__ cache_info with_traceback"),
+    **rows(nothing, "__hash__ __class_getitem__ __call__ with_traceback"),
+    "cache_info": looks_at_its_owner,
     "__new__": makes(nothing),
 }
 _CHANGE_AN_ARRAY = "fill sort put resize itemset partition setfield byteswap setflags".split()
@@ -301,6 +329,10 @@ def class_in_c(kind: type, name: str) -> type:
 def effect_of_method(owner: Any, name: str) -> Effect | None:
     kind = type(owner)
     sort = sort_of(kind)
+    if id(kind) in _SLOTS and name in ("__get__", "__set__", "__delete__"):
+        return _on_slot(gets_attribute if name == "__get__" else sets_attribute)
+    if kind is types.MappingProxyType and name == "get":
+        return _on_key(_get)
     if name in _OF_EVERY_OBJECT:
         return _OF_EVERY_OBJECT[name]
     if is_a(owner, type):  # a class method, such as `dict.fromkeys`
@@ -317,6 +349,8 @@ def effect_of_method(owner: Any, name: str) -> Effect | None:
     if name_of(kind) == "ufunc" and name == "at":
         return changes_first
     if sort == ARRAY:
+        if name in ("tofile", "dump"):
+            return None
         if name in ("conj", "conjugate"):  # their first argument is the output
             return _changes_both
         return _changes_an_array if name in _CHANGE_AN_ARRAY or name.startswith(("__i", "__set")) else computes_arrays
@@ -342,6 +376,8 @@ def effect_of_method(owner: Any, name: str) -> Effect | None:
     if sort in (OPAQUE, ITERATOR) and (effect in (look, reads_arguments) or "random" in module_of_class(base)):
         # A hash, a compressor or a generator of numbers has state of its own, whatever its module's functions do.
         return looks_at_its_owner if name in _ONLY_READ else changes_its_owner
+    if effect in (varies, nothing) and name.startswith(("get", "set")) and module_of_class(base) in _KEEP_OPTIONS:
+        return _on_option(effect, writes=name.startswith("set"))
     if effect is changes_its_owner and name in _ONLY_READ:
         return looks_at_its_owner
     return effect

@@ -178,7 +178,8 @@ def _by_object(recording: Recording) -> dict[Hashable, _Uses]:
                         objects[key, lives[key]].add(*use)
         for entry in filter(kept.__contains__, segment.entries):
             key, part, action, mark, hook = kept[entry]
-            identities = [] if key in classes else [(key, lives.get(key, 0)) if type(key) is int else key]
+            is_by_name = key in classes and action == READ
+            identities = [] if is_by_name else [(key, lives.get(key, 0)) if type(key) is int else key]
             if mark is OF_AN_ITERATOR:
                 identities = [(key, lives.get(key, 0), OF_AN_ITERATOR)]
             elif key in same:

@@ -7,7 +7,8 @@ from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
-from .log import READ, READ_ALL, WRITE_ALL, Hook, hook_for, note_named, note_read
+from ..agent.places import is_library
+from .log import READ, READ_ALL, WORLD, WRITE_ALL, Hook, hook_for, note_named, note_read
 
 DIRECTORY, ENVIRONMENT, WARNINGS = (
     ("process", name) for name in ("the working directory", "the environment", "the warning filters")
@@ -34,6 +35,16 @@ def read_all(hook: Hook) -> None:
         read_stream_name(stream, hook)
 
 
+def change_unseen(hook: Hook) -> None:
+    """Python or C code reads it with no hook, as a call does a function's defaults. So any step may depend on it.
+
+    Libraries make such changes to classes and functions that are still their own, unless they patch for the user.
+    """
+    function = hook.function
+    if not is_library(function.file) or function.qualname.startswith(("_patch.", "MonkeyPatch.")):
+        note_named(WORLD, None, WRITE_ALL, hook)
+
+
 def change_warnings(hook: Hook) -> None:
     note_named(WARNINGS, None, WRITE_ALL, hook)
 
@@ -42,6 +53,8 @@ def read_module(name: str, hook: Hook) -> None:
     """Python's own lock makes it the same to all whichever thread loads a module, so that is no race."""
     for each in {name, name.partition(".")[0]} - imported:
         note_read(sys.modules, each, READ, hook)
+    if name not in sys.modules or name in imported:
+        note_read(sys.path, None, READ_ALL, hook)
 
 
 @hook_for("import")

@@ -18,6 +18,7 @@ Name = tuple[str, Hashable]
 _ANY_FILE = "stream", "an open file"  # where the system does not say which path a descriptor has
 _MAPS = "process", "memory that is mapped"  # which maps overlap is not known
 locked: set[Hashable] = set()  # the files that this run has tried to lock
+duplicated: set[Name] = set()  # the files that have two descriptors with one position
 _mapped: dict[int, list[Name]] = {}  # by the id of a map, the file behind it
 
 
@@ -54,9 +55,10 @@ def descriptor_of(thing: Any) -> int | None:
         return None
 
 
-def note_position(descriptor: int, hook: Hook) -> None:
-    """A read or a write moves it for all who share the descriptor."""
-    note_named(("descriptor", descriptor), None, WRITE_ALL, hook)
+def note_position(descriptor: int, hook: Hook, action: Action = WRITE_ALL) -> None:
+    """A read or a write moves it for all who share the descriptor, or have a duplicate of it."""
+    for each in (descriptor, *(duplicated.intersection(names_of(descriptor)) if duplicated else ())):
+        note_named(("descriptor", each), None, action, hook)
 
 
 def innermost(stream: Any) -> Any:
@@ -80,7 +82,7 @@ def use_stream(stream: Any, action: Action, hook: Hook) -> None:
     for name in names_of(descriptor) if descriptor is not None else ():
         note_named(name, None, READ_ALL if action == WRITE_ALL and _is_only_read(stream) else action, hook)
         if name[0] == "file" and descriptor is not None:
-            note_named(("descriptor", descriptor), None, READ if action == APPEND else action, hook)
+            note_position(descriptor, hook, READ if action == APPEND else action)
     if action == READ_ALL:
         note_read(stream, None, action, hook)
     elif descriptor is None or action != APPEND:

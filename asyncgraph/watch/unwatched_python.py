@@ -10,9 +10,10 @@ from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
+from ..agent.places import is_library
 from ..core.introspection import stored_attribute, stored_text
 from . import files, process_state
-from .containers import PYTHON, look_at, look_inside, sort_of
+from .containers import PYTHON, look_at, look_inside, sort_of, touch_deeply
 from .effects import looks_inside
 from .log import PLAIN, READ_ALL, READ_ITEMS, WRITE_ALL, Hook, note_named, note_read
 
@@ -54,11 +55,33 @@ def _inspects(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
             note_read(each, None, READ_ITEMS, hook)
 
 
+def _of_abstract_classes(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
+    if name == "register":
+        process_state.change_unseen(hook)
+
+
+def _of_source_lines(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
+    if arguments and not is_library(hook.function.file):
+        files.with_path(arguments[0], hook, functools.partial(files.ask, hook))
+
+
+def _on_all_that_it_reaches(writes: bool) -> Callable[[Hook, str, Sequence[Any]], None]:
+    def on_all(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
+        if not is_library(hook.function.file):
+            touch_deeply(arguments, hook, writes)
+
+    return on_all
+
+
 _MODULES: dict[str, Callable[[Hook, str, Sequence[Any]], None]] = {
     **dict.fromkeys(["warnings", "_py_warnings"], _of_warnings),
     **dict.fromkeys(["re", "reprlib", "codecs"], _reads),
     "posixpath": _of_paths,
-    "importlib": _of_imports,
+    **dict.fromkeys(["importlib", "importlib.util"], _of_imports),
+    **dict.fromkeys(["linecache", "tokenize"], _of_source_lines),
+    "abc": _of_abstract_classes,
+    "ast": _on_all_that_it_reaches(writes=True),
+    "traceback": _on_all_that_it_reaches(writes=False),
     "signal": _of_signals,
     "inspect": _inspects,
 }

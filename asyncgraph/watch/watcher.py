@@ -24,7 +24,7 @@ from ..runtime.observer import Observer, Sync
 from ..runtime.replacing import Redirect, SharedPatches, copy_of_builtin, replaced, when_imported
 from ..runtime.scope import Scope
 from ..runtime.threads.caller import AWAY, Caller, at_once
-from . import adapters, calls, files, futures, hooks, operations, polling, process_state, streams  # noqa: F401 - these register their hooks
+from . import adapters, attributes, calls, files, futures, hooks, lifetimes, operations, polling, process_state, streams  # noqa: F401 - these register their hooks
 from .bytecode import IS_SUPPORTED
 from .instrument import discover, original_of, restore_all, tidy, watched_code
 from .keys import forget_dicts
@@ -112,10 +112,12 @@ def _forget_the_run() -> None:
         made_by,
         aliases,
         outside_hooks,
-        hooks.stand_ins,
+        attributes.stand_ins,
         files.awaited_paths,
+        lifetimes.followed,
         process_state.imported,
         streams.locked,
+        streams.duplicated,
     ):
         table.clear()
     forget_dicts()

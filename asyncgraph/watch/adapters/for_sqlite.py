@@ -26,7 +26,7 @@ from ...runtime.replacing import Patch, replaced
 from ...runtime.scheduler import Scheduler
 from ...runtime.threads.locks import wait_until
 from .. import containers
-from ..log import READ, WRITE, hook_outside_code, state
+from ..log import READ, READ_ITEMS, WRITE, fresh, hook_outside_code, note_read, state
 from .catalog import Catalog
 from .servers import SQLITE
 from .statements import parse
@@ -47,6 +47,7 @@ _OF_THE_CONNECTION = re.compile(
     r"\s*pragma\s+(busy_timeout|foreign_keys|synchronous|cache_size|temp_store)", re.IGNORECASE
 )
 _OF_A_CURSOR = hook_outside_code("primitive", "cursor", None)
+_OF_SETTINGS = hook_outside_code("settings", "connection", None)
 _SHORT_TIMEOUT = 2  # milliseconds; SQLite refuses at once, in far less, where waiting could not help
 _MOST_CONNECTIONS = 10_000
 _Connection: Any = sqlite3.Connection
@@ -108,6 +109,7 @@ def _note(owner: Any, name: str, arguments: Any) -> None:
     connection, sql = _connection_of(owner), _ENDINGS.get(name, "")
     if name in _RUN_SQL:
         _note_use(owner)
+        note_read(connection, None, READ_ITEMS, _OF_SETTINGS)  # such as its `row_factory`
         sql = str.__str__(arguments[0]) if arguments and is_a(arguments[0], str) else ""
     try:
         is_open, level = _Connection.in_transaction.__get__(connection), _Connection.isolation_level.__get__(connection)
@@ -283,6 +285,8 @@ def patches(module: Any) -> list[Patch]:
     def connecting(*arguments: Any, **options: Any) -> Any:
         connection = connect(*arguments, **options)
         _connections.pop(id(connection), None)
+        if state.is_on and program_place() is not None:
+            fresh[id(connection)] = _OF_SETTINGS
         _known(connection).was_opened_here = program_place() is not None and type(connection) is _Connection
         return connection
 
