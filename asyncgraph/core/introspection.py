@@ -21,7 +21,7 @@ qualname_of: Callable[[type], str] = vars(type)["__qualname__"].__get__
 _flags_of: Callable[[type], int] = vars(type)["__flags__"].__get__
 _module_of: Callable[[type], Any] = vars(type)["__module__"].__get__
 
-_IMMUTABLE, _MADE_AT_RUN_TIME = 1 << 8, 1 << 9
+_MADE_ONLY_BY_C, _IMMUTABLE, _MADE_AT_RUN_TIME = 1 << 7, 1 << 8, 1 << 9
 # A getter that a library has written in C may be a proxy's, and pass the question on. These classes' do not.
 _FUNCTIONS_IN_C = ("cython_function_or_method", "fused_cython_function", "ufunc", "_ArrayFunctionDispatcher")
 
@@ -50,7 +50,7 @@ def is_made_at_run_time(kind: type) -> bool:
 
 def is_written_in_c(kind: type) -> bool:
     flags = _flags_of(kind)
-    if flags & _IMMUTABLE or not flags & _MADE_AT_RUN_TIME:
+    if flags & (_IMMUTABLE | _MADE_ONLY_BY_C) or not flags & _MADE_AT_RUN_TIME:
         return True
     new = names_in(kind).get("__new__")
     return type(new) is BuiltinFunctionType and new.__self__ is kind

@@ -27,6 +27,7 @@ class Sync(enum.Enum):
     JOIN = enum.auto()
     SEND = enum.auto()
     RECEIVE = enum.auto()
+    TRY = enum.auto()  # it looks at a socket without waiting, and so may come before what is sent
     LISTEN = enum.auto()  # a loop will be told when the socket is ready
     ARRANGE = enum.auto()  # it has made a step that will be offered later
     HAND_OVER = enum.auto()  # it has queued a callback on another thread's loop

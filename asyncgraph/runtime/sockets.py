@@ -170,8 +170,9 @@ def _receiving(name: str) -> Any:
         _note_user(scheduler, me, connection)
         scheduler.switch_point(me, "receive")
         flags = arguments[2 if name.endswith("_into") else 1 :][:1]
-        if not (name != "recvmsg" and flags and flags[0] & _DONT_WAIT):
-            if scheduler.world.connections.in_flight is connection and sock.gettimeout() != 0:
+        is_a_try = bool(flags and flags[0] & _DONT_WAIT) or sock.gettimeout() == 0
+        if not is_a_try:
+            if scheduler.world.connections.in_flight is connection:
                 scheduler.world.await_reply()
             _wait_for(sock, me, for_writing=False)
         if scheduler.scope.faults and name in ("recv", "recv_into") and not flags and not options and arguments:
@@ -181,6 +182,8 @@ def _receiving(name: str) -> Any:
                 arguments = (min(size, wanted),) if name == "recv" else (arguments[0], min(size, wanted))
         if connection.error is not None:
             raise connection.error
+        if is_a_try and not scheduler.is_closed:
+            scheduler.scope.synchronized(Sync.TRY, connection)
         if not scheduler.is_closed:
             scheduler.scope.synchronized(Sync.RECEIVE, connection)
         return original(sock, *arguments, **options)
@@ -304,8 +307,10 @@ def _selected(
 
     left = True if timeout == 0 or can_go() else wait_for_descriptors(me, descriptors, can_go, timeout)
     for descriptor in descriptors if not scheduler.is_closed else ():
+        if timeout is not None:  # it may be a pipe's, which is known as a file is
+            scheduler.scope.synchronized(Sync.TRY, descriptor)
         if (connection := scheduler.world.connections.known.get(descriptor)) is not None:
-            scheduler.scope.synchronized(Sync.PEEK, connection)
+            scheduler.scope.synchronized(Sync.TRY if timeout == 0 else Sync.PEEK, connection)
     return poll(0 if isinstance(left, bool) else left)
 
 

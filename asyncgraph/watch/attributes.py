@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import builtins
 from _thread import _local, get_ident
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from gc import get_referents
+from operator import attrgetter
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -26,6 +27,7 @@ from ..core.introspection import (
 )
 from ..core.unpatched import program_frame
 from . import containers, lifetimes, process_state, thread_locals
+from .callbacks import Reach, reach_of
 from .classes import remember
 from .containers import CONSTANT, PROXY, PYTHON, sort_of
 from .instrument import UNWATCHED, discover, discover_attribute, watch_function
@@ -55,7 +57,7 @@ from .streams import ask_if_open
 
 # What a read of an attribute amounts to, by the type of its owner.
 _OWN, NOTHING, _MAYBE_OF_THE_CLASS, _IN_ITS_DICT, _OF_A_CLASS, _THE_DICT, _INHERITED = range(1, 8)
-_COMPUTED, _PROXIED, _OF_A_STREAM, _OF_A_WEAK_COLLECTION = range(8, 12)
+_COMPUTED, _PROXIED, _OF_A_STREAM, _OF_A_WEAK_COLLECTION, _GOT_BY_C = range(8, 13)
 _READ_BY_PYTHON = frozenset("__class__ __bases__ __code__ __defaults__ __kwdefaults__ cell_contents".split())
 class_attributes_written: set[str] = set()
 _readers: dict[str, dict[Any, dict[Any, int]]] = {}  # for each name, the tables of the hooks that read it
@@ -94,6 +96,8 @@ def _treatment(kind: type, name: str) -> int:
         return NOTHING  # the call itself has a hook
     if type(getter := class_attribute(type(found), "__get__")) is FunctionType and watch_function(getter) == UNWATCHED:
         return _COMPUTED  # as an enum's `value` is
+    if type(found) is property and found.fget is not None and reach_of(found.fget) != Reach.WATCHED:
+        return _GOT_BY_C
     is_plain_data = found is not None and not is_descriptor(found)
     return _MAYBE_OF_THE_CLASS if is_plain_data or name in class_attributes_written else _OWN
 
@@ -114,6 +118,16 @@ def read_attribute(hook: Hook, owner: Any, name: str) -> None:
         note_read(_namespace(hook, owner, name) if treatment == _IN_ITS_DICT else owner, name, READ, hook)
 
 
+def read_path(hook: Hook, owner: Any, names: Sequence[str]) -> None:
+    """What a property gives cannot be known without running it, so the path is followed only as far as one."""
+    for place, name in enumerate(names):
+        read_attribute(hook, owner, name)
+        if place + 1 < len(names):
+            owner = class_attribute(owner, name) if is_a(owner, type) else stored_attribute(owner, name)
+            if is_descriptor(owner):
+                return
+
+
 def _prepare(hook: Hook, owner: Any, name: str, treatment: int) -> None:
     if treatment == _OF_A_CLASS:
         discover_attribute(owner, name)
@@ -128,6 +142,17 @@ def _prepare(hook: Hook, owner: Any, name: str, treatment: int) -> None:
         ask_if_open(owner, hook)
     elif treatment == _OF_A_WEAK_COLLECTION:
         lifetimes.use_weak_collection()
+    elif treatment == _GOT_BY_C and type(found := class_attribute(type(owner), name)) is property:
+        _call_getter(hook, owner, found.fget)
+
+
+def _call_getter(hook: Hook, owner: Any, getter: Any) -> None:
+    """As that of `property(attrgetter("x"))`."""
+    if type(getter) is attrgetter:
+        for path in getter.__reduce__()[1]:
+            read_path(hook, owner, path.split("."))
+    else:
+        containers.called_by_c(getter, [owner], hook)
 
 
 def _namespace(hook: Hook, owner: Any, name: str, writes: bool = False) -> Any:
@@ -176,7 +201,7 @@ class ReadAttribute(NumberedHook):
                 discover(names.get("__getattr__"))
         elif treatment == _PROXIED:
             containers.note_proxied(owner, self.name, READ, self)
-        elif treatment in (_OF_A_CLASS, _COMPUTED, _OF_A_WEAK_COLLECTION):
+        elif treatment in (_OF_A_CLASS, _COMPUTED, _OF_A_WEAK_COLLECTION, _GOT_BY_C):
             _prepare(self, owner, self.name, treatment)
             log[id(owner) + self.tag] = None
         elif treatment in (_THE_DICT, _INHERITED, _OF_A_STREAM):

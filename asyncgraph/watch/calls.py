@@ -25,7 +25,6 @@ from ..core.introspection import (
     class_attribute,
     ids_of,
     is_a,
-    is_descriptor,
     is_written_in_c,
     module_of_class,
     mro_of,
@@ -35,7 +34,7 @@ from ..core.introspection import (
     stored_text,
 )
 from . import containers, files, futures, lifetimes, process_state, unwatched_python
-from .attributes import read_attribute
+from .attributes import read_path
 from .callbacks import Reach, reach_of
 from .classes import remember
 from .containers import CONSTANT, PYTHON, look_at, sort_of, touch_deeply
@@ -234,7 +233,9 @@ def _call_method(hook: Hook, owner: Any, name: str, arguments: Sequence[Any], ke
         module = module_of_class(base) if is_written_in_c(base) else "builtins"
         known = futures.effect_of(kind, name) or effect_of_method(owner, name)
         effect = _complete(known, module)
-        if name == "cursor" and is_a_drivers(module):  # or it would be taken for the last cursor that had its id
+        if name == "cursor" and (
+            is_a_drivers(module) or module == "sqlite3"
+        ):  # or it would be taken for the last cursor that had its id
             effect = makes(effect)
         remember(subject, _effects, key, effect)
     if kind is contextvars.ContextVar and name == "set":
@@ -355,21 +356,11 @@ def _call_getter(hook: Hook, getter: Any, arguments: Sequence[Any]) -> None:
                 containers.read_item(owner, key, hook)
         elif type(getter) is operator.attrgetter:
             for name in names:
-                _read_path(hook, owner, name.split("."))
+                read_path(hook, owner, name.split("."))
         else:
             if names and type(names[0]) is str:
                 discover_attribute(type(owner), names[0])
             touch_deeply([owner, getter], hook, writes=True, trusts_methods=True, advances=True)
-
-
-def _read_path(hook: Hook, owner: Any, names: Sequence[str]) -> None:
-    """What a property gives cannot be known without running it, so the path is followed only as far as one."""
-    for place, name in enumerate(names):
-        read_attribute(hook, owner, name)
-        if place + 1 < len(names):
-            owner = class_attribute(owner, name) if is_a(owner, type) else stored_attribute(owner, name)
-            if is_descriptor(owner):
-                return
 
 
 def _run_code(hook: Hook, owner: None, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:

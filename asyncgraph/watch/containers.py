@@ -65,7 +65,7 @@ _LARGEST_WALK_FOR_AN_ITEM = 100  # a loop repeats that walk for each
 _CONSTANT_MODULES = frozenset(
     "datetime _datetime decimal _decimal re _sre _struct _thread _queue _asyncio _contextvars weakref zoneinfo time os "
     "posix select _abc typing _typing operator _operator greenlet _ctypes unicodedata pydantic_core._pydantic_core "
-    "pydantic_core yarl._quoting_c asyncpg.pgproto.pgproto _socket sqlite3 _sqlite3 _json ssl _ssl".split()
+    "pydantic_core yarl._quoting_c asyncpg.pgproto.pgproto _socket _json ssl _ssl".split()
 )
 _CONSTANT_TYPES = (
     int, float, complex, str, bytes, range, slice, type, types.ModuleType, types.FunctionType, types.CodeType,
@@ -199,6 +199,7 @@ def read_item(container: Any, key: Any, hook: Hook, may_insert: bool = True) -> 
             return
         read_key(container, key, hook)
         if may_insert and is_a(container, collections.defaultdict) and not has_key(container, key):
+            note_read(container, "default_factory", READ, hook)
             called_by_c(factory := _DEFAULT_FACTORY.__get__(container), (), hook)
             # Inserting a zero commutes with adding to it.
             write_key(container, key, INSERT, hook, ADDS if factory is int else None)

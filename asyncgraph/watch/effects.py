@@ -50,7 +50,7 @@ from .log import (
     note_read,
     state,
 )
-from .process_state import WARNINGS, change_unseen, read_module, read_stream_name, settings_of
+from .process_state import change_unseen, read_module, read_stream_name, read_warnings, settings_of
 from .streams import ask_if_open, use_stream
 
 Arguments = Sequence[Any]
@@ -222,7 +222,7 @@ def _imports(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -
 
 
 def _warns(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
-    note_named(WARNINGS, None, READ_ALL, hook)
+    read_warnings(hook)
 
 
 def _input(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:

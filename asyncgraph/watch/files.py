@@ -11,6 +11,7 @@ from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
+from ..agent.places import is_library
 from ..core.introspection import class_attribute, is_a, stored_attribute
 from ..core.unpatched import path_text, realpath, split_path
 from .containers import change, look_at, look_inside
@@ -176,7 +177,9 @@ def _on_descriptor(action: Action, moves: bool = True, fills_buffers: bool = Fal
         descriptor = descriptor_of(arguments[0] if arguments else keywords.get("fd"))
         if descriptor is None:
             return
-        for name in names_of(descriptor):
+        if not (names := names_of(descriptor)):
+            note_position(descriptor, hook)  # another may have closed it
+        for name in names:
             takes_from_a_pipe = name[0] == "stream" and moves and action == READ_ALL
             note_named(name, None, WRITE_ALL if takes_from_a_pipe else action, hook)
             if name[0] == "file" and moves:
@@ -193,6 +196,8 @@ def _close(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) ->
     state.note_outside_change()
     if (descriptor := descriptor_of(arguments[0] if arguments else keywords.get("fd"))) is not None:
         release_lock(descriptor, hook)
+        if not is_library(hook.function.file):
+            note_position(descriptor, hook)
 
 
 def _duplicate(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:

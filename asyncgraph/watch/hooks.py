@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from types import GeneratorType
+from types import FunctionType, GeneratorType
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
@@ -10,13 +10,14 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 from ..core.introspection import (
     class_attribute,
     is_a,
+    is_made_at_run_time,
     mro_of,
     name_of,
 )
 from . import containers, process_state
 from .attributes import NOTHING, mark_of_store, read_attribute, remember_treatment
 from .containers import CONSTANT, DICT, ITERATOR, LIST, PYTHON, SET, TUPLE, VIEW, look_at, look_inside, sort_of
-from .instrument import meet_type
+from .instrument import UNWATCHED, meet_type, watch_function
 from .log import (
     APPEND,
     PLAIN,
@@ -29,11 +30,20 @@ from .log import (
     aliases,
     awaited,
     fresh,
+    gil_may_pass,
     hook_for,
     is_skipped,
     log,
     state,
 )
+
+
+def _note_special_method(operand: Any, *names: str) -> None:
+    """The instruction calls the first of these that the class has. An enum's are Python that has no hooks."""
+    if state.is_threaded and is_made_at_run_time(kind := type(operand)):
+        method = next((found for name in names if (found := class_attribute(kind, name)) is not None), None)
+        if type(method) is FunctionType and watch_function(method) == UNWATCHED:
+            gil_may_pass()
 
 
 @hook_for("item")
@@ -56,6 +66,7 @@ class ReadItem(Hook):
     def note(self, operands: tuple[Any, Any]) -> None:
         containers.note_hashing(operands[0], operands[1], self)
         containers.read_item(operands[0], operands[1], self)
+        _note_special_method(operands[0], "__getitem__")
 
 
 @hook_for("set item")
@@ -111,6 +122,7 @@ class Truth(_OfAnOperand):
     def note(self, operand: Any) -> None:
         if sort_of(type(operand)) not in (ITERATOR, containers.STREAM):
             look_at(operand, self, READ_SIZE)
+        _note_special_method(operand, "__bool__", "__len__")
 
 
 @hook_for("look", "operand")
@@ -119,6 +131,8 @@ class Look(_OfAnOperand):
 
     def note(self, operand: Any) -> None:
         sort = sort_of(type(operand))
+        if self.kind == "operand":
+            _note_special_method(operand, "__or__")
         if self.kind == "operand" and sort in (LIST, TUPLE):  # the other operand may be an array
             containers.copy_from(operand, self)
         else:
@@ -131,6 +145,8 @@ class LookInside(_OfAnOperand):
 
     def note(self, operand: Any) -> None:
         look_inside(operand, self, orders_dicts=self.kind == "show")
+        if self.kind == "show":
+            _note_special_method(operand, "__format__")
 
 
 @hook_for("format")
@@ -193,6 +209,8 @@ class InPlace(Hook):
     def note(self, operands: tuple[Any, Any]) -> None:
         left, right = operands
         sort = sort_of(type(left))
+        if not self.details:
+            _note_special_method(left, "__or__")
         if id(type(right)) not in PLAIN:
             (look_at if sort == LIST else containers.copy_from)(right, self)
         if sort in (LIST, TUPLE) and sort_of(type(right)) == containers.ARRAY:
@@ -252,6 +270,17 @@ class Enter(Hook):
             process_state.change_warnings(self)
         else:
             remember_treatment(self, kind, id(kind), NOTHING)
+
+
+@hook_for("gil")
+class NoSwitchPoint(Hook):
+    """The GIL can pass as any function starts. One that touches nothing leaves that switch point to its caller."""
+
+    __slots__ = ()
+
+    def __getitem__(self, nothing: None) -> None:
+        if state.is_threaded and not is_skipped(self):
+            gil_may_pass()
 
 
 @hook_for("made")

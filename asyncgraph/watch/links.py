@@ -20,6 +20,7 @@ from .edges import OF_A_TASK
 from .futures import STATE
 from .log import (
     READ,
+    READ_ALL,
     WRITE,
     WRITE_ALL,
     Hook,
@@ -30,6 +31,7 @@ from .log import (
 from .operations import note_wait_given_up
 from .primitives.future import is_done
 from .segments import Segment
+from .streams import names_of
 from .thread_uses import ThreadRecorder
 
 _WAKES = hook_outside_code("task", "", None, is_soft=True)
@@ -144,6 +146,9 @@ class Recorder(ThreadRecorder):
             return  # a finalizer can run in the middle of our own bookkeeping
         if is_a(thing, Connection):
             self._socket_used(operation, thing)
+        elif operation is Sync.TRY:
+            for name in names_of(thing) if state.is_on else ():
+                note_named(name, None, READ_ALL, hook_outside_code("socket", "", None))
         elif operation is Sync.CLEAR:
             if (missed := self._arranged.pop(thing, None)) is not None:
                 self.miss(missed, self.current(), self._window, thing)
@@ -189,6 +194,9 @@ class Recorder(ThreadRecorder):
             self.note_on(peer or connection, "bytes", WRITE, hook)
             if peer is not None:
                 self._unread.setdefault(peer, []).append(self._mark())
+        elif operation is Sync.TRY and peer is not None and self.current().loop is None:
+            self._unread.pop(connection, None)
+            self.note_on(connection, "bytes", READ, hook)
         else:
             self._socket_read(operation, connection, hook)
 

@@ -49,7 +49,7 @@ WORLD = ("world", "")  # what a step touches if it cannot be seen into at all
 ID_BITS = 56
 ID_MASK = (1 << ID_BITS) - 1
 PLAIN = ids_of(int, str, bytes, bool, float, complex, type(None))
-NEVER_POINTS = frozenset("enter await add made returned begin loop entered left match format assigned".split())
+NEVER_POINTS = frozenset("enter await add made returned begin loop entered left gil match format assigned".split())
 NO_TYPES: dict[Any, int] = {}  # most hooks never need a table of their own
 IS_FREE_THREADED = not getattr(sys, "_is_gil_enabled", lambda: True)()
 # The standard library's collections that are written in Python. A report tells their accesses as their callers'.

@@ -72,12 +72,14 @@ from .log import (
     READ_ALL,
     READ_ITEMS,
     READ_SIZE,
+    WORLD,
     WRITE,
     WRITE_ALL,
     Action,
     Hook,
     fresh,
     mark_of,
+    note_named,
     note_read,
     note_write,
 )
@@ -92,7 +94,9 @@ _COLLECTIONS = ids_of(list, tuple, set, frozenset)
 def _on_key(operation: Callable[[Any, Any, Hook], None]) -> Effect:
     def on_key(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
         if arguments or "key" in keywords:  # an `OrderedDict` takes it by name too
-            operation(owner, arguments[0] if arguments else keywords["key"], hook)
+            key = arguments[0] if arguments else keywords["key"]
+            containers.note_hashing(owner, key, hook)
+            operation(owner, key, hook)
 
     return on_key
 
@@ -232,6 +236,13 @@ def _on_option(effect: Effect, writes: bool) -> Effect:
     return on_option
 
 
+def _polls(hook: Hook, poller: Any, arguments: Arguments, keywords: Keywords) -> None:
+    """Which descriptors it holds cannot be asked."""
+    varies(hook, poller, arguments, keywords)
+    if not is_library(hook.function.file):
+        note_named(WORLD, None, READ_ALL, hook)
+
+
 def _flush(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
     flush_stream(owner, hook)
 
@@ -344,6 +355,8 @@ def effect_of_method(owner: Any, name: str) -> Effect | None:
         return _METHODS[STREAM].get(name) or _changes_both
     if name == "write" and name_of(kind) == "_SSLSocket":
         return _sends_encrypted
+    if name == "poll" and module_of_class(kind) == "select":
+        return _polls
     if kind is DirEntry:
         return use_entry
     if name_of(kind) == "ufunc" and name == "at":

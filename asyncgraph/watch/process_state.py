@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
@@ -43,6 +44,11 @@ def change_unseen(hook: Hook) -> None:
     function = hook.function
     if not is_library(function.file) or function.qualname.startswith(("_patch.", "MonkeyPatch.")):
         note_named(WORLD, None, WRITE_ALL, hook)
+
+
+def read_warnings(hook: Hook) -> None:
+    note_named(WARNINGS, None, READ_ALL, hook)
+    note_read(vars(warnings), "showwarning", READ, hook)
 
 
 def change_warnings(hook: Hook) -> None:

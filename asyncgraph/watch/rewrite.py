@@ -109,7 +109,7 @@ class _Rewriter:
         self._hooks: list[HookSpec] = []
         self._none = emit("LOAD_CONST", len(code.co_consts))
         self._extra_stack = 4
-        self._may_switch = True
+        self._may_switch, self._has_a_point = True, False
         self._line = code.co_firstlineno
         self._has_begun = False
         self._keywords: tuple[str, ...] = ()
@@ -142,6 +142,7 @@ class _Rewriter:
         """An operand is a place on the stack, counted from the top, or an instruction that pushes it."""
         is_a_point = kind not in NEVER_POINTS and details != "called"
         self._hooks.append(HookSpec(kind, name, self._line, self._may_switch and is_a_point, details))
+        self._has_a_point = self._has_a_point or is_a_point
         # The next hook after an import is a point all the same, since stored schedules name it as one.
         self._may_switch = self._may_switch and (kind == "import" or not is_a_point)
         parts = [emit("LOAD_CONST", len(self._code.co_consts) + SHARED_CONSTANTS + len(self._hooks) - 1)]
@@ -198,6 +199,8 @@ class _Rewriter:
             result = emit("LOAD_CONST", instruction.argument) if name == "RETURN_CONST" else 1
             subject = self._variable(self._told[0]) if self._told and self._is_kept(self._told[0]) else self._none
             instruction.before = self._hook("left", "", [result, subject])
+        elif name in ("RETURN_VALUE", "RETURN_CONST") and not self._has_a_point:
+            instruction.before = self._hook("gil", "", [])
         else:
             self._other(instruction, stack)
         if instruction.target is not None and instruction.target <= index and "NO_INTERRUPT" not in name:

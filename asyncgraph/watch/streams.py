@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from io import BufferedRandom, BufferedReader, BufferedWriter, BytesIO, FileIO, StringIO, TextIOWrapper
 from mmap import mmap
 from os import fstat, readlink, stat_result
-from stat import S_ISDIR, S_ISREG
+from stat import S_ISDIR, S_ISREG, S_ISSOCK
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
@@ -36,6 +36,8 @@ def names_of(descriptor: int) -> list[Name]:
         status = fstat(descriptor)
     except (OSError, OverflowError):
         return []
+    if S_ISSOCK(status.st_mode):  # which one is its other end is not known
+        return [("stream", "a socket that is used as a file")]
     if not (S_ISREG(status.st_mode) or S_ISDIR(status.st_mode)):
         return [("stream", status.st_ino)]
     try:

@@ -5,22 +5,23 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 from os import environ
-from types import FunctionType
+from socket import socket
+from types import FunctionType, MethodType
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..agent.places import is_library
-from ..core.introspection import stored_attribute, stored_text
+from ..core.introspection import is_a, stored_attribute, stored_text
 from . import files, process_state
-from .containers import PYTHON, look_at, look_inside, sort_of, touch_deeply
+from .containers import PYTHON, change, look_at, look_inside, sort_of, touch_deeply
 from .effects import looks_inside
-from .log import PLAIN, READ_ALL, READ_ITEMS, WRITE_ALL, Hook, note_named, note_read
+from .log import PLAIN, READ, READ_ALL, READ_ITEMS, WRITE, WRITE_ALL, Hook, note_named, note_read, note_write
 
 
 def _of_warnings(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
     is_a_change = name in ("simplefilter", "filterwarnings", "resetwarnings", "__enter__", "__exit__")
-    note_named(process_state.WARNINGS, None, WRITE_ALL if is_a_change else READ_ALL, hook)
+    (process_state.change_warnings if is_a_change else process_state.read_warnings)(hook)
 
 
 def _of_paths(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
@@ -65,12 +66,27 @@ def _of_source_lines(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
         files.with_path(arguments[0], hook, functools.partial(files.ask, hook))
 
 
-def _on_all_that_it_reaches(writes: bool) -> Callable[[Hook, str, Sequence[Any]], None]:
-    def on_all(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
-        if not is_library(hook.function.file):
-            touch_deeply(arguments, hook, writes)
+def _of_syntax_trees(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
+    if not is_library(hook.function.file):
+        touch_deeply(arguments, hook, writes=True)
 
-    return on_all
+
+def _of_tracebacks(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
+    if not is_library(hook.function.file):
+        streams = [process_state.read_stream_name("stderr", hook)] if name.startswith("print") else []
+        touch_deeply([*arguments, *streams], hook, writes=False)
+
+
+def _of_sockets(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
+    """These are the scheduler's own methods, which say what they do to the connection but not to a buffer."""
+    for each in arguments:
+        if is_a(each, socket):
+            if not is_library(hook.function.file):
+                note_read(each, "_closed", READ, hook)
+                if name == "end":
+                    note_write(each, "_closed", WRITE, hook)
+        elif id(type(each)) not in PLAIN:
+            (change if name == "receive" else look_at)(each, hook)
 
 
 _MODULES: dict[str, Callable[[Hook, str, Sequence[Any]], None]] = {
@@ -80,8 +96,9 @@ _MODULES: dict[str, Callable[[Hook, str, Sequence[Any]], None]] = {
     **dict.fromkeys(["importlib", "importlib.util"], _of_imports),
     **dict.fromkeys(["linecache", "tokenize"], _of_source_lines),
     "abc": _of_abstract_classes,
-    "ast": _on_all_that_it_reaches(writes=True),
-    "traceback": _on_all_that_it_reaches(writes=False),
+    "ast": _of_syntax_trees,
+    "traceback": _of_tracebacks,
+    "asyncgraph.runtime.sockets": _of_sockets,
     "signal": _of_signals,
     "inspect": _inspects,
 }
@@ -90,4 +107,5 @@ _MODULES: dict[str, Callable[[Hook, str, Sequence[Any]], None]] = {
 def note_call(hook: Hook, function: FunctionType, operands: Sequence[Any]) -> None:
     """The first operand is what is called."""
     if (effect := _MODULES.get(stored_text(function, "__module__"))) is not None:
-        effect(hook, function.__name__, operands[1:])
+        owner = [operands[0].__self__] if type(operands[0]) is MethodType and effect is _of_sockets else []
+        effect(hook, function.__name__, [*owner, *operands[1:]])

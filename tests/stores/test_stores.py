@@ -148,6 +148,7 @@ def test_redis(is_atomic, wanted):
     result = ag.explore(main)
     assert (result.complete, sorted(result.values_of())) == (True, wanted)
     assert [race.resources[0] for race in result.races] == ([] if is_atomic else ["key 'visits'"])
+    assert all("SET visits ?" in str(race) for race in result.races)
 
 
 @pytest.mark.servers

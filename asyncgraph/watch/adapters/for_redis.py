@@ -20,7 +20,7 @@ from .stores import Request
 
 _SERVER = "Redis"
 _TOUCH_NOTHING = ("AUTH", "HELLO", "CLIENT", "SELECT", "PING", "ECHO", "MULTI", "UNWATCH", "DISCARD", "COMMAND", "QUIT")
-_HAVE_SECRETS = ("ACL", "CONFIG", "MIGRATE")
+_OPTIONS = ("NX", "XX", "EX", "PX", "GET", "KEEPTTL")
 
 
 def _text(word: Any) -> str:
@@ -56,10 +56,9 @@ class _Client(Protocol):
 
     def _request(self, words: list[str]) -> Request:
         name = words[0]
-        request = Request(
-            "redis", name if name in _HAVE_SECRETS else " ".join(each[:60] for each in words[:12]), _SERVER
-        )
         known = COMMANDS.get(name)
+        shown = {name, *_OPTIONS, *(known.keys_in(words) if known else ())}  # any value may be a secret
+        request = Request("redis", " ".join(each[:60] if each in shown else "?" for each in words[:12]), _SERVER)
         self.may_take_long |= name not in ANSWER_AT_ONCE if known is None else known.may_block
         self.speaks_unasked |= "SUBSCRIBE" in name or name == "MONITOR"
         if known is None:

@@ -26,7 +26,7 @@ from ...runtime.replacing import Patch, replaced
 from ...runtime.scheduler import Scheduler
 from ...runtime.threads.locks import wait_until
 from .. import containers
-from ..log import READ, READ_ITEMS, WRITE, fresh, hook_outside_code, note_read, state
+from ..log import READ, READ_ITEMS, WRITE, fresh, hook_outside_code, note_read, note_write, state
 from .catalog import Catalog
 from .servers import SQLITE
 from .statements import parse
@@ -47,7 +47,7 @@ _OF_THE_CONNECTION = re.compile(
     r"\s*pragma\s+(busy_timeout|foreign_keys|synchronous|cache_size|temp_store)", re.IGNORECASE
 )
 _OF_A_CURSOR = hook_outside_code("primitive", "cursor", None)
-_OF_SETTINGS = hook_outside_code("settings", "connection", None)
+_IN_SQLITE = hook_outside_code("driver", "", None)
 _SHORT_TIMEOUT = 2  # milliseconds; SQLite refuses at once, in far less, where waiting could not help
 _MOST_CONNECTIONS = 10_000
 _Connection: Any = sqlite3.Connection
@@ -88,6 +88,12 @@ def _connection_of(owner: Any) -> Any:
     return _Cursor.connection.__get__(owner) if is_a(owner, _Cursor) else owner
 
 
+def _noted_as_new(thing: Any) -> Any:
+    if state.is_on and program_place() is not None:
+        fresh[id(thing)] = _IN_SQLITE
+    return thing
+
+
 def _note_use(cursor: Any) -> None:
     for action in (READ, WRITE):
         state.listener.note_on(cursor, "rows", action, _OF_A_CURSOR)
@@ -109,7 +115,10 @@ def _note(owner: Any, name: str, arguments: Any) -> None:
     connection, sql = _connection_of(owner), _ENDINGS.get(name, "")
     if name in _RUN_SQL:
         _note_use(owner)
-        note_read(connection, None, READ_ITEMS, _OF_SETTINGS)  # such as its `row_factory`
+        note_read(connection, None, READ_ITEMS, _IN_SQLITE)  # such as its `row_factory`
+        containers.look_inside(arguments[1:], _IN_SQLITE, orders_dicts=False)
+        for each in ("lastrowid", "rowcount", "description"):
+            note_write(owner, each, WRITE, _IN_SQLITE)
         sql = str.__str__(arguments[0]) if arguments and is_a(arguments[0], str) else ""
     try:
         is_open, level = _Connection.in_transaction.__get__(connection), _Connection.isolation_level.__get__(connection)
@@ -125,6 +134,8 @@ def _note(owner: Any, name: str, arguments: Any) -> None:
         request.reads(_LOCK, "")
     elif (is_open or verb not in ("COMMIT", "ROLLBACK")) and not _OF_THE_CONNECTION.match(sql):
         request.changes(_LOCK, "")
+        for each in ("in_transaction", "total_changes"):
+            note_write(connection, each, WRITE, _IN_SQLITE)
     request.note()
     if verb == "SELECT":
         known.last_select[id(owner)] = request
@@ -251,7 +262,7 @@ def _ordered(kind: Any, name: str) -> Patch:
 def _through_a_cursor(name: str) -> Patch:
     @functools.wraps(getattr(_Connection, name))
     def method(connection: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        return getattr(_Cursor, name)(_new_cursor(connection), *arguments, **keywords)
+        return getattr(_Cursor, name)(_noted_as_new(_new_cursor(connection)), *arguments, **keywords)
 
     return replaced(_Connection, name, method)
 
@@ -283,10 +294,8 @@ def patches(module: Any) -> list[Patch]:
 
     @functools.wraps(connect)
     def connecting(*arguments: Any, **options: Any) -> Any:
-        connection = connect(*arguments, **options)
+        connection = _noted_as_new(connect(*arguments, **options))
         _connections.pop(id(connection), None)
-        if state.is_on and program_place() is not None:
-            fresh[id(connection)] = _OF_SETTINGS
         _known(connection).was_opened_here = program_place() is not None and type(connection) is _Connection
         return connection
 

@@ -19,7 +19,7 @@ from ...runtime.replacing import Patch, replaced
 from ...runtime.scheduler import Scheduler
 from ...runtime.sockets import wait_for_descriptors
 from ...runtime.threads.caller import Caller
-from ..log import state
+from ..log import WRITE_ALL, hook_outside_code, note_write, state
 from .catalog import Values
 from .sessions import Driver, Session
 from .stores import unwatched
@@ -27,6 +27,7 @@ from .stores import unwatched
 __tracebackhide__ = True
 
 _SECONDS_TO_CANCEL = 5
+_OF_A_CURSOR = hook_outside_code("driver", "", None)
 
 
 class Call(NamedTuple):
@@ -74,6 +75,8 @@ def ordered(driver: Driver, kind: type, name: str, describe: Describe) -> Patch:
         if _is_declared(call) or (declared := _declare(driver, scheduler, call)) is None:
             return original(owner, *arguments, **options)
         session, sql = declared
+        if owner is not call.connection and state.is_on:  # a cursor, which keeps the rows and their count
+            note_write(owner, None, WRITE_ALL, _OF_A_CURSOR)
         if call.arguments is not None and sql is not None and (sql != call.sql or call.descriptor is None):
             arguments, options = call.arguments(sql), {}
         try:
