@@ -54,7 +54,6 @@ NO_TYPES: dict[Any, int] = {}  # most hooks never need a table of their own
 IS_FREE_THREADED = not getattr(sys, "_is_gil_enabled", lambda: True)()
 # The standard library's collections that are written in Python. A report tells their accesses as their callers'.
 COLLECTIONS = frozenset("weakref _weakrefset collections collections.abc _collections_abc".split())
-_OF_TWO_OPERANDS = ("compare", "operand", "format", "assigned")  # one instruction has several of these hooks
 _NO_LETTER = re.compile(r"\W", re.ASCII)
 
 
@@ -80,12 +79,15 @@ class Hook:
     A hook runs none of the program's code, keeps none of its objects, and raises no error of its own.
     """
 
-    __slots__ = ("details", "function", "is_soft", "kind", "label", "line", "may_switch", "name", "types")
+    __slots__ = ("details", "function", "index", "is_soft", "kind", "label", "line", "may_switch", "name", "types")
     may_call_python = False  # its instruction may, and go on with its accesses afterwards
 
-    def __init__(self, function: Function, kind: str, name: str, line: int, may_switch: bool, details: Any) -> None:
+    def __init__(
+        self, function: Function, kind: str, name: str, line: int, may_switch: bool, details: Any, index: int = 0
+    ) -> None:
         self.function, self.kind, self.name, self.line = function, kind, name, line
         self.may_switch, self.details = may_switch, details
+        self.index = index  # of its instruction
         self.is_soft = False
         self.label = ""  # of its switch point, once it has been reached
         self.types = NO_TYPES  # what it has worked out about each class that it has met, by the id of the class
@@ -273,7 +275,7 @@ def is_skipped(hook: Hook) -> bool:
         return True
     if me.is_picking or me.is_collecting or (me is not place[0].holder and not listener.takes_turn_again(me)):
         return True
-    if me.instructions and hook.kind not in _OF_TWO_OPERANDS:
+    if me.instructions:
         _end_instructions(me.instructions, hook)
     if state.is_threaded and not hook.is_soft:
         if hook.may_switch or state.preempts:
@@ -317,9 +319,10 @@ def _namer_of_collection(hook: Hook) -> Hook | None:
 
 
 def _end_instructions(instructions: list[Instruction], hook: Hook) -> None:
-    """A frame that has come to another hook is past the instruction before it."""
+    """A frame that has come to another instruction is past the one before it."""
     while instructions and (last := instructions[-1]).hook.function is hook.function:
-        if last.frame != id(program_frame()):
+        is_its_next_operand = last.hook.index == hook.index and last.hook is not hook
+        if is_its_next_operand or last.frame != id(program_frame()):
             return
         instructions.pop()
 

@@ -59,7 +59,8 @@ class HookSpec(NamedTuple):
     name: str  # of the attribute or variable, or the expression that gives the container
     line: int
     may_switch: bool  # with a GIL, another thread could have run since the last hook
-    details: Any = None
+    details: Any
+    instruction: int  # its place in the code. One with two operands has a hook for each
 
 
 class Rewritten(NamedTuple):
@@ -110,7 +111,7 @@ class _Rewriter:
         self._none = emit("LOAD_CONST", len(code.co_consts))
         self._extra_stack = 4
         self._may_switch, self._has_a_point = True, False
-        self._line = code.co_firstlineno
+        self._line, self._index = code.co_firstlineno, 0
         self._has_begun = False
         self._keywords: tuple[str, ...] = ()
         self._loads: dict[int, int] = {}  # by stack depth, the hook that read the value which is there
@@ -121,7 +122,7 @@ class _Rewriter:
         loop_heads = {each.target for index, each in enumerate(instructions) if (each.target or index + 1) <= index}
         switched = {each.target for each in self._handlers} | loop_heads
         for index, (instruction, stack) in enumerate(zip(instructions, self._flow.stacks, strict=True)):
-            self._line = instruction.position[0] or self._line
+            self._line, self._index = instruction.position[0] or self._line, index
             if index in self._flow.joins:
                 self._may_switch = self._may_switch or index in switched
             if stack is not None and self._has_begun:
@@ -141,7 +142,7 @@ class _Rewriter:
     def _hook(self, kind: str, name: str, operands: Sequence[int | bytes], details: Any = None) -> bytes:
         """An operand is a place on the stack, counted from the top, or an instruction that pushes it."""
         is_a_point = kind not in NEVER_POINTS and details != "called"
-        self._hooks.append(HookSpec(kind, name, self._line, self._may_switch and is_a_point, details))
+        self._hooks.append(HookSpec(kind, name, self._line, self._may_switch and is_a_point, details, self._index))
         self._has_a_point = self._has_a_point or is_a_point
         # The next hook after an import is a point all the same, since stored schedules name it as one.
         self._may_switch = self._may_switch and (kind == "import" or not is_a_point)
