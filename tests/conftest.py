@@ -1,5 +1,6 @@
 import importlib.util
 import os
+import signal
 
 import hypothesis
 import pytest
@@ -7,13 +8,19 @@ import pytest
 import asyncgraph as ag
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command that a test runs compiles the package again
+# A job that a shell has put in the background ignores Ctrl-C, which some tests press.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 EXAMPLES = int(os.environ.get("EXAMPLES", 64))  # raise it for a longer hunt
 hypothesis.settings.register_profile("quick", max_examples=EXAMPLES, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
 
 
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items if config.pluginmanager.hasplugin("xdist") else ():
+        if item.get_closest_marker("servers"):  # they share the servers, so `--dist loadgroup` runs them one by one
+            item.add_marker(pytest.mark.xdist_group("servers"))
     if importlib.util.find_spec("tensorflow") is None:
         for item in items:
             is_elsewhere = "TENSORFLOW_PYTHON" in os.environ and "python" in getattr(item, "fixturenames", ())

@@ -57,13 +57,14 @@ def test_a_failure_shrinks_names_the_race_and_prints_a_test_that_repeats_it():
         names["test_this_order"]()
 
 
+@pytest.mark.slow
 @few
 @given(concurrent_calls(take=st.tuples()))
 def test_a_locked_object_passes(calls):
     assert_linearizable(LockedTickets, calls)
 
 
-@pytest.mark.parametrize("kind", [queue.Queue, asyncio.Queue])
+@pytest.mark.parametrize("kind", [pytest.param(queue.Queue, marks=pytest.mark.slow), asyncio.Queue])
 @few
 @given(concurrent_calls(put=st.tuples(st.integers(0, 2)), get=st.tuples(), get_nowait=st.tuples(), qsize=st.tuples()))
 def test_a_queue_passes_although_its_calls_block_and_raise(kind, calls):

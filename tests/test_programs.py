@@ -29,8 +29,7 @@ def fault(script):
 
 @pytest.mark.parametrize("script", list(map(fault, sorted((PROGRAMS / "faults").rglob("*.py")))))
 def test_a_known_fault_stays_fixed(script, tmp_path):
-    # A job that a shell has put in the background ignores Ctrl-C, which some of the scripts press.
-    command = ["env", "--default-signal=INT", sys.executable, script]
+    command = [sys.executable, script]
     result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=with_the_command())
     assert result.returncode == 0, result.stderr
 

@@ -29,6 +29,7 @@ def groups(report):
     return {(group["status"], tuple(group["seeds"])) for group in report["groups"]}
 
 
+@pytest.mark.slow
 def test_groups_their_first_difference_and_their_commands(tmp_path):
     script = write_script(tmp_path, RACE + "print(winner > 1, file=sys.stdout); print(winner, file=sys.stderr)")
     status, report = sweep(script, "--seeds", 12)

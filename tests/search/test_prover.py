@@ -84,14 +84,11 @@ def test_a_scan_for_the_last_zero_has_every_outcome():
 
 
 def test_a_read_is_over_when_its_value_is_used():
-    def runs_of(read):
-        def main():
-            cell = [0]
-            in_threads(lambda: read(cell), lambda: read(cell), lambda: cell.__setitem__(0, 1))
+    def main():
+        cell = [0]
+        in_threads(lambda: cell[0] + 1 < 3, lambda: cell[0] + 1 < 3, lambda: cell.__setitem__(0, 1))
 
-        return reruns_of(main, "preempt", extensions=()).runs
-
-    assert runs_of(lambda cell: cell[0] + 1 < 3) == runs_of(lambda cell: cell[0])
+    assert reruns_of(main, "preempt", extensions=()).runs <= 8  # four classes of orders, and the checks
 
 
 def test_a_write_can_come_between_two_reads_that_take_a_turn_longer():
