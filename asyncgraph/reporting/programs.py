@@ -33,11 +33,13 @@ def race_view(race: ProgramRace, command: str | None) -> dict[str, Any]:
 def timeline(trial: Trial, lanes: Collection[str] = (), states: Collection[str] = ()) -> dict[str, Any]:
     """With many tasks, or for the accesses to `states`, all but those of `lanes` are folded away, and counted."""
     rows = [((event.moment, math.inf, 0), event, "") for event in trial.events]  # a step is told at its end
-    for touch in [each for each in trial.analysis.touches if each.state in states and each.who in lanes][:_MARKS]:
-        verb, mark = ("writes", "write") if touch.writes else ("reads", "read")
-        if touch.kind == "row lock":
+    for access in [each for each in trial.analysis.accesses if each.state in states and each.who in lanes][:_MARKS]:
+        verb, mark = ("writes", "write") if access.writes else ("reads", "read")
+        if access.kind == "row lock":
             verb, mark = "takes or releases the lock on", "row-lock"
-        rows.append(((touch.moment, touch.serial, 1), StoryLine(touch.who, f"{verb} {touch.state}", *touch.site), mark))
+        rows.append(
+            ((access.moment, access.serial, 1), StoryLine(access.who, f"{verb} {access.state}", *access.site), mark)
+        )
     for held in _locks_that_matter(trial.analysis.locks, lanes)[:_MARKS]:
         event = StoryLine(held.who, f"{'waits for' if held.is_waiting else 'takes'} {held.name}", *held.site)
         rows.append(((held.since, held.serials[0], 0), event, "lock"))

@@ -17,13 +17,14 @@ from .faults.cancel import Cancel
 from .faults.delay import Delay
 from .faults.timeout import Timeout
 from .frames import awaited_frames, own_frames
+from .limits import CLEANUP_SECONDS, NO_LIMITS
 from .loops.asyncio_loop import adopt, lose_control
 from .observer import Observer
 from .patches import patched
 from .replacing import replaced
 from .scheduler import Scheduler
-from .scope import CLEANUP_SECONDS, NO_LIMITS, Scope
-from .threads.caller import DONE, PARKED, Caller, at_once
+from .scope import Scope
+from .threads.controlled import DONE, PARKED, ControlledThread, at_once
 from .watchdog import dismiss, watch_over
 
 _FAULTS: dict[str, list[Callable[[Scheduler], Observer]]] = {
@@ -56,7 +57,7 @@ def controlling(scope: Scope, on_running_loop: bool = False) -> Iterator[Schedul
         scheduler.owners[scope] = place[1], None
         stack.callback(scheduler.owners.pop, scope)
         scope.is_open = True
-        scope.start_clock()
+        scope.allowance.start_clock()
         scope.actors.known[place[1]] = Actor("main", "thread")
         if scope.is_self_contained:
             scheduler.engage()
@@ -131,19 +132,22 @@ def _is_the_users(scope: Scope, task: Any) -> bool:
     return bool(own_frames(frames)) or (bool(frames) and frames[0].f_globals["__name__"].startswith("asyncio."))
 
 
-def _end_threads(scheduler: Scheduler, me: Caller) -> None:
+def _end_threads(scheduler: Scheduler, me: ControlledThread) -> None:
     """Those that wait in the user's own code would otherwise keep the process alive, or disturb the next trial."""
     scope = scheduler.scope
     left = [
-        caller
-        for caller, actor in list(scope.actors.known.items())
-        if isinstance(caller, Caller) and caller.state == PARKED and "." in actor.key and not caller.is_adopted
-        if ((caller.site or caller.pause or (scope.error and not caller.is_idle_worker)) and not caller.is_in_a_loop)
-        or (caller.is_in_a_loop and scope.is_self_contained)
+        thread
+        for thread, actor in list(scope.actors.known.items())
+        if isinstance(thread, ControlledThread)
+        and thread.state == PARKED
+        and "." in actor.key
+        and not thread.is_adopted
+        if ((thread.site or thread.pause or (scope.error and not thread.is_idle_worker)) and not thread.is_in_a_loop)
+        or (thread.is_in_a_loop and scope.is_self_contained)
     ]
-    for caller in left:
-        is_between_jobs = caller.is_pooled and caller.site is None and scope.error is None
-        caller.error, caller.until = None if is_between_jobs else SystemExit(), at_once
+    for thread in left:
+        is_between_jobs = thread.is_pooled and thread.site is None and scope.error is None
+        thread.error, thread.until = None if is_between_jobs else SystemExit(), at_once
     if left and not scheduler.is_closed:
         # They release their locks as they unwind, which must happen before the next trial takes those.
         scheduler.switch_to(ending := Scope("fifo", is_trial=True))
@@ -155,10 +159,10 @@ def _end_threads(scheduler: Scheduler, me: Caller) -> None:
         scheduler.switch_to(scope)
 
 
-def _join_loop(scheduler: Scheduler, me: Caller, stack: contextlib.ExitStack) -> None:
+def _join_loop(scheduler: Scheduler, me: ControlledThread, stack: contextlib.ExitStack) -> None:
     loop: Any = asyncio._get_running_loop()
     if loop is None or not adopt(loop, scheduler):
-        if loop is not None or not any(control.caller is me for control in scheduler.loops):
+        if loop is not None or not any(control.thread is me for control in scheduler.loops):
             lose_control(scheduler, "trio" if loop is None else f"a loop of {type(loop).__module__.partition('.')[0]}")
         return
     control, clock = loop._control, scheduler.clock

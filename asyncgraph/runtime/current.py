@@ -13,26 +13,26 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 if TYPE_CHECKING:
     from .scheduler import Scheduler
     from .scope import Scope
-    from .threads.caller import Caller
+    from .threads.controlled import ControlledThread
 
 UNSEEN_RUNS = "ASYNCGRAPH_UNSEEN_RUNS"  # under a command, names a file that a session in another process creates
 
 
 class _Local(_thread._local):
-    place: tuple[Scheduler, Caller] | None = None
+    place: tuple[Scheduler, ControlledThread] | None = None
 
 
 local = _Local()
 schedulers: list[Scheduler] = []  # a thread that none of them knows still takes its policy from the last
 
 
-def current_place() -> tuple[Scheduler, Caller] | None:
+def current_place() -> tuple[Scheduler, ControlledThread] | None:
     """The calling thread and its scheduler, if it takes turns."""
     place = local.place
     return None if place is None or place[0].is_closed else place
 
 
-def program_place() -> tuple[Scheduler, Caller] | None:
+def program_place() -> tuple[Scheduler, ControlledThread] | None:
     """The same, unless the thread is running the scheduler's own code."""
     place = local.place
     return None if place is None or place[0].is_closed or place[1].is_picking else place

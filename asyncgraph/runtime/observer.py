@@ -120,16 +120,16 @@ class Observer:
     def callback_ends(self, actor: Actor | None, task: Any) -> None:
         pass
 
-    def thread_stops(self, caller: Any) -> None:
+    def thread_stops(self, thread: Any) -> None:
         """It gives up the turn."""
 
-    def thread_resumes(self, caller: Any, wait: Wait | None) -> None:
+    def thread_resumes(self, thread: Any, wait: Wait | None) -> None:
         """It has the turn, by that step if there was one."""
 
     def future_changes(self, future: Any) -> None:
         """A pool's worker is about to mark its job as running, or as done."""
 
-    def job_taken(self, caller: Any, job: Actor) -> None:
+    def job_taken(self, thread: Any, job: Actor) -> None:
         """A pool's worker is about to become this job."""
 
     def point_reached(self, actor: Actor, label: str, count: int) -> None:

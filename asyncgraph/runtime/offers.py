@@ -107,7 +107,7 @@ class Offers:
         if not self._picks % 256:
             self.clock.keep_up()
         if oldest.kind != "Thread" or "/" not in oldest.key:
-            scope.count_step()
+            scope.allowance.count_step()
         others = (
             len(self.ready) + sum(wait.rank == EARLY for wait in self.optional)
             if scope.rules.offers_timers_early
@@ -187,7 +187,7 @@ class Offers:
 
     def move_clock(self, when: float) -> None:
         if self.is_real_time or self.scope.sleeps_take_real_time:
-            real_sleep(max(min(when - self.clock.now, -self.scope.seconds_overdue()), 0))
+            real_sleep(max(min(when - self.clock.now, -self.scope.allowance.seconds_overdue()), 0))
         self.clock.rest_until(when)
 
     def note_idle(self) -> None:

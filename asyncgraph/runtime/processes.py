@@ -67,7 +67,7 @@ def _waitpid(pid: int, options: int, /) -> Any:
         and pid > 0
         and not options
         and place[0].scope.rules.orders_all_waits
-        and len(place[0].callers) > 1
+        and len(place[0].threads) > 1
     ):
         _note_child(pid)
         wait_until(has_ended, has_ended, "a child process", None)

@@ -35,7 +35,7 @@ from .observer import Sync
 from .offers import Offers
 from .outside import own_path, start_helper, thread_path
 from .scope import Scope
-from .threads.caller import AWAY, DONE, PARKED, PAUSED, RUNNING, Caller, Gate, Resume, at_once
+from .threads.controlled import AWAY, DONE, PARKED, PAUSED, RUNNING, ControlledThread, Gate, Resume, at_once
 from .timers import HOLD, Timer
 from .world import World
 
@@ -50,28 +50,30 @@ _logging_lock: Any = vars(logging)["_lock"]
 class Alarm(Timer):
     """The end of a thread's sleep, or of its timeout."""
 
-    __slots__ = ("caller", "scheduler")
+    __slots__ = ("scheduler", "thread")
     is_of_a_loop = False
-    caller: Caller
+    thread: ControlledThread
     scheduler: Scheduler
 
-    def take(self) -> Caller:
+    def take(self) -> ControlledThread:
         self.scheduler.timers.end(self)
-        return self.caller
+        return self.thread
 
 
 class Scheduler:
     def __init__(self, scope: Scope, on_engaged: Callable[[Scheduler], None]) -> None:
         self.scope = scope
         self.clock = Clock()
-        self.first = Caller(threading.current_thread(), RUNNING)
-        self.holder: Caller | None = self.first  # None while a pick is being made
-        self.callers = [self.first]
+        self.first = ControlledThread(threading.current_thread(), RUNNING)
+        self.holder: ControlledThread | None = self.first  # None while a pick is being made
+        self.threads = [self.first]
         self.loops: list[LoopControl] = []
         self.offers = Offers(scope, self.clock, self.loops)
         self.timers = self.offers.timers
-        self.world = World(self.offers, self.callers)
-        self.owners: dict[Scope, tuple[Caller, Any]] = {}  # the thread, and perhaps the task, that opened each scope
+        self.world = World(self.offers, self.threads)
+        self.owners: dict[
+            Scope, tuple[ControlledThread, Any]
+        ] = {}  # the thread, and perhaps the task, that opened each scope
         self.lock_waiters: collections.Counter[int] = collections.Counter()
         self.is_closed = False
         self.handovers = 0
@@ -88,7 +90,7 @@ class Scheduler:
     def engage(self) -> None:
         """To be called when a loop or a thread comes or goes."""
         was_engaged = self.is_engaged
-        self.clock.set_virtual(bool(self.loops) or len(self.callers) > 1 or self.scope.is_self_contained)
+        self.clock.set_virtual(bool(self.loops) or len(self.threads) > 1 or self.scope.is_self_contained)
         if self.is_engaged and not was_engaged:
             self.offers.note_idle()
         self.world.look_around()
@@ -97,32 +99,32 @@ class Scheduler:
 
     def add_loop(self, loop: LoopControl) -> None:
         if not self.loops and not self.scope.is_trial and self.scope.error is None:
-            self.scope.start_clock()  # the time limit is for waits, so it counts from when a loop first runs
+            self.scope.allowance.start_clock()  # the time limit is for waits, so it counts from when a loop first runs
         self.loops.append(loop)
         self.engage()
         for observer in self.scope.observers:
             observer.loop_starts(loop)
 
-    def admit(self, caller: Caller) -> None:
-        self.callers.append(caller)
+    def admit(self, thread: ControlledThread) -> None:
+        self.threads.append(thread)
         self.engage()
-        for observer in self.scope.observers if len(self.callers) == 2 else ():
+        for observer in self.scope.observers if len(self.threads) == 2 else ():
             observer.threads_begin()
 
-    def adopt(self, thread: threading.Thread) -> Caller:
+    def adopt(self, native: threading.Thread) -> ControlledThread:
         """The caller of a thread that may be from before the scope. A new one is away until it first waits."""
         with self.lock:
-            caller = next((each for each in self.callers if each.thread is thread), None)
-            if caller is not None:
-                return caller
-            caller = Caller(thread, AWAY)
-            caller.is_adopted = True
-            self.callers.append(caller)
-        self.world.preexisting.threads[thread] = b""  # which counts as having run
+            thread = next((each for each in self.threads if each.native is native), None)
+            if thread is not None:
+                return thread
+            thread = ControlledThread(native, AWAY)
+            thread.is_adopted = True
+            self.threads.append(thread)
+        self.world.preexisting.threads[native] = b""  # which counts as having run
         self.engage()
         for observer in self.scope.observers:
             observer.threads_begin()
-        return caller
+        return thread
 
     def switch_to(self, scope: Scope) -> None:
         """Scopes nest: the inner one's policy takes over all that there is."""
@@ -134,29 +136,29 @@ class Scheduler:
         self.scope.synchronized(Sync.ARRANGE, wait)
         self.offers.arrivals.append(wait)
 
-    def actor_of(self, caller: Caller) -> Actor:
-        return self.scope.actors.of(caller, "thread")
+    def actor_of(self, thread: ControlledThread) -> Actor:
+        return self.scope.actors.of(thread, "thread")
 
-    def current_actor(self, me: Caller) -> Actor:
+    def current_actor(self, me: ControlledThread) -> Actor:
         """The task that a thread is in, or else its loop, or else the thread itself."""
         for loop in reversed(self.loops):
-            if loop.caller is me and (running := loop.current_task()) is not None:
+            if loop.thread is me and (running := loop.current_task()) is not None:
                 return self.scope.actors.of(running, "loop" if running is loop else "task")
         return self.actor_of(me)
 
-    def has_company(self, me: Caller, is_async: bool) -> bool:
+    def has_company(self, me: ControlledThread, is_async: bool) -> bool:
         """Whether another thread or task could act while the calling one is in a graph's run."""
-        if len(self.callers) > 1 or not is_async:
-            return len(self.callers) > 1
-        loop = next((each for each in reversed(self.loops) if each.caller is me), None)
+        if len(self.threads) > 1 or not is_async:
+            return len(self.threads) > 1
+        loop = next((each for each in reversed(self.loops) if each.thread is me), None)
         return loop is not None and (len(self.scope.actors.known) > 20 or loop.has_other_work())
 
     # Giving up the turn.
 
-    def switch_point(self, me: Caller, label: str) -> None:
+    def switch_point(self, me: ControlledThread, label: str) -> None:
         """Another thread could go here, although this one would not block. The policy says whether one does."""
         scope = self.scope
-        if len(self.callers) == 1 or me.is_idle_worker or me.is_picking or me.is_collecting:
+        if len(self.threads) == 1 or me.is_idle_worker or me.is_picking or me.is_collecting:
             return
         if not scope.rules.has_switch_points:
             return
@@ -183,7 +185,7 @@ class Scheduler:
 
     def block(
         self,
-        me: Caller,
+        me: ControlledThread,
         until: Callable[[], Any] | None,
         why: str,
         timeout: float | None = None,
@@ -195,7 +197,7 @@ class Scheduler:
         if timeout is not None:
             now = self.clock.read() if self.scope.rules.sleeps_read_the_clock else self.clock.peek()
             alarm = Alarm(self.actor_of(me), now + timeout, is_sleep)
-            alarm.caller, alarm.scheduler = me, self
+            alarm.thread, alarm.scheduler = me, self
             self.scope.timer_set(alarm)
             self.timers.add(alarm)
         try:
@@ -204,27 +206,27 @@ class Scheduler:
             me.until = me.pause = None
             if alarm is not None:
                 self.timers.cancel(alarm)
-        if len(self.callers) == 1 and not self.loops:
+        if len(self.threads) == 1 and not self.loops:
             self.engage()
         self.raise_error_in(me)
 
-    def raise_error_in(self, me: Caller) -> None:
+    def raise_error_in(self, me: ControlledThread) -> None:
         if me.error is not None:
             error, me.error = me.error, None
             raise error
 
-    def leave(self, me: Caller, state: int) -> None:
+    def leave(self, me: ControlledThread, state: int) -> None:
         """Give up the turn, and carry on: away, or to the thread's end."""
         me.why, me.site = "", None
         self._pass_turn(me, state)
 
-    def await_first_turn(self, me: Caller) -> None:
+    def await_first_turn(self, me: ControlledThread) -> None:
         self.world.settler.parking.add(path := own_path())
         me.gate.acquire()
         self.world.settler.parking.discard(path)
         me.until = None
 
-    def _pass_turn(self, me: Caller, state: int) -> None:
+    def _pass_turn(self, me: ControlledThread, state: int) -> None:
         with self.lock:
             if self.is_closed:
                 return
@@ -272,13 +274,13 @@ class Scheduler:
 
     # Picking.
 
-    def hand_on(self, me: Caller | None) -> None:
+    def hand_on(self, me: ControlledThread | None) -> None:
         """Take steps until one gives a thread the turn."""
         if me is not None and self.loops and self.clock.now - me.resumed_at > HOLD and self.works_for_others(me):
             self.offers.fire_timers_until(self.clock.now, spares_sleeps=False, runs_them_first=True)
         while not self.is_closed:
             try:
-                following, step = self._next_caller()
+                following, step = self._next_thread()
             except Exception as error:
                 if not is_for_the_program(error):
                     self.scope.failure = self.scope.failure or error
@@ -294,67 +296,67 @@ class Scheduler:
                     following.gate.release()
                     break
 
-    def _next_caller(self) -> tuple[Caller | None, Wait | None]:
+    def _next_thread(self) -> tuple[ControlledThread | None, Wait | None]:
         has_python_run = True
         while not self.is_closed:
             if has_python_run and (worker := self._gather()) is not None:
                 return worker, None
             step = self.offers.pick(self.world.is_outstanding)
-            if not self.scope.picks % 256 or step is None:
+            if not self.scope.allowance.steps_taken % 256 or step is None:
                 self.check_time()
             if step is None:
                 self.world.idle(self._has_news)
-            elif (caller := self._take(step)) is not None:
-                return caller, step
+            elif (thread := self._take(step)) is not None:
+                return thread, step
             has_python_run = step is None or step.may_wake_threads
         return None, None
 
-    def _take(self, step: Wait) -> Caller | None:
+    def _take(self, step: Wait) -> ControlledThread | None:
         for observer in self.scope.step_observers:
             observer.taken(step)
         if self.scope.rules.takes_time(step):
             self.clock.now += STEP_TICK
-        caller: Caller | None = step.take()
-        return caller
+        thread: ControlledThread | None = step.take()
+        return thread
 
     def _has_news(self) -> bool:
         self.check_time()
         return self._gather() is not None or self.offers.has_any()
 
-    def _gather(self) -> Caller | None:
+    def _gather(self) -> ControlledThread | None:
         """Offer what has become ready. A pool's idle worker goes on at once, and is returned."""
         offers = self.offers
         self.world.settle()
         for loop in self.loops:
             loop.offer_io()
-        for caller in sorted(self.callers, key=self._place) if self.world.preexisting.threads else list(self.callers):
-            can_go = caller.state == PARKED and caller.until is not None and caller.until()
-            if caller.step is not None and not (can_go and caller.step in offers.ready):
-                offers.withdraw(caller.step)
-                caller.step = None
-            if can_go and caller.is_idle_worker:
-                return caller
-            if can_go and caller.step is None:
-                actor = self.actor_of(caller)
-                caller.step = Resume(*(caller.pause or (actor, actor.next_key("-"))), caller)
-                offers.offer(caller.step)
-            if caller.state == DONE:
-                self.callers.remove(caller)
-                self._ended.append(caller.thread)
+        for thread in sorted(self.threads, key=self._place) if self.world.preexisting.threads else list(self.threads):
+            can_go = thread.state == PARKED and thread.until is not None and thread.until()
+            if thread.step is not None and not (can_go and thread.step in offers.ready):
+                offers.withdraw(thread.step)
+                thread.step = None
+            if can_go and thread.is_idle_worker:
+                return thread
+            if can_go and thread.step is None:
+                actor = self.actor_of(thread)
+                thread.step = Resume(*(thread.pause or (actor, actor.next_key("-"))), thread)
+                offers.offer(thread.step)
+            if thread.state == DONE:
+                self.threads.remove(thread)
+                self._ended.append(thread.native)
         return None
 
-    def _place(self, caller: Caller) -> tuple[Any, ...]:
+    def _place(self, thread: ControlledThread) -> tuple[Any, ...]:
         """Adopted threads go last, by their jobs: which of a pool's threads took a job, or came first, is chance.
 
         Those that have no job yet, and the same name, go in the order in which the program called on them.
         """
-        if not caller.is_adopted:
+        if not thread.is_adopted:
             return ()
-        actor = self.scope.actors.known.get(caller)
-        return actor.key if actor else "", caller.thread.name, caller.met_at
+        actor = self.scope.actors.known.get(thread)
+        return actor.key if actor else "", thread.native.name, thread.met_at
 
-    def works_for_others(self, caller: Caller) -> bool:
-        return caller is not self.first and not any(loop.caller is caller for loop in self.loops)
+    def works_for_others(self, thread: ControlledThread) -> bool:
+        return thread is not self.first and not any(loop.thread is thread for loop in self.loops)
 
     # Stopping.
 
@@ -363,15 +365,15 @@ class Scheduler:
         return bool(self.loops or self.scope.is_trial or self.scope.times_threads or self.scope.error)
 
     def check_time(self) -> None:
-        if self.scope.seconds_overdue() > 0 and self.is_timed():
-            raise LimitError(f"{self.scope.out_of_time()}{self.world.who_waits().text}")
+        if self.scope.allowance.seconds_overdue() > 0 and self.is_timed():
+            raise LimitError(f"{self.scope.allowance.out_of_time()}{self.world.who_waits().text}")
 
-    def check_time_in(self, me: Caller) -> None:
+    def check_time_in(self, me: ControlledThread) -> None:
         """For a thread that has the turn, and no reason to pick."""
-        if self.scope.seconds_overdue() > 0 and self.stop(self.scope.out_of_time()) is me:
+        if self.scope.allowance.seconds_overdue() > 0 and self.stop(self.scope.allowance.out_of_time()) is me:
             self.raise_error_in(me)
 
-    def stop(self, error: Exception) -> Caller | None:
+    def stop(self, error: Exception) -> ControlledThread | None:
         """Raise the error where the scope was opened. Returns the thread that must run for that."""
         self.scope.stop(error)
         self._stops += 1
@@ -396,9 +398,9 @@ class Scheduler:
         self.world.close()
         for loop in list(self.loops):
             loop.release(lead)
-        for caller in self.callers:
-            if caller.state == PARKED and caller.gate.locked():
-                caller.gate.release()
+        for thread in self.threads:
+            if thread.state == PARKED and thread.gate.locked():
+                thread.gate.release()
 
     def freeze(self) -> None:
         """The process is about to end, so the threads that wait for the turn are left waiting."""

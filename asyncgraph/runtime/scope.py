@@ -6,7 +6,6 @@ This file holds the scope's settings, asks its policy, and keeps the picks, from
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import math
 import zlib
@@ -18,17 +17,15 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 from .. import policies
 from ..core.schedule import FAULTS, ScopeSchedule
 from ..core.verdict import Evidence
-from ..errors import LimitError, TraceLimitError
+from ..errors import TraceLimitError
 from ..policies.replay import CHOSEN, OFFERED, PICKED, WITHDRAWN, LogEntry, ScopeReplay, departures
 from ..policies.setting import Setting
 from ..policies.waits import FAULT, READY, Actor, Wait, WaitPolicy
 from .actors import Actors
-from .clock import real_time
+from .limits import CLEANUP_SECONDS, CLEANUP_STEPS, USUAL_LIMITS, Allowance, Limits
 from .observer import Observer, Sync
 from .rules import rules_for
 
-MAX_STEPS, MAX_SECONDS = 500_000, 60.0
-CLEANUP_STEPS, CLEANUP_SECONDS = 10_000, 2.0  # what a program that has been stopped gets, to wind down
 _KEPT_EVENTS, _KEPT_RUNS = 300_000, 2_000  # past these a scope has no schedule
 
 OTHER_HASHES = "hashes"  # in a schedule
@@ -47,15 +44,6 @@ def check_faults(faults: str | Iterable[str]) -> tuple[str, ...]:
     return listed
 
 
-@dataclasses.dataclass(frozen=True)
-class Limits:
-    steps: float = MAX_STEPS
-    seconds: float = MAX_SECONDS
-
-
-NO_LIMITS = Limits(math.inf, math.inf)
-
-
 class Scope:
     """`policy` orders everything, unless `set_order` gives another for the waits and the runs made among them.
 
@@ -69,14 +57,14 @@ class Scope:
         seed: int = 0,
         data_seed: int = 0,
         *,
-        limits: Limits = Limits(),
+        limits: Limits = USUAL_LIMITS,
         is_trial: bool = False,
         is_parent: bool = False,
         takes_every_run: bool = True,  # or else only those that have waits, or are made among some
         real_time: bool = False,
     ) -> None:
         self.policy, self.seed, self.data_seed = policy, seed, data_seed
-        self.limits = limits
+        self.allowance = Allowance(limits)
         self.is_trial, self.is_parent, self.takes_every_run = is_trial, is_parent, takes_every_run
         self.sleeps_take_real_time = real_time
         self.how_to_repeat: str | None = None  # for errors, in place of the session's own policy and seed
@@ -86,9 +74,7 @@ class Scope:
         self.evidence = Evidence()  # the limits of the scheduler that this run has met
         self.outer: Scope | None = None
         self.is_open = False
-        self.opened_at = 0.0
-        self.seconds_of_set_up = 0.0  # spent on what a rerun will find ready, such as a session's fixture
-        self.picks = self.choices = 0  # steps taken, and those of them that had an alternative
+        self.choices = 0  # the steps that had an alternative
         self.error: Exception | None = None  # why the scheduler stopped the program
         self.failure: Exception | None = None  # an error in our own code, which was kept from the program
         self.uncontrolled: str | None = None  # the sort of event loop that the program ran, if we could not control it
@@ -100,7 +86,6 @@ class Scope:
         self.first_run_name = ""  # if the scope is about that one run
         self.has_other_hashes = False
         self._log: list[LogEntry] = []
-        self._deadline, self._last_step = math.inf, limits.steps
         self.set_order(policy)
 
     def set_order(self, order: Any, faults: Iterable[str] = (), targets: Iterable[str] = ()) -> None:
@@ -245,31 +230,9 @@ class Scope:
 
     def keep_run(self, trace: Any) -> None:
         if not self.is_trial and self.error is None:  # training may take any time, so each run renews the limits
-            self._deadline, self._last_step = real_time() + self.limits.seconds, self.picks + self.limits.steps
+            self.allowance.renew(self.allowance.limits)
         if len(self.runs) <= _KEPT_RUNS:
             self.runs.append(trace)
-
-    # Limits.
-
-    def start_clock(self) -> None:
-        self.opened_at = self.opened_at or real_time()
-        self._deadline = real_time() + self.limits.seconds
-
-    def leave_out(self, seconds: float) -> None:
-        """So much real time was no part of this run, and does not count against its limit."""
-        self.seconds_of_set_up += seconds
-        self._deadline += seconds
-
-    def count_step(self) -> None:
-        self.picks += 1
-        if self.picks > self._last_step:
-            raise LimitError(f"The program passed the limit of {self.limits.steps:,} steps, so it may never end.")
-
-    def seconds_overdue(self) -> float:
-        return real_time() - self._deadline
-
-    def out_of_time(self) -> LimitError:
-        return LimitError(f"The program passed the limit of {self.limits.seconds:.3g} s, so it may never end.")
 
     def stop(self, error: Exception) -> None:
         """Note why the program is being stopped, and give it a little room to wind down."""
@@ -277,5 +240,4 @@ class Scope:
             self.error = error
             for observer in self.observers:
                 observer.program_stopped(error)
-        self._last_step = self.picks + CLEANUP_STEPS
-        self._deadline = real_time() + CLEANUP_SECONDS
+        self.allowance.renew(Limits(CLEANUP_STEPS, CLEANUP_SECONDS))

@@ -23,7 +23,7 @@ from .faults.network import bytes_to_read, maybe_reset
 from .observer import Sync
 from .replacing import Patch, Redirect, replaced
 from .scheduler import Scheduler
-from .threads.caller import Caller
+from .threads.controlled import ControlledThread
 from .threads.locks import wait_until
 
 _LARGEST_REQUEST = 1 << 16  # a longer one is sent at once, since putting it off would hide a full buffer
@@ -31,7 +31,7 @@ _SOCKET: Any = socket.socket
 _DONT_WAIT = getattr(socket, "MSG_DONTWAIT", 0)
 
 
-def _place_and_connection(sock: Any) -> tuple[Scheduler, Caller, Connection] | None:
+def _place_and_connection(sock: Any) -> tuple[Scheduler, ControlledThread, Connection] | None:
     place = program_place()
     if place is None or (descriptor := sock.fileno()) < 0:
         return None
@@ -43,7 +43,7 @@ def _is_ordered(scheduler: Scheduler) -> bool:
 
 
 def wait_for_descriptors(
-    me: Caller, descriptors: Sequence[int], can_go: Callable[[], Any], timeout: float | None
+    me: ControlledThread, descriptors: Sequence[int], can_go: Callable[[], Any], timeout: float | None
 ) -> float | bool | None:
     """As `wait_until`."""
     me.descriptors = descriptors
@@ -53,7 +53,7 @@ def wait_for_descriptors(
         me.descriptors = ()
 
 
-def _wait_for(sock: Any, me: Caller, for_writing: bool) -> None:
+def _wait_for(sock: Any, me: ControlledThread, for_writing: bool) -> None:
     """If the socket would block, wait through the scheduler, with its timeout on the virtual clock."""
     descriptor, timeout = sock.fileno(), sock.gettimeout()
 
@@ -64,20 +64,20 @@ def _wait_for(sock: Any, me: Caller, for_writing: bool) -> None:
         raise TimeoutError("timed out")
 
 
-def _note_user(scheduler: Scheduler, me: Caller, connection: Connection) -> None:
+def _note_user(scheduler: Scheduler, me: ControlledThread, connection: Connection) -> None:
     user = scheduler.current_actor(me)
     if user.kind != "loop":
         scheduler.scope.actors.of(connection.identity, "socket").user = user
 
 
-def begin_request(scheduler: Scheduler, me: Caller, connection: Connection) -> None:
+def begin_request(scheduler: Scheduler, me: ControlledThread, connection: Connection) -> None:
     """A thread is about to send to a server. Another's request must be settled first."""
     scheduler.switch_point(me, "send")
     if scheduler.world.connections.in_flight not in (None, connection):
         scheduler.world.await_reply()
 
 
-def _send_later(scheduler: Scheduler, me: Caller, connection: Connection, data: Any) -> None:
+def _send_later(scheduler: Scheduler, me: ControlledThread, connection: Connection, data: Any) -> None:
     def send(connection: Connection) -> None:
         connection.send_step = None
         connection.flush()
@@ -144,7 +144,7 @@ def _is_connected(sock: Any) -> bool:
     return True
 
 
-def _send_now(sock: Any, me: Caller, name: str, data: Any, options: Sequence[Any]) -> Any:
+def _send_now(sock: Any, me: ControlledThread, name: str, data: Any, options: Sequence[Any]) -> Any:
     real = super(_SOCKET, sock)
     if name == "sendmsg" or options or sock.gettimeout() == 0 or sock.type != socket.SOCK_STREAM:
         _wait_for(sock, me, for_writing=True)
@@ -290,7 +290,7 @@ def _select(readers: Any, writers: Any, others: Any, timeout: float | None = Non
 
 
 def _selected(
-    place: tuple[Scheduler, Caller],
+    place: tuple[Scheduler, ControlledThread],
     descriptors: Sequence[int],
     poll: Callable[[float | None], Any],
     has_any: Callable[[Any], bool],

@@ -25,7 +25,7 @@ from ..policies.waits import Actor, Wait
 from .frames import awaited_frames, module_of, own_frames, raised_through, running_frames, site_of
 from .observer import Observer
 from .scope import Scope
-from .threads.caller import DONE, HANDING_OVER, STARTING, Caller
+from .threads.controlled import DONE, HANDING_OVER, STARTING, ControlledThread
 
 _ROOM = 1500  # steps that are followed; a longer program keeps only its reorderings after that
 _REORDERINGS = 200
@@ -177,7 +177,7 @@ class Story(Observer):
         elif actor in self._places:  # a test runner's task outlives the user's function
             self._moved(actor, None, "ends")
 
-    def thread_resumes(self, caller: Caller, wait: Wait | None) -> None:
+    def thread_resumes(self, thread: ControlledThread, wait: Wait | None) -> None:
         if wait is None or wait.kind != "Turn":
             self._count()
 
@@ -185,21 +185,21 @@ class Story(Observer):
         if count == 1 and not actor.label and actor.key != "main" and actor.kind == "thread":
             self.label(actor, own_frames(running_frames(getframe())))
 
-    def thread_stops(self, caller: Caller) -> None:
-        actor = caller.pause[0] if caller.pause else self._scope.actors.of(caller, "thread")
-        if caller.state == DONE:
+    def thread_stops(self, thread: ControlledThread) -> None:
+        actor = thread.pause[0] if thread.pause else self._scope.actors.of(thread, "thread")
+        if thread.state == DONE:
             self._moved(actor, None, "ends")
-        elif not caller.why or caller.is_idle_worker or (_runs_a_loop(caller) and not caller.pause):
+        elif not thread.why or thread.is_idle_worker or (_runs_a_loop(thread) and not thread.pause):
             pass
-        elif caller.site is not None:
+        elif thread.site is not None:
             if actor.key != "main" and not actor.label:
                 self.label(actor, own_frames(running_frames(getframe())))
             self._moved(
-                actor, caller.site, "is paused" if caller.pause else f"waits for {caller.why}", bool(caller.pause)
+                actor, thread.site, "is paused" if thread.pause else f"waits for {thread.why}", bool(thread.pause)
             )
-        elif caller.pause and (site := _library_site()) is not None:  # it runs none of the user's code
+        elif thread.pause and (site := _library_site()) is not None:  # it runs none of the user's code
             self._moved(actor, site, "is paused")
-        elif caller.why == HANDING_OVER:
+        elif thread.why == HANDING_OVER:
             if actor.label:
                 self._moved(actor, None, "finishes")
             elif self._lines and self._lines[-1].lane is not actor:
@@ -367,5 +367,5 @@ def _library_site() -> Site | None:
     return None
 
 
-def _runs_a_loop(caller: Caller) -> bool:
-    return caller.why == STARTING and caller.is_in_a_loop
+def _runs_a_loop(thread: ControlledThread) -> bool:
+    return thread.why == STARTING and thread.is_in_a_loop

@@ -12,7 +12,7 @@ from .actors import Actors
 from .frames import awaited_frames, own_frames, primitive_awaited, primitive_name, site_of, waits_for_tasks
 from .loops.base import LoopControl
 from .story import Story, in_creation_order
-from .threads.caller import A_THREAD, PARKED, Caller
+from .threads.controlled import A_THREAD, PARKED, ControlledThread
 
 _SHOWN = 40
 
@@ -23,7 +23,7 @@ class Waiting(NamedTuple):
     only_for_each_other: bool  # each waits for a lock, or for another task or thread to end
 
 
-def who_waits(story: Story, actors: Actors, loops: list[LoopControl], callers: list[Caller]) -> Waiting:
+def who_waits(story: Story, actors: Actors, loops: list[LoopControl], threads: list[ControlledThread]) -> Waiting:
     lines, has_lock, may_be_woken = [], False, False
     spinning: list[str] = []
     for loop in loops:
@@ -37,15 +37,15 @@ def who_waits(story: Story, actors: Actors, loops: list[LoopControl], callers: l
             if own := own_frames(frames):
                 story.label(actor, own)
                 lines.append((actor, what, site_of(own[-1])))
-    for caller in callers:
-        if caller.state == PARKED and caller.why and not caller.is_idle_worker:
-            is_lock = caller.waits_for is not None or bool(caller.spins_at)
+    for thread in threads:
+        if thread.state == PARKED and thread.why and not thread.is_idle_worker:
+            is_lock = thread.waits_for is not None or bool(thread.spins_at)
             has_lock = has_lock or is_lock
-            may_be_woken = may_be_woken or not (is_lock or caller.why == A_THREAD)
-            if caller.spins_at:
-                spinning += [f"{site}: {shorten(site.source, 80)}" for site in caller.spins_at]
-            elif caller.site is not None:
-                lines.append((actors.of(caller, "thread"), caller.why, caller.site))
+            may_be_woken = may_be_woken or not (is_lock or thread.why == A_THREAD)
+            if thread.spins_at:
+                spinning += [f"{site}: {shorten(site.source, 80)}" for site in thread.spins_at]
+            elif thread.site is not None:
+                lines.append((actors.of(thread, "thread"), thread.why, thread.site))
     names = story.names()
     shown = [_waits(names[actor], what, site) for actor, what, site in lines[:_SHOWN]]
     if len(lines) > _SHOWN:

@@ -18,7 +18,7 @@ from .clock import overhead, real_sleep, real_time
 from .frames import frames_of
 from .outside import CAN_LOOK, activity, progress, start_helper, thread_path, waits_on_a_lock
 from .scheduler import Scheduler
-from .threads.caller import A_LONG_CALL, AWAY, PARKED, Caller, Gate
+from .threads.controlled import A_LONG_CALL, AWAY, PARKED, ControlledThread, Gate
 from .world import WORK_GRACE
 
 _UNSEEN_GRACE = 0.025  # asleep for this long, a thread is blocked in a call that we do not see
@@ -35,7 +35,7 @@ _watchdogs: dict[Scheduler, Watchdog] = {}
 def watch_over(scheduler: Scheduler) -> None:
     if scheduler not in _watchdogs:
         _watchdogs[scheduler] = Watchdog(scheduler)
-    elif len(scheduler.callers) == 2:
+    elif len(scheduler.threads) == 2:
         _watchdogs[scheduler].wake()
 
 
@@ -64,28 +64,30 @@ class Watchdog:
         scheduler = self._scheduler
         try:
             while not (scheduler.is_closed or self.is_dismissed):
-                self._bell.acquire(True, _UNSEEN_GRACE / 5 if len(scheduler.callers) > 1 else _LOOK_ALONE)
+                self._bell.acquire(True, _UNSEEN_GRACE / 5 if len(scheduler.threads) > 1 else _LOOK_ALONE)
                 holder = scheduler.holder
                 if holder is None or holder.is_picking or scheduler.is_closed:
                     continue
-                if scheduler.scope.seconds_overdue() > _LOOK_ALONE and scheduler.is_timed():
+                if scheduler.scope.allowance.seconds_overdue() > _LOOK_ALONE and scheduler.is_timed():
                     self._stop(holder)
-                elif len(scheduler.callers) > 1:
+                elif len(scheduler.threads) > 1:
                     self._look_at(holder)
         finally:
             self.running.release()
 
-    def _stop(self, holder: Caller) -> None:
+    def _stop(self, holder: ControlledThread) -> None:
         scope, site = self._scheduler.scope, _line_of(holder)
-        error = LimitError(f"{scope.out_of_time()}" + (f"\n  It was running {site}: {site.source}" if site else ""))
+        error = LimitError(
+            f"{scope.allowance.out_of_time()}" + (f"\n  It was running {site}: {site.source}" if site else "")
+        )
         scope.stop(error)
         # Only a class can be raised in another thread, so this one makes the error that we want.
         kind = type("LimitError", (LimitError,), {"__init__": lambda self: LimitError.__init__(self, *error.args)})
         kind.__module__ = LimitError.__module__
-        _raise_in_thread(holder.thread.ident or 0, kind)
+        _raise_in_thread(holder.native.ident or 0, kind)
 
-    def _look_at(self, holder: Caller) -> None:
-        scheduler, path, now = self._scheduler, thread_path(holder.thread), real_time()
+    def _look_at(self, holder: ControlledThread) -> None:
+        scheduler, path, now = self._scheduler, thread_path(holder.native), real_time()
         (is_asleep, seconds), moved = activity(path), progress(path)
         if not CAN_LOOK:
             is_asleep, seconds = True, now
@@ -104,14 +106,14 @@ class Watchdog:
             scheduler.world.settler.busy.add(path)
             self._take_turn_from(holder, f"computed for over {grace:.2g} s", grace)
 
-    def _grace_for(self, holder: Caller) -> float:
+    def _grace_for(self, holder: ControlledThread) -> float:
         scheduler = self._scheduler
         if scheduler.works_for_others(holder) and scheduler.timers.heap:
             grace = scheduler.world.work_grace()
             return grace if grace < WORK_GRACE[1] else _SPIN_GRACE
         return _SPIN_GRACE
 
-    def _take_turn_from(self, holder: Caller, why: str, seconds: float) -> None:
+    def _take_turn_from(self, holder: ControlledThread, why: str, seconds: float) -> None:
         scheduler = self._scheduler
         with scheduler.lock:
             if scheduler.holder is not holder or self._handover != scheduler.handovers or holder.is_picking:
@@ -120,7 +122,7 @@ class Watchdog:
         holder.why, holder.site = A_LONG_CALL, _line_of(holder)
         for observer in scheduler.scope.step_observers:
             observer.thread_stops(holder)
-        others = [caller for caller in scheduler.callers if caller.state == PARKED and caller.until and caller.until()]
+        others = [thread for thread in scheduler.threads if thread.state == PARKED and thread.until and thread.until()]
         if others or scheduler.offers.has_any() or scheduler.timers.next_time() is not None:
             where = f" at {holder.site}" if holder.site else ""
             scheduler.scope.evidence.doubt(f"a thread {why}{where} while others went on, so real time set the order")
@@ -132,20 +134,20 @@ def _seconds_run(progress: bytes) -> float:
     return int(progress.split()[0]) / 1e9 if progress else 0.0
 
 
-def _line_of(caller: Caller) -> Site | None:
-    frames = frames_of(caller.thread)
+def _line_of(thread: ControlledThread) -> Site | None:
+    frames = frames_of(thread.native)
     return user_site(frames[-1]) if frames else None
 
 
-def _is_importing(caller: Caller) -> bool:
+def _is_importing(thread: ControlledThread) -> bool:
     """An import is slow only the first time, so counting it would make the first run differ from the others."""
-    return any("importlib._bootstrap" in frame.f_code.co_filename for frame in frames_of(caller.thread))
+    return any("importlib._bootstrap" in frame.f_code.co_filename for frame in frames_of(thread.native))
 
 
 def _stop_before_a_fork() -> None:
     """Python warns when a process with several threads forks, and the program has only one."""
     for scheduler, watchdog in list(_watchdogs.items()):
-        if len(scheduler.callers) == 1:
+        if len(scheduler.threads) == 1:
             dismiss(scheduler)
             watchdog.running.acquire(True, 1)
             real_sleep(0.001)

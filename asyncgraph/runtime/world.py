@@ -23,7 +23,7 @@ from .offers import Offers
 from .outside import CAN_LOOK, Settler, is_alive, process_paths, thread_path
 from .preexisting import Preexisting
 from .story import Story
-from .threads.caller import A_LONG_CALL, AWAY, PARKED, Caller
+from .threads.controlled import A_LONG_CALL, AWAY, PARKED, ControlledThread
 from .waiting import Waiting, who_waits
 
 __tracebackhide__ = True  # a deadlock is raised through here, and pytest need not show that
@@ -36,29 +36,29 @@ _BYTES_IN_FLIGHT = 0 if sys.platform == "linux" else 0.0003  # for the system to
 
 
 class World:
-    def __init__(self, offers: Offers, callers: list[Caller]) -> None:
+    def __init__(self, offers: Offers, threads: list[ControlledThread]) -> None:
         self.connections = Connections()
         self.preexisting = Preexisting()
         self.settler = Settler()
         self.children: set[int] = set()  # one that has ended stays until the next settling, so that its end is seen
         self._offers = offers
         self._clock = offers.clock
-        self._callers = callers
+        self._threads = threads
         self._has_looked = False
         self._earlier_processes = set(_multiprocessing_children())
 
     def look_around(self) -> None:
         if not self._has_looked:
             self._has_looked = True
-            self.preexisting.look([caller.thread for caller in self._callers])
+            self.preexisting.look([thread.native for thread in self._threads])
 
     def has_free_threads(self) -> bool:
-        return bool(self.preexisting.threads) or any(caller.state == AWAY for caller in self._callers)
+        return bool(self.preexisting.threads) or any(thread.state == AWAY for thread in self._threads)
 
     def may_interrupt(self) -> bool:
         """Whether code of the program's can run without a step: in a free thread, or in a signal's handler."""
-        taking_turns = [caller.thread for caller in self._callers if caller.state != AWAY]
-        if any(caller.state == AWAY for caller in self._callers) or self.preexisting.may_act_later(taking_turns):
+        taking_turns = [thread.native for thread in self._threads if thread.state != AWAY]
+        if any(thread.state == AWAY for thread in self._threads) or self.preexisting.may_act_later(taking_turns):
             return True
         return any(map(_has_own_handler, signal.valid_signals()))
 
@@ -117,21 +117,21 @@ class World:
 
     def _free_threads(self) -> list[Any]:
         """The preexisting threads that have run since the scope began, and are not waiting for the scheduler."""
-        taking_turns = {caller.thread for caller in self._callers if caller.state != AWAY}
-        return [thread for thread in self.preexisting.that_have_run() if thread not in taking_turns]
+        taking_turns = {thread.native for thread in self._threads if thread.state != AWAY}
+        return [native for native in self.preexisting.that_have_run() if native not in taking_turns]
 
     def _outside_work(self) -> list[str]:
-        away = [caller.thread for caller in self._callers if caller.state == AWAY and not caller.is_adopted]
+        away = [thread.native for thread in self._threads if thread.state == AWAY and not thread.is_adopted]
         self.children = set(filter(is_alive, self.children))
         return process_paths(self.children if CAN_LOOK else ()) + list(map(thread_path, away + self._free_threads()))
 
     def note_limits(self) -> None:
         """At a scope's end, say what of the world it has relied on."""
-        scope, adopted = self._offers.scope, {caller.thread for caller in self._callers}
-        for thread in self.preexisting.that_have_run() if scope.picks else ():
-            if thread not in adopted and self.preexisting.threads[thread]:
+        scope, adopted = self._offers.scope, {thread.native for thread in self._threads}
+        for native in self.preexisting.that_have_run() if scope.allowance.steps_taken else ():
+            if native not in adopted and self.preexisting.threads[native]:
                 scope.evidence.assume(
-                    f"thread {thread.name!r}, which ran freely beside the program, races with nothing"
+                    f"thread {native.name!r}, which ran freely beside the program, races with nothing"
                 )
         if self._clock.has_followed_real_time and scope.choices:
             scope.evidence.assume("it changes no order that the clock followed real time during a long call")
@@ -140,7 +140,7 @@ class World:
     # With nothing ready.
 
     def _descriptors(self) -> list[int]:
-        waiting = [caller.descriptors for caller in self._callers if caller.state == PARKED]
+        waiting = [thread.descriptors for thread in self._threads if thread.state == PARKED]
         waiting += [loop.descriptors() for loop in self._offers.loops if loop.is_parked]
         return [descriptor for descriptors in waiting for descriptor in descriptors]
 
@@ -149,11 +149,11 @@ class World:
         if self.children or set(_multiprocessing_children()) - self._earlier_processes:
             return True
         # An adopted thread that is away is at work only if it lost its turn in the middle of a call.
-        if any(each.state == AWAY and (each.why == A_LONG_CALL or not each.is_adopted) for each in self._callers):
+        if any(each.state == AWAY and (each.why == A_LONG_CALL or not each.is_adopted) for each in self._threads):
             return True
         if _has_own_handler(signal.SIGALRM) and 0 < signal.getitimer(signal.ITIMER_REAL)[0] < self._until_next_timer():
             return True
-        taking_turns = [caller.thread for caller in self._callers if caller.state != AWAY]
+        taking_turns = [thread.native for thread in self._threads if thread.state != AWAY]
         return self.preexisting.may_act_later(taking_turns)
 
     def is_outstanding(self) -> bool:
@@ -190,7 +190,7 @@ class World:
 
     def who_waits(self) -> Waiting:
         scope = self._offers.scope
-        return who_waits(Story.of(scope), scope.actors, self._offers.loops, self._callers)
+        return who_waits(Story.of(scope), scope.actors, self._offers.loops, self._threads)
 
     def _wait_for_a_visitor(self, has_news: Callable[[], bool], is_listening: bool) -> None:
         """Nothing that we know of can happen. A client, a signal or a thread from outside the scope still may."""

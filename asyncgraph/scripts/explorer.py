@@ -19,7 +19,6 @@ from ..core.verdict import Evidence
 from ..errors import LimitError
 from ..policies.setting import Setting
 from ..runtime.clock import real_time
-from ..runtime.scope import Limits
 from ..search.budget import SEARCH_STATES, Budget
 from ..search.exploration import Exploration, Outcome
 from ..search.trials import not_controlled
@@ -67,8 +66,7 @@ class Explorer(CallWatcher):
         self._limits = max_seconds, max_states
         self._is_plain = not script.may_have_graphs()
         if self._is_plain:  # its first run gets no longer than a rerun, or it could not be searched anyway
-            limits = self.scope.limits
-            self.scope.limits = Limits(limits.steps, min(limits.seconds, seconds_for_a_run(script, max_seconds)))
+            self.scope.allowance.shorten_to(seconds_for_a_run(script, max_seconds))
         self._has_raced = self._has_python_order = False
         can_fork = hasattr(os, "fork") and not script.tensorflow
         self._job = make_job(script, gather(copies, takes_directory=can_fork))
@@ -81,7 +79,7 @@ class Explorer(CallWatcher):
         """A module that is imported among threads may be part of a race, so it is not loaded ahead."""
         self._modules = self._modules or dict(sys.modules)
         if self._is_plain and not self.calls and not self.scope.times_threads:
-            self.scope.start_clock()
+            self.scope.allowance.start_clock()
             self.scope.times_threads = True
 
     def examine(self, place: CallSite, session: Session, request: Request, setting: Setting) -> None:

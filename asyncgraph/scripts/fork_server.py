@@ -27,7 +27,7 @@ from ..core.equality import stable_digest
 from ..errors import AgentError, LimitError, MissingExtraError
 from ..runtime.control import controlling
 from ..runtime.patches import patched
-from ..runtime.scope import Limits, Scope
+from ..runtime.scope import Scope
 from ..search.orders import Order, Trial
 from ..search.trials import ending_of, not_controlled, set_to_try, trial_of
 from ..watch.instrument import Rewrites
@@ -124,7 +124,7 @@ def _be_the_seed(job: Job, attempt: Attempt, script: Script, agent: Any, answer:
         digester.agent, digester.search_path = agent, job.search_path
         scope, known = digester.scope, len(Rewrites.by_digest)
         # It stops a little early, so that it can say where it was.
-        scope.limits = Limits(scope.limits.steps, min(scope.limits.seconds, 0.8 * attempt.timeout))
+        scope.allowance.shorten_to(0.8 * attempt.timeout)
         if attempt.order is not None:
             set_to_try(scope, attempt.order)
         elif script.faults:

@@ -20,12 +20,13 @@ from ..core.verdict import Evidence
 from ..errors import LimitError, ScheduleError
 from ..runtime.control import controlling
 from ..runtime.current import UNSEEN_RUNS, current_place, suspended
+from ..runtime.limits import MAX_SECONDS, MAX_STEPS, Limits
 from ..runtime.observer import Observer
 from ..runtime.replacing import when_imported
 from ..runtime.scheduler import Scheduler
-from ..runtime.scope import MAX_SECONDS, MAX_STEPS, Limits, Scope
+from ..runtime.scope import Scope
 from ..runtime.story import Story
-from ..runtime.threads.caller import at_once
+from ..runtime.threads.controlled import at_once
 from ..search.trials import follow
 from ..watch.instrument import watched_code
 from ..watch.log import state

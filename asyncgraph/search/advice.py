@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..agent.places import is_library
 from ..core.sites import Site
 from .exclusion import Function, function_at, parsed, statements_over
-from .orders import Held, Precedence, Span, Touch
+from .orders import Held, NamedAccess, Precedence, Span
 
 
 class Advice(NamedTuple):
@@ -21,9 +21,9 @@ class Advice(NamedTuple):
     rewrites: tuple[tuple[str, str], ...] = ()  # statements, each with what to add to its end
 
 
-def _lines(spans: Sequence[Span], sides: Sequence[Sequence[Touch]]) -> str:
+def _lines(spans: Sequence[Span], sides: Sequence[Sequence[NamedAccess]]) -> str:
     """A file is named unless the accesses and the spans are all in one."""
-    files = {span.file for span in spans} | {touch.site.file for side in sides for touch in side}
+    files = {span.file for span in spans} | {access.site.file for side in sides for access in side}
     parts = []
     for span in spans:
         where = f" of {Site(span.file, 0).brief.rpartition(':')[0]}" if len(files) > 1 else ""
@@ -96,23 +96,23 @@ def _merged(spans: Sequence[Span]) -> tuple[Span, ...]:
     return tuple(merged)
 
 
-def _in_each_function(touches: Sequence[Touch]) -> tuple[Span, ...]:
+def _in_each_function(accesses: Sequence[NamedAccess]) -> tuple[Span, ...]:
     """One span in each async function that makes accesses, itself or through plain calls."""
     lines: dict[tuple[str, int], list[int]] = {}
-    for touch in {each.stack: each for each in touches}.values():
-        site = next((each for each in reversed(touch.stack) if _span(each.file, [each.line], True, 0)), None)
+    for access in {each.stack: each for each in accesses}.values():
+        site = next((each for each in reversed(access.stack) if _span(each.file, [each.line], True, 0)), None)
         if site is None:
             return ()
         lines.setdefault(_function_of(site), []).append(site.line)
     return _merged([span for (file, _), some in lines.items() if (span := _span(file, some, True, 0)) is not None])
 
 
-def exclusive_spans(sides: Sequence[Sequence[Touch]]) -> Iterator[Advice]:
+def exclusive_spans(sides: Sequence[Sequence[NamedAccess]]) -> Iterator[Advice]:
     """Each side is one actor's accesses. The narrowest spans come first."""
-    levels = [_levels([touch.stack for touch in side]) for side in sides]
+    levels = [_levels([access.stack for access in side]) for side in sides]
     kinds = [False, True] if any(side[0].is_thread for side in sides) else [True]
     seen = set()
-    if kinds == [True] and (merged := _in_each_function([touch for side in sides for touch in side])):
+    if kinds == [True] and (merged := _in_each_function([access for side in sides for access in side])):
         seen.add(merged)
         yield Advice(f"hold one asyncio.Lock {_lines(merged, sides)}", "those lines exclusive", merged)
     for outwards, widening, is_async in itertools.product(range(3), range(3), kinds):
@@ -127,10 +127,10 @@ def exclusive_spans(sides: Sequence[Sequence[Touch]]) -> Iterator[Advice]:
             yield Advice(f"hold one {lock} {_lines(merged, sides)}", "those lines exclusive", merged)
 
 
-def in_order(first: Touch, then: Touch) -> Advice:
+def in_order(first: NamedAccess, then: NamedAccess) -> Advice:
     """`first` and `then` are as the order that works has them."""
     early, late = (
-        touch.stack[-1] if touch.stack and is_library(touch.site.file) else touch.site for touch in (first, then)
+        access.stack[-1] if access.stack and is_library(access.site.file) else access.site for access in (first, then)
     )
     means = "by moving that line to a callback that comes after both" if "callback" in then.who else "with an Event"
     return Advice(

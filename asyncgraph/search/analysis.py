@@ -49,7 +49,7 @@ def for_a_report(recording: Recording, order: Order, analysis: Analysis, names: 
         )
     if order.is_detailed:
         analysis = analysis._replace(
-            touches=details.touches(run, HappensBefore(run, None).unordered, names),
+            accesses=details.racing_accesses(run, HappensBefore(run, None).unordered, names),
             locks=details.lock_table(recording, names),
             interrupted=details.interrupted_writes(recording, names),
         )

@@ -13,12 +13,12 @@ from ..runtime.observer import Sync
 from ..watch.log import COLLECTIONS, READ, WRITE, Hook
 from ..watch.names import is_machinery, is_outside, is_own, lock_name, made_at, state_name
 from ..watch.parts import SeenAccess, hook_of, writes_in
-from ..watch.segments import Recording, Segment, Window
+from ..watch.segments import Recording, Segment, SwitchPoint
 from .dpor.events import Run
 from .dpor.sections import Accesses
-from .orders import MACHINERY, Held, Precedence, Store, Touch
+from .orders import MACHINERY, Held, NamedAccess, Precedence, Store
 
-_MOST_TOUCHES = 4_000
+_MOST_ACCESSES = 4_000
 _MOST_SECTIONS = 2_000
 _MOST_NOTES = 5
 
@@ -35,8 +35,8 @@ def _stack_of(segment: Segment, hook: Hook) -> tuple[Site, ...]:
     return (segment.stacks or {}).get(hook, ())
 
 
-def _serial_of(segment: Segment, window: Window | None) -> int:
-    return max(segment.serial, window.serial if window else 0)
+def _serial_of(segment: Segment, point: SwitchPoint | None) -> int:
+    return max(segment.serial, point.serial if point else 0)
 
 
 def _handovers(recording: Recording) -> dict[Segment, Segment]:
@@ -56,7 +56,7 @@ def _handovers(recording: Recording) -> dict[Segment, Segment]:
 
 
 class _Teller:
-    """Turns accesses into touches, which speak of the user's own tasks and lines."""
+    """Names accesses in the terms of the user's own tasks and lines."""
 
     def __init__(self, recording: Recording, names: Mapping[Actor, str]) -> None:
         self._names, self._unique_keys = names, recording.unique_keys
@@ -87,7 +87,7 @@ class _Teller:
         sent, identity = access.hook.details, cast("Any", access.resource[0])
         return Store(sent.server, sent.columns, self._unique_keys.get(identity[-1]))
 
-    def touch(self, access: SeenAccess, state: str, number: int = 0, rivals: Iterable[str] = ()) -> Touch:
+    def named(self, access: SeenAccess, state: str, number: int = 0, rivals: Iterable[str] = ()) -> NamedAccess:
         segment, hook = access.step, access.hook
         stack, step, actor = _stack_of(segment, hook), self._step_behind(access), self.actor_of(access)
         if segment in self._handovers:
@@ -101,7 +101,7 @@ class _Teller:
         else:
             who = f"callback {hook.function.name}" if is_users and hook.function.qualname else "a callback"
         is_a_statement = hook.kind == "statement"
-        return Touch(
+        return NamedAccess(
             state,
             number,
             actor.key if actor else "",
@@ -121,7 +121,7 @@ class _Teller:
         )
 
 
-def touches(run: Run, unordered: list[Accesses], names: Mapping[Actor, str]) -> list[Touch]:
+def racing_accesses(run: Run, unordered: list[Accesses], names: Mapping[Actor, str]) -> list[NamedAccess]:
     racing: dict[Hashable, tuple[str, int]] = {}
     rivals: dict[Hashable, set[str]] = collections.defaultdict(set)
     teller = _Teller(run.recording, names)
@@ -131,19 +131,19 @@ def touches(run: Run, unordered: list[Accesses], names: Mapping[Actor, str]) -> 
             rivals[one.resource, own].add(rival)
         if one.hook.kind != "lock" and one.resource not in racing:
             racing[one.resource] = state_name(one, other), len(racing)
-    found: dict[Hashable, Touch] = {}
+    found: dict[Hashable, NamedAccess] = {}
     for event in run.events:
         for access in event.accesses:
             key = teller.key_of(access)
-            if (access.resource, key) in rivals and access.resource in racing and len(found) <= _MOST_TOUCHES:
-                touch = teller.touch(access, *racing[access.resource], rivals[access.resource, key])
-                found.setdefault((event.index, touch.state, touch.site, touch.writes, touch.statement), touch)
+            if (access.resource, key) in rivals and access.resource in racing and len(found) <= _MOST_ACCESSES:
+                named = teller.named(access, *racing[access.resource], rivals[access.resource, key])
+                found.setdefault((event.index, named.state, named.site, named.writes, named.statement), named)
     return list(found.values())
 
 
-def interrupted_writes(recording: Recording, names: Mapping[Actor, str]) -> list[Touch]:
+def interrupted_writes(recording: Recording, names: Mapping[Actor, str]) -> list[NamedAccess]:
     """The changes of the last step in which a task that a fault has struck made any, the user's own by preference."""
-    ends = dict(reversed(recording.struck))
+    ends = dict(reversed(recording.faulted))
     before = {each for each in recording.segments if each.actor in ends and each.index < ends[each.actor]}
     writes = [
         access
@@ -153,8 +153,8 @@ def interrupted_writes(recording: Recording, names: Mapping[Actor, str]) -> list
     writes = [access for access in writes if is_own(access) or access.hook.kind == "socket"] or writes
     last = max((access.step.head.index for access in writes), default=0)
     teller = _Teller(recording, names)
-    found = [teller.touch(access, state_name(access)) for access in writes if access.step.head.index == last]
-    return sorted({(touch.state, touch.site): touch for touch in found}.values(), key=lambda touch: touch.site)
+    found = [teller.named(access, state_name(access)) for access in writes if access.step.head.index == last]
+    return sorted({(each.state, each.site): each for each in found}.values(), key=lambda each: each.site)
 
 
 def _kind_of(access: SeenAccess) -> str:
@@ -176,19 +176,19 @@ def lock_table(recording: Recording, names: Mapping[Actor, str]) -> list[Held]:
                 stack, name = _stack_of(segment, use.hook), lock_name(use.hook)
                 place = len(table)
                 held = Held(use.lock[1], name, names[segment.actor], segment.loop is None, use.hook.site, stack, True)
-                table.append(held._replace(since=segment.moment, serials=(_serial_of(segment, use.window), 0)))
+                table.append(held._replace(since=segment.moment, serials=(_serial_of(segment, use.point), 0)))
             if place is None:
                 continue
             if use.operation is Sync.ACQUIRE:
                 if not depth:
-                    serials = _serial_of(segment, use.window), 0
+                    serials = _serial_of(segment, use.point), 0
                     table[place] = table[place]._replace(is_waiting=False, since=segment.moment, serials=serials)
                 depth += 1
             elif use.operation is Sync.RELEASE:
                 depth -= 1
             open_sections[key] = place, depth
             if use.operation is Sync.RELEASE and depth <= 0:
-                serials = table[place].serials[0], _serial_of(segment, use.window)
+                serials = table[place].serials[0], _serial_of(segment, use.point)
                 table[place] = table[place]._replace(until=segment.moment, serials=serials)
                 del open_sections[key]
     return [each for place, each in enumerate(table) if each.until is None or place >= len(table) - _MOST_SECTIONS]

@@ -147,7 +147,7 @@ def race_between(
         candidates = itertools.chain(candidates, for_an_interruption(Site(strike.file, strike.line)))
     race.schedule, race._usual, race._witness = witness.schedule, good, bad
     if len(bad.events) > 1000:  # the story was cut short, so it is told again for those who matter
-        focus = tuple({touch.actor for touch in bad.analysis.touches if touch.who in race._lanes})
+        focus = tuple({access.actor for access in bad.analysis.accesses if access.who in race._lanes})
         race._usual, race._witness = yield [
             Order(schedule=each.schedule, is_detailed=True, focus=focus) for each in (usual, witness)
         ]

@@ -22,7 +22,8 @@ from ..policies.setting import fresh_seed
 from ..runtime.control import awaited, controlling, parent_scope, within
 from ..runtime.current import current_scope
 from ..runtime.faults.cancel import CancelTargets
-from ..runtime.scope import MAX_SECONDS, MAX_STEPS, Limits, Scope, check_faults
+from ..runtime.limits import MAX_SECONDS, MAX_STEPS, Limits
+from ..runtime.scope import Scope, check_faults
 from ..runtime.story import Story
 from ..watch.watcher import Watcher, function_may_start_threads, watching
 from .budget import SEARCH_SECONDS, SEARCH_STATES, Budget

@@ -13,7 +13,7 @@ from .. import policies
 from ..core.schedule import LONE_RUN
 from ..policies.setting import Setting
 from ..policies.waits import Wait, WaitPolicy
-from ..watch.recorder import StepRecorder
+from ..watch.steps import StepRecorder
 from .dpor.following import Following
 from .orders import Order
 

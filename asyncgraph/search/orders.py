@@ -15,7 +15,7 @@ OFFERED = "?"  # after a step's key, it names the moment at which that comes on 
 ANOTHER = "*"  # any process but the one that is paused
 # The rules by which the prover spares runs.
 SECTIONS, BARRIERS, TWINS, JOBS = EXTENSIONS = "sections", "barriers", "twins", "jobs"
-MACHINERY = "machinery"  # the kind of a touch on a task, a future, a socket or the like
+MACHINERY = "machinery"  # the kind of an access on a task, a future, a socket or the like
 DEADLOCKS = "it deadlocks"  # how a trial ends
 
 
@@ -151,7 +151,7 @@ class Store(NamedTuple):
     unique_keys: tuple[tuple[str, ...], ...] | None  # None if they are not known
 
 
-class Touch(NamedTuple):
+class NamedAccess(NamedTuple):
     """An access, as a report shows it."""
 
     state: str
@@ -195,7 +195,7 @@ class Analysis(NamedTuple):
     leads: Sequence[Lead] = ()
     margins: Sequence[Margin] = ()
     overwritten: Sequence[tuple[str, Site, Site, Site]] = ()  # the state, its read, the other's write, and the write
-    touches: Sequence[Touch] = ()
+    accesses: Sequence[NamedAccess] = ()
     locks: Sequence[Held] = ()
     breaks_precedence: bool = False
     unseen_code: Sequence[str] = ()  # functions that ran with no hooks, as `module:name`
@@ -203,7 +203,7 @@ class Analysis(NamedTuple):
     has_lock_cycle: bool = False  # some locks are nested in both orders
     waits_for_ever: bool = False  # the order's precedence could not have been kept, since its first line never ran
     shares_an_import: bool = False  # one thread touches what another's import of a library has made
-    interrupted: Sequence[Touch] = ()  # the last changes that a task had made when a fault struck it
+    interrupted: Sequence[NamedAccess] = ()  # the last changes that a task had made when a fault struck it
     crowded_points: Sequence[tuple[str, int]] = ()  # where threads race: a label, and the number of the arrival there
     stops: tuple[Hold, ...] = ()  # for the line sweep
     earlier_pauses: tuple[Hold, ...] = ()  # for the adversary's spare seeds

@@ -1,4 +1,4 @@
-"""A program's race as a report has it, and how each sort is put together from touches."""
+"""A program's race as a report has it, and how each sort is put together from accesses."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ..core.race import Fix, Race, RaceAccess
 from ..core.sites import Site
 from ..core.stories import StoryLine
-from .orders import DEADLOCKS, MACHINERY, Held, Margin, Touch, Trial
+from .orders import DEADLOCKS, MACHINERY, Held, Margin, NamedAccess, Trial
 from .suspects import identity
 
 _MOST_ACCESSES = 6
@@ -46,41 +46,41 @@ class ProgramRace(Race):
         return f"<Race ({self.code}) on {self.resources[0]!r}>"
 
 
-def shown_accesses(sides: list[list[Touch]], trial: Trial) -> list[RaceAccess]:
-    places = {touch: place for place, touch in enumerate(trial.analysis.touches)}
-    distinct = {identity(touch): touch for touch in reversed([*sides[0], *sides[1]])}.values()
-    writing = {(touch.actor, touch.site, touch.statement or touch.moment) for touch in distinct if touch.writes}
+def shown_accesses(sides: list[list[NamedAccess]], trial: Trial) -> list[RaceAccess]:
+    places = {access: place for place, access in enumerate(trial.analysis.accesses)}
+    distinct = {identity(access): access for access in reversed([*sides[0], *sides[1]])}.values()
+    writing = {(access.actor, access.site, access.statement or access.moment) for access in distinct if access.writes}
     shown = [
-        touch
-        for touch in distinct
-        if touch.writes or (touch.actor, touch.site, touch.statement or touch.moment) not in writing
+        access
+        for access in distinct
+        if access.writes or (access.actor, access.site, access.statement or access.moment) not in writing
     ]
-    shown = sorted(shown, key=lambda touch: places.get(touch, len(places)))
+    shown = sorted(shown, key=lambda access: places.get(access, len(places)))
     if len(shown) > _MOST_ACCESSES:  # a read that only repeats the access before it says least
         pairs = zip([None, *shown], shown, strict=False)
-        shown = [touch for last, touch in pairs if touch.writes or last is None or last.actor != touch.actor]
+        shown = [access for last, access in pairs if access.writes or last is None or last.actor != access.actor]
     if len(shown) > _MOST_ACCESSES:  # keep those around the first change of actor
-        turn = next((place for place, touch in enumerate(shown) if touch.actor != shown[0].actor), 0)
+        turn = next((place for place, access in enumerate(shown) if access.actor != shown[0].actor), 0)
         shown = shown[max(turn - 2, 0) :][:_MOST_ACCESSES]
     accesses = []
-    for place, touch in enumerate(shown):
-        action = "writes it" if touch.writes else "reads it"
-        actors_before = {each.actor for each in shown[:place]} - {touch.actor}
-        if touch not in places:
+    for place, access in enumerate(shown):
+        action = "writes it" if access.writes else "reads it"
+        actors_before = {each.actor for each in shown[:place]} - {access.actor}
+        if access not in places:
             action = f"would {action.replace('s it', ' it')} later"
         elif (
             any(each.actor in actors_before for each in shown[place:] if each in places)
-            and shown[place - 1].actor != touch.actor
+            and shown[place - 1].actor != access.actor
         ):
             action += " meanwhile"
-        accesses.append(_as_access(touch, action))
+        accesses.append(_as_access(access, action))
     return accesses
 
 
-def _as_access(touch: Touch | Held, action: str) -> RaceAccess:
-    called_from = touch.stack[-1] if touch.stack and touch.stack[-1] != touch.site else None
-    resource, statement = (touch.state, touch.statement) if isinstance(touch, Touch) else (touch.name, "")
-    return RaceAccess(None, action, resource, (), False, touch.who, *touch.site, called_from, statement)
+def _as_access(access: NamedAccess | Held, action: str) -> RaceAccess:
+    called_from = access.stack[-1] if access.stack and access.stack[-1] != access.site else None
+    resource, statement = (access.state, access.statement) if isinstance(access, NamedAccess) else (access.name, "")
+    return RaceAccess(None, action, resource, (), False, access.who, *access.site, called_from, statement)
 
 
 def deadlock(cycle: list[tuple[Held, Held]]) -> ProgramRace:
@@ -129,8 +129,8 @@ def interrupted_race(bad: Trial, strike: StoryLine, decides: str) -> ProgramRace
     held = [each for each in bad.analysis.locks if each.until is None and not each.is_waiting]
     accesses = [_as_access(each, f"takes {each.name}, and never releases it") for each in held[:2]]
     accesses = accesses or [
-        _as_access(touch, f"has {'written to' if touch.kind == MACHINERY else 'changed'} {touch.state}")
-        for touch in bad.analysis.interrupted[-2:]
+        _as_access(access, f"has {'written to' if access.kind == MACHINERY else 'changed'} {access.state}")
+        for access in bad.analysis.interrupted[-2:]
     ]
     states = [access.resource for access in accesses] or ["the moment of the fault"]
     return ProgramRace("result", states, with_strike(accesses, strike), decides)

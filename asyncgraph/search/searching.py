@@ -14,7 +14,8 @@ from ..errors import InternalFailure, LimitError, ScheduleError
 from ..runtime.clock import real_time
 from ..runtime.control import awaited, parent_scope, within
 from ..runtime.current import current_scope, is_asyncio
-from ..runtime.scope import MAX_SECONDS, Limits, Scope, check_faults
+from ..runtime.limits import MAX_SECONDS, Limits
+from ..runtime.scope import Scope, check_faults
 from ..runtime.story import Story
 from ..watch.watcher import Watcher, watching
 from .budget import Budget

@@ -6,26 +6,26 @@ from collections.abc import Iterator, Sequence
 
 from ..watch.adapters.servers import SERVERS, Server
 from .advice import Advice
-from .orders import Store, Touch
+from .orders import NamedAccess, Store
 
 
-def _verb(touch: Touch) -> str:
-    return (touch.statement.split() or [""])[0].upper()
+def _verb(access: NamedAccess) -> str:
+    return (access.statement.split() or [""])[0].upper()
 
 
-def _where(touch: Touch) -> str:
-    return (touch.stack[-1] if touch.stack else touch.site).brief
+def _where(access: NamedAccess) -> str:
+    return (access.stack[-1] if access.stack else access.site).brief
 
 
-def for_the_store(sides: Sequence[Sequence[Touch]]) -> Iterator[Advice]:
+def for_the_store(sides: Sequence[Sequence[NamedAccess]]) -> Iterator[Advice]:
     """Advice with nothing in `checked_as` needs a change that a search cannot make."""
     for side in sides:
-        reads = [touch for touch in side if not touch.writes and touch.statement]
-        writes = [touch for touch in side if touch.writes and touch.statement]
+        reads = [access for access in side if not access.writes and access.statement]
+        writes = [access for access in side if access.writes and access.statement]
         if not (reads and writes):
             continue
         write = writes[-1]
-        read = next((touch for touch in reads if _verb(touch) == "SELECT"), reads[0])
+        read = next((access for access in reads if _verb(access) == "SELECT"), reads[0])
         server = SERVERS.get(read.store.server) if read.store else None
         if read.kind == "key":
             atomic = "SET with NX" if _verb(read) == "EXISTS" else "INCRBY or SET with NX"
@@ -39,7 +39,7 @@ def for_the_store(sides: Sequence[Sequence[Touch]]) -> Iterator[Advice]:
             yield Advice(_for_an_insert(read.state.partition("[")[0], read.store, server), "")
         elif server.has_row_locks:
             selects = {
-                touch.statement for each in sides for touch in each if _verb(touch) == "SELECT" and not touch.writes
+                access.statement for each in sides for access in each if _verb(access) == "SELECT" and not access.writes
             }
             rewrites = tuple((select, " FOR UPDATE") for select in sorted(selects))
             yield Advice(

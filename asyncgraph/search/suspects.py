@@ -8,43 +8,45 @@ from typing import NamedTuple
 
 from ..agent.places import is_library
 from ..core.sites import Site
-from .orders import MACHINERY, Held, Lead, Touch, Trial
+from .orders import MACHINERY, Held, Lead, NamedAccess, Trial
 
 _SUSPECTS = 4
 
 
 class Suspect(NamedTuple):
     state: str
-    early: Touch  # in the witness; the other order has the two the other way round, or lacks one
-    late: Touch
+    early: NamedAccess  # in the witness; the other order has the two the other way round, or lacks one
+    late: NamedAccess
     is_flipped: bool
 
 
-def identity(touch: Touch) -> tuple[object, ...]:
-    return touch.actor, touch.site, touch.writes, touch.statement
+def identity(access: NamedAccess) -> tuple[object, ...]:
+    return access.actor, access.site, access.writes, access.statement
 
 
 def _differences(good: Trial, bad: Trial) -> dict[str, Suspect]:
     found: dict[str, Suspect] = {}
     for one, other, is_reversed in ((bad, good, False), (good, bad, True)):
         places: dict[object, list[int]] = collections.defaultdict(list)
-        for place, touch in enumerate(other.analysis.touches):
-            places[identity(touch)].append(place)
-        by_resource: dict[int, list[Touch]] = collections.defaultdict(list)
-        for touch in one.analysis.touches:
-            for earlier in reversed(by_resource[touch.resource][-20:]):
-                if (earlier.actor == touch.actor and touch.actor) or not (earlier.writes or touch.writes):
+        for place, access in enumerate(other.analysis.accesses):
+            places[identity(access)].append(place)
+        by_resource: dict[int, list[NamedAccess]] = collections.defaultdict(list)
+        for access in one.analysis.accesses:
+            for earlier in reversed(by_resource[access.resource][-20:]):
+                if (earlier.actor == access.actor and access.actor) or not (earlier.writes or access.writes):
                     continue
-                if earlier.actor not in touch.rivals:
+                if earlier.actor not in access.rivals:
                     continue
-                theirs, ours = places.get(identity(earlier)), places.get(identity(touch))
+                theirs, ours = places.get(identity(earlier)), places.get(identity(access))
                 is_flipped = bool(
-                    theirs and ours and ours[0] < theirs[-1] and not _is_alike(one, other, earlier, touch)
+                    theirs and ours and ours[0] < theirs[-1] and not _is_alike(one, other, earlier, access)
                 )
                 if is_flipped or not (theirs and ours):
-                    suspect = Suspect(touch.state, *((touch, earlier) if is_reversed else (earlier, touch)), is_flipped)
-                    found[touch.state] = max(found.get(touch.state, suspect), suspect, key=_weight)
-            by_resource[touch.resource].append(touch)
+                    suspect = Suspect(
+                        access.state, *((access, earlier) if is_reversed else (earlier, access)), is_flipped
+                    )
+                    found[access.state] = max(found.get(access.state, suspect), suspect, key=_weight)
+            by_resource[access.resource].append(access)
     return found
 
 
@@ -84,43 +86,43 @@ def decisive(suspects: Sequence[Suspect], passing: Sequence[Trial], bad: Trial) 
     return [each for each in suspects if any(each.state in difference for difference in nearest)]
 
 
-def _is_alike(one: Trial, other: Trial, first: Touch, second: Touch) -> bool:
+def _is_alike(one: Trial, other: Trial, first: NamedAccess, second: NamedAccess) -> bool:
     """Whether the two lines take turns in the same way in both runs, as lines in a loop may."""
     wanted = identity(first), identity(second)
     sequences = [
-        [identity(touch) for touch in trial.analysis.touches if identity(touch) in wanted] for trial in (one, other)
+        [identity(access) for access in trial.analysis.accesses if identity(access) in wanted] for trial in (one, other)
     ]
     return sequences[0] == sequences[1]
 
 
-def sides_of(trial: Trial, suspect: Suspect, states: Sequence[str] = ()) -> list[list[Touch]]:
+def sides_of(trial: Trial, suspect: Suspect, states: Sequence[str] = ()) -> list[list[NamedAccess]]:
     """Each actor's accesses to the state."""
     wanted = {suspect.state, *states}
     table = suspect.state.partition("[")[0] if suspect.early.kind == "table" else None
-    touches = [
-        touch
-        for touch in trial.analysis.touches
-        if touch.kind != "row lock" or suspect.early.kind == "row lock"
-        if touch.state in wanted or (touch.kind == "table" and touch.state.partition("[")[0] == table)
+    accesses = [
+        access
+        for access in trial.analysis.accesses
+        if access.kind != "row lock" or suspect.early.kind == "row lock"
+        if access.state in wanted or (access.kind == "table" and access.state.partition("[")[0] == table)
     ]
     sides = []
     for own in (suspect.early, suspect.late):
-        side = [touch for touch in touches if touch.actor == own.actor and (own.actor or touch.site == own.site)]
-        sides.append(side if any(identity(touch) == identity(own) for touch in side) else [*side, own])
+        side = [access for access in accesses if access.actor == own.actor and (own.actor or access.site == own.site)]
+        sides.append(side if any(identity(access) == identity(own) for access in side) else [*side, own])
     return sides
 
 
 def is_about_timing(good: Trial, suspects: Sequence[Suspect]) -> bool:
     """Whether one side is a line that comes straight after a sleep and only reads, as a test's check does."""
-    for touch in (suspects[0].early, suspects[0].late) if suspects else ():
-        own = [event for event in good.events if event.lane == touch.who and event.file]
-        outermost = touch.stack[0] if touch.stack else touch.site
+    for access in (suspects[0].early, suspects[0].late) if suspects else ():
+        own = [event for event in good.events if event.lane == access.who and event.file]
+        outermost = access.stack[0] if access.stack else access.site
         waits = [
             Site(event.file, event.line)
             for event in own
             if event.file == outermost.file and event.line < outermost.line
         ]
-        is_the_test = touch.who.split()[-1].startswith("test") or touch.who == "the main thread"
+        is_the_test = access.who.split()[-1].startswith("test") or access.who == "the main thread"
         if is_the_test and waits and "sleep(" in waits[-1].source and not is_library(outermost.file):
             return True
     return False

@@ -9,7 +9,6 @@ from ..agent.places import is_library
 from ..core.schedule import ScopeSchedule, parse_schedule
 from ..errors import DeadlockError, LimitError, ScheduleError, TraceLimitError
 from ..policies.replay import ScopeReplay
-from ..runtime.clock import real_time
 from ..runtime.faults.cancel import CancelTargets
 from ..runtime.frames import raised_through
 from ..runtime.loops.asyncio_loop import ControlledTask
@@ -107,7 +106,7 @@ def trial_of(scope: Scope, order: Order, key: Hashable, outcome: Any, ending: st
         misfit=misfit_of(scope),
         is_partial=order.is_watched_late,
         files=files,
-        seconds=real_time() - scope.opened_at - scope.seconds_of_set_up,
+        seconds=scope.allowance.seconds_taken(),
     )
 
 

@@ -18,8 +18,9 @@ from ..core.text import show_value
 from ..errors import DeadlockError, LimitError
 from ..runtime.control import awaited, controlling
 from ..runtime.current import current_place, current_scope
+from ..runtime.limits import Limits
 from ..runtime.loops.base import running_loop_hidden
-from ..runtime.scope import Limits, Scope, check_faults
+from ..runtime.scope import Scope, check_faults
 from ..search.budget import SEARCH_SECONDS, Budget
 from ..search.diagnostics import race_text
 from ..search.explain import explain
@@ -251,7 +252,7 @@ def _name_caller(thing: Any, number: int) -> str:
     assert place is not None
     if isinstance(thing, threading.Thread):
         thing = next(
-            (each for each, _ in place[0].scope.actors.known.items() if getattr(each, "thread", None) is thing), thing
+            (each for each, _ in place[0].scope.actors.known.items() if getattr(each, "native", None) is thing), thing
         )
     actor = place[0].scope.actors.of(thing, "task")
     actor.label = f"caller {number}"

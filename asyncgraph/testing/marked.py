@@ -16,7 +16,8 @@ from ..core.stories import tell
 from ..core.text import listing
 from ..errors import ScheduleError
 from ..pytest_options import option
-from ..runtime.scope import MAX_SECONDS, MAX_STEPS, Limits, Scope, check_faults
+from ..runtime.limits import MAX_SECONDS, MAX_STEPS, Limits
+from ..runtime.scope import Scope, check_faults
 from ..search.diagnostics import race_text
 from ..search.explain import race_between
 from ..search.orders import Order, Trial
@@ -43,6 +44,7 @@ class _Seeded:
     seed: int
     schedule: str | None  # in place of the seed's order, for its waits
     label: str
+    is_pinned: bool = False
 
 
 _CallSpec: Any = vars(_pytest.python).get("CallSpec") or vars(_pytest.python)["CallSpec2"]
@@ -86,7 +88,7 @@ def for_each_seed(item: pytest.Function) -> list[pytest.Function]:
     if only is not None:
         return [_copy(_Seeded(marker, item, only, option(item.config, "schedule"), f"seed{only}"))]
     first = option(item.config, "first-seed") or 0
-    pinned = [_Seeded(marker, item, 0, each, f"pinned{number}") for number, each in enumerate(marker.pinned, 1)]
+    pinned = [_Seeded(marker, item, 0, each, f"pinned{number}", True) for number, each in enumerate(marker.pinned, 1)]
     seeded = [_Seeded(marker, item, seed, None, f"seed{seed}") for seed in range(first, first + marker.seeds)]
     return list(map(_copy, [*pinned, *seeded]))
 
@@ -117,7 +119,7 @@ def _copy(seeded: _Seeded) -> pytest.Function:
 
 def _command(item: pytest.Item, schedule: str | None = None) -> str:
     seeded, config = item.stash[_SEEDED], item.config
-    if seeded.label.startswith("pinned"):
+    if seeded.is_pinned:
         return command_for(item)
     words = [f"--asyncgraph-seed={seeded.seed}"]
     if item.get_closest_marker("schedules") is None:

@@ -10,8 +10,9 @@ import pytest
 from ..core.stories import tell
 from ..errors import ScheduleError
 from ..pytest_options import option
+from ..runtime.limits import Limits
 from ..runtime.patches import virtual_clocks
-from ..runtime.scope import Limits, Scope
+from ..runtime.scope import Scope
 from ..search.diagnostics import race_text
 from ..search.explain import race_between
 from ..search.orders import Order, Trial

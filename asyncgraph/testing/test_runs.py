@@ -19,10 +19,11 @@ from ..errors import InternalFailure
 from ..runtime.clock import real_time
 from ..runtime.control import controlling, within
 from ..runtime.current import current_scope
+from ..runtime.limits import NO_LIMITS
 from ..runtime.patches import virtual_clocks
 from ..runtime.preexisting import Preexisting
 from ..runtime.replacing import replaced
-from ..runtime.scope import NO_LIMITS, Scope
+from ..runtime.scope import Scope
 from ..runtime.story import Story
 from ..runtime.time_functions import clocks_put_back, keep_clocks_ahead
 from ..search.orders import Order, Trial
@@ -60,7 +61,7 @@ class ScopedRun:
 
     def close(self) -> None:
         """An error of ours is kept for after the run, since pytest would take it for the teardown's."""
-        if self.scope is not None and self.scope.is_open and not self.scope.picks:
+        if self.scope is not None and self.scope.is_open and not self.scope.allowance.steps_taken:
             for thread in self.earlier_threads.that_have_run()[:1]:
                 self.scope.evidence.doubt(
                     f"thread {thread.name!r}, which began before the test, ran beside it and was not ordered; "
@@ -159,7 +160,7 @@ def pytest_fixture_setup(fixturedef: pytest.FixtureDef[Any]) -> Generator[None, 
         with contextlib.suppress(InternalFailure), controlling(scope):  # nothing is concluded from this scope
             result = yield
     finally:
-        outer.leave_out(real_time() - started)
+        outer.allowance.leave_out(real_time() - started)
     return result
 
 

@@ -29,7 +29,6 @@ from ..core.unpatched import program_frame
 from . import containers, lifetimes, process_state, thread_locals
 from .callbacks import Reach, reach_of
 from .classes import remember
-from .containers import CONSTANT, PROXY, PYTHON, sort_of
 from .instrument import UNWATCHED, discover, discover_attribute, watch_function
 from .log import (
     ADDS,
@@ -53,6 +52,7 @@ from .log import (
     state,
     things,
 )
+from .sorts import CONSTANT, PROXY, PYTHON, STREAM, is_c_memory, sort_of
 from .streams import ask_if_open
 
 # What a read of an attribute amounts to, by the type of its owner.
@@ -78,7 +78,7 @@ def _treatment(kind: type, name: str) -> int:
     discover(found)
     if sort == PROXY:
         return _PROXIED
-    if sort == containers.STREAM and name == "closed":
+    if sort == STREAM and name == "closed":
         return _OF_A_STREAM
     if name == "data" and any(module_of_class(base) in ("weakref", "_weakrefset") for base in mro_of(kind)):
         return _OF_A_WEAK_COLLECTION
@@ -237,7 +237,7 @@ def _is_read_unseen(owner: Any, name: str, value: Any) -> bool:
     """As a special method is by its operator, a builtin by any function, and C's memory through a pointer."""
     if is_a(owner, type) and name.startswith("__") and (value is None or callable(value)):
         return True
-    return name in _READ_BY_PYTHON or owner is builtins or containers.is_c_memory(type(owner))
+    return name in _READ_BY_PYTHON or owner is builtins or is_c_memory(type(owner))
 
 
 def write_attribute(hook: Hook, owner: Any, name: str, value: Any, mark: Hashable) -> None:
@@ -268,7 +268,7 @@ class WriteAttribute(Hook):
             remember_treatment(self, kind, id(kind), _treatment(kind, self.name))
         if self.name == "__dict__" and type(value) is dict:
             state.listener.same_state(owner, value)
-        if id(owner) in fresh and state.trail is None and sort_of(kind) != PROXY and not containers.is_c_memory(kind):
+        if id(owner) in fresh and state.trail is None and sort_of(kind) != PROXY and not is_c_memory(kind):
             state.changes += 1
         else:
             write_attribute(self, owner, self.name, value, mark_of_store(self, value))

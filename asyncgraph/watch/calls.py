@@ -37,7 +37,7 @@ from . import containers, files, futures, lifetimes, process_state, unwatched_py
 from .attributes import read_path
 from .callbacks import Reach, reach_of
 from .classes import remember
-from .containers import CONSTANT, PYTHON, look_at, sort_of, touch_deeply
+from .containers import look_at, touch_deeply
 from .effects import Effect, effect_of_function, look, looks_inside, makes
 from .instrument import (
     GENERATOR,
@@ -69,6 +69,7 @@ from .log import (
     state,
 )
 from .methods import class_in_c, effect_of_method
+from .sorts import CONSTANT, ITERATOR, LIST, PYTHON, TUPLE, sort_of
 
 _FUNCTION, _METHOD, _BUILTIN = types.FunctionType, types.MethodType, types.BuiltinFunctionType
 _UNBOUND = ids_of(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
@@ -307,7 +308,7 @@ def _plan_construction(kind: type) -> Effect:
     if sort_of(kind) == PYTHON or kind is functools.partial:
         return _make_holder
     # A lazy iterator reads its sources when it is advanced. A container or a value copies from them now.
-    is_shallow = sort_of(kind) in (containers.ITERATOR, containers.LIST) or module == "operator"
+    is_shallow = sort_of(kind) in (ITERATOR, LIST) or module == "operator"
     return makes(_without_its_class(look if is_shallow else looks_inside))
 
 
@@ -341,7 +342,7 @@ def _call_cached(hook: Hook, cached: Any, arguments: Sequence[Any], keywords: Ma
     def then(result: Any, hook: Hook) -> None:
         if cached.cache_info().misses != misses:
             # If it has no identity to compare, it matters to nobody who worked the result out first.
-            is_plain = sort_of(type(result)) in (CONSTANT, containers.TUPLE)
+            is_plain = sort_of(type(result)) in (CONSTANT, TUPLE)
             if not is_plain or not is_a_librarys:
                 note_write(cached, token, INSERT, hook)
 

@@ -7,8 +7,7 @@ import functools
 import itertools
 import sys
 import types
-import weakref
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from gc import get_referents
 from typing import Any
 
@@ -26,7 +25,6 @@ from ..core.introspection import (
     stored_attribute,
 )
 from .callbacks import Reach, reach_of
-from .classes import remember
 from .instrument import discover, meet_type
 from .keys import ANY_KEY, has_key, token_of
 from .log import (
@@ -54,92 +52,34 @@ from .log import (
     state,
 )
 from .process_state import change_unseen
+from .sorts import (
+    ARRAY,
+    CONSTANT,
+    CURSORS,
+    DICT,
+    ITERATOR,
+    LIST,
+    OPAQUE,
+    PROXY,
+    PYTHON,
+    SET,
+    STREAM,
+    TUPLE,
+    VIEW,
+    is_c_memory,
+    sort_of,
+)
 from .streams import ask_if_open, use_map, use_stream
 
-# How an object is treated, by its type.
-CONSTANT, PYTHON, DICT, LIST, SET, TUPLE, VIEW, ITERATOR, STREAM, ARRAY, OPAQUE, PROXY = range(12)
 _LARGEST_WALK = 5_000  # objects; a call that is handed more is taken to touch everything
 _LARGEST_WALK_FOR_AN_ITEM = 100  # a loop repeats that walk for each
 
-# Their objects never change, or are known to the scheduler by what they do.
-_CONSTANT_MODULES = frozenset(
-    "datetime _datetime decimal _decimal re _sre _struct _thread _queue _asyncio _contextvars weakref zoneinfo time os "
-    "posix select _abc typing _typing operator _operator greenlet _ctypes unicodedata pydantic_core._pydantic_core "
-    "pydantic_core yarl._quoting_c asyncpg.pgproto.pgproto _socket _json ssl _ssl".split()
-)
-_CONSTANT_TYPES = (
-    int, float, complex, str, bytes, range, slice, type, types.ModuleType, types.FunctionType, types.CodeType,
-    types.BuiltinFunctionType, types.FrameType, types.TracebackType, types.CoroutineType, types.AsyncGeneratorType,
-    types.NoneType, types.EllipsisType, types.NotImplementedType, types.GenericAlias, types.UnionType, property,
-    types.MethodDescriptorType, types.WrapperDescriptorType, types.GetSetDescriptorType, types.MemberDescriptorType,
-    classmethod, staticmethod, super, weakref.ref,
-)  # fmt: skip
-_VIEWS: tuple[type, ...] = (
-    *(
-        type(view)
-        for each in (dict[Any, Any], collections.OrderedDict[Any, Any])
-        for view in (each().keys(), each().values(), each().items())
-    ),
-)
-_VIEWS += (types.MappingProxyType, memoryview)
-_PYTHON_BASES = ids_of(object, types.SimpleNamespace, types.CellType, types.MethodType)
-
-_PROXIES = ids_of(*weakref.ProxyTypes)
 _WALK_A_TUPLE = ids_of(zip, map, itertools.product, itertools.zip_longest)
 # These pass items on without looking at them, as the iterators of containers do. Any other may read inside them.
 _PASS_ITEMS_ON = _WALK_A_TUPLE | ids_of(
     enumerate, reversed, itertools.islice, itertools.cycle, itertools.repeat, itertools.count, itertools.pairwise
 )
 _DEFAULT_FACTORY = vars(collections.defaultdict)["default_factory"]
-
-_sorts: dict[int, int] = {}
-_of_ctypes: dict[int, bool] = {}
-CURSORS: dict[type, Callable[[Any], None]] = {}  # a driver's iterators, each with what notes the fetch of a row
-
-
-def sort_of(kind: type) -> int:
-    sort = _sorts.get(id(kind))
-    if sort is None:
-        sort = remember(kind, _sorts, id(kind), _work_out_sort(kind))
-        meet_type(kind)
-    return sort
-
-
-def _work_out_sort(kind: type) -> int:
-    # A Python class is what its nearest base that is written in C makes it.
-    base = next(each for each in mro_of(kind) if is_written_in_c(each))
-    module = module_of_class(base)
-    if id(base) in _PROXIES:
-        return PROXY
-    if id(base) in _PYTHON_BASES or issubclass(base, BaseException) or name_of(base) == "Generic":
-        return PYTHON
-    if issubclass(base, tuple(CURSORS)):
-        return ITERATOR
-    if (module, name_of(base)) == ("decimal", "Context"):
-        return OPAQUE
-    if module == "_ctypes":
-        remember(kind, _of_ctypes, id(kind), True)
-    if issubclass(base, _CONSTANT_TYPES) or module in _CONSTANT_MODULES or module.startswith("ctypes"):
-        return CONSTANT if base is kind or issubclass(base, (int, str, bytes, float, type)) else PYTHON
-    if module.startswith("numpy"):
-        numpy = sys.modules["numpy"]
-        if issubclass(base, numpy.ndarray | numpy.flatiter | numpy.void):
-            return ARRAY
-        is_constant = issubclass(base, numpy.generic | numpy.dtype) or class_attribute(base, "__call__") is not None
-        return CONSTANT if is_constant else OPAQUE
-    for sort, kinds in ((DICT, dict), (LIST, (list, collections.deque, bytearray)), (SET, set), (VIEW, _VIEWS)):
-        if issubclass(base, kinds):
-            return sort
-    if issubclass(base, tuple | frozenset):
-        return TUPLE
-    if module == "_io":
-        return PYTHON if name_of(base).endswith("Base") else STREAM
-    return ITERATOR if class_attribute(base, "__next__") else OPAQUE
-
-
-def is_c_memory(kind: type) -> bool:
-    """Whether it is of `ctypes`, whose objects may share their bytes with any other. Its sort must have been asked."""
-    return id(kind) in _of_ctypes
 
 
 def _behind_a_proxy(mapping: Any) -> Any:

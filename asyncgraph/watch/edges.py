@@ -27,8 +27,8 @@ from .log import (
     things,
     user_stack,
 )
-from .recorder import StepRecorder
-from .segments import Place, Segment, Window
+from .segments import Place, Segment, SwitchPoint
+from .steps import StepRecorder
 
 OF_A_TASK = hook_outside_code("task", "", None)
 
@@ -93,18 +93,18 @@ class EdgeRecorder(StepRecorder):
     def signal_at(self, segment: Segment, thread: Any) -> None:
         token = self.token_of(thread)
         self._signals[token, ""] = [segment]
-        self._note_afterwards(segment, self._window, (token, "alive", WRITE, None, OF_A_TASK))
+        self._note_afterwards(segment, self._point, (token, "alive", WRITE, None, OF_A_TASK))
 
-    def _note_afterwards(self, segment: Segment, window: Window | None, entry: Entry) -> None:
+    def _note_afterwards(self, segment: Segment, point: SwitchPoint | None, entry: Entry) -> None:
         segment.entries = (*segment.entries, self.recording.entries.setdefault(entry, entry))
         if segment.firsts is not None and segment.lasts is not None:
-            segment.firsts[entry] = segment.lasts[entry] = window
+            segment.firsts[entry] = segment.lasts[entry] = point
 
     def wants_statements(self) -> bool:
         return self._scheduler.is_engaged or self._scope.actors.has_threads
 
     def place_now(self) -> Place | None:
-        return Place(segment, self._window) if (segment := self._current or self.last) is not None else None
+        return Place(segment, self._point) if (segment := self._current or self.last) is not None else None
 
     def note_earlier(self, place: Place | None, entry: Entry) -> None:
         if place is not None:

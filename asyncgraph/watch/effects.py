@@ -15,12 +15,6 @@ from ..core.introspection import ids_of, is_a
 from .attributes import alias_dict, read_attribute, write_attribute
 from .callbacks import CHANGING_OPERATORS, Reach, reach_of
 from .containers import (
-    ARRAY,
-    CONSTANT,
-    ITERATOR,
-    PYTHON,
-    STREAM,
-    VIEW,
     array_attribute,
     called_by_c,
     change,
@@ -29,7 +23,6 @@ from .containers import (
     look_at,
     look_inside,
     read_item,
-    sort_of,
     touch_deeply,
 )
 from .instrument import discover, discover_attribute
@@ -51,6 +44,7 @@ from .log import (
     state,
 )
 from .process_state import change_unseen, read_module, read_stream_name, read_warnings, settings_of
+from .sorts import ARRAY, CONSTANT, ITERATOR, PYTHON, STREAM, VIEW, sort_of
 from .streams import ask_if_open, use_stream
 
 Arguments = Sequence[Any]

@@ -16,7 +16,7 @@ from ..core.introspection import (
 )
 from . import containers, process_state
 from .attributes import NOTHING, mark_of_store, read_attribute, remember_treatment
-from .containers import CONSTANT, DICT, ITERATOR, LIST, PYTHON, SET, TUPLE, VIEW, look_at, look_inside, sort_of
+from .containers import look_at, look_inside
 from .instrument import UNWATCHED, meet_type, watch_function
 from .log import (
     APPEND,
@@ -36,6 +36,7 @@ from .log import (
     log,
     state,
 )
+from .sorts import ARRAY, CONSTANT, DICT, ITERATOR, LIST, PYTHON, SET, STREAM, TUPLE, VIEW, sort_of
 
 
 def _note_special_method(operand: Any, *names: str) -> None:
@@ -120,7 +121,7 @@ class Truth(_OfAnOperand):
     __slots__ = ()
 
     def note(self, operand: Any) -> None:
-        if sort_of(type(operand)) not in (ITERATOR, containers.STREAM):
+        if sort_of(type(operand)) not in (ITERATOR, STREAM):
             look_at(operand, self, READ_SIZE)
         _note_special_method(operand, "__bool__", "__len__")
 
@@ -213,7 +214,7 @@ class InPlace(Hook):
             _note_special_method(left, "__or__")
         if id(type(right)) not in PLAIN:
             (look_at if sort == LIST else containers.copy_from)(right, self)
-        if sort in (LIST, TUPLE) and sort_of(type(right)) == containers.ARRAY:
+        if sort in (LIST, TUPLE) and sort_of(type(right)) == ARRAY:
             containers.copy_from(left, self)
         if sort not in (CONSTANT, PYTHON, TUPLE):
             containers.change(left, self, APPEND if sort == LIST and self.details else WRITE_ALL)
@@ -225,7 +226,7 @@ class Iterate(Hook):
 
     def note(self, iterable: Any) -> None:
         sort = sort_of(type(iterable))
-        if sort == ITERATOR or sort == containers.STREAM:
+        if sort in (ITERATOR, STREAM):
             containers.advance(iterable, self)
             return
         if sort in (DICT, LIST, SET, VIEW) or sort > ITERATOR:

@@ -67,8 +67,8 @@ class Recorder(ThreadRecorder):
                 return
             self.note_on(future, "cancel", WRITE, hook)
             note_wait_given_up(future)
-            if self.recording.struck:
-                self.recording.struck.append((self._scope.actors.of(future, "task"), len(self.recording.segments)))
+            if self.recording.faulted:
+                self.recording.faulted.append((self._scope.actors.of(future, "task"), len(self.recording.segments)))
             future = stored_attribute(future, "_fut_waiter")
 
     def future_awaited(self, future: Any, hook: Hook) -> None:
@@ -151,7 +151,7 @@ class Recorder(ThreadRecorder):
                 note_named(name, None, READ_ALL, hook_outside_code("socket", "", None))
         elif operation is Sync.CLEAR:
             if (missed := self._arranged.pop(thing, None)) is not None:
-                self.miss(missed, self.current(), self._window, thing)
+                self.miss(missed, self.current(), self._point, thing)
         elif operation is Sync.ARRANGE:
             self.current()
             self.step_of(thing).edges = [self._mark()]

@@ -17,26 +17,7 @@ from ..core.introspection import ids_of, is_a, module_of_class, mro_of, name_of,
 from ..runtime.current import current_place
 from ..runtime.observer import Sync
 from . import containers
-from .containers import (
-    ARRAY,
-    CONSTANT,
-    DICT,
-    ITERATOR,
-    LIST,
-    OPAQUE,
-    PYTHON,
-    SET,
-    STREAM,
-    TUPLE,
-    VIEW,
-    change,
-    compare_with,
-    copy_from,
-    look_at,
-    read_key,
-    sort_of,
-    write_key,
-)
+from .containers import change, compare_with, copy_from, look_at, read_key, write_key
 from .effects import (
     Arguments,
     Effect,
@@ -83,6 +64,7 @@ from .log import (
     note_read,
     note_write,
 )
+from .sorts import ARRAY, CONSTANT, DICT, ITERATOR, LIST, OPAQUE, PYTHON, SET, STREAM, TUPLE, VIEW, sort_of
 from .streams import ask_if_open, close_stream, flush_stream, use_stream
 
 _FIELD_WITH_AN_ATTRIBUTE = re.compile(r"\{[^{}:!]*\.")

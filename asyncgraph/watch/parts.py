@@ -48,7 +48,7 @@ from .log import (
     Thing,
     hooks,
 )
-from .segments import Recording, Segment, Window
+from .segments import Recording, Segment, SwitchPoint
 
 ALL, ITEMS, SIZE, ORDER = (("whole", name) for name in ("all", "items", "size", "order"))
 WRITES = frozenset((WRITE, INSERT, DELETE, APPEND, WRITE_ALL))
@@ -60,7 +60,7 @@ OUTPUTS = ("file", "stream")  # what is written to these outlives the run, altho
 
 @dataclasses.dataclass(slots=True)
 class SeenAccess(Access):
-    """An access that a watched run made. Among threads, it may stand for many between two windows."""
+    """An access that a watched run made. Among threads, it may stand for many between two switch points."""
 
     step: Segment
     resource: tuple[Hashable, Hashable]  # the object, and the part
@@ -68,8 +68,8 @@ class SeenAccess(Access):
     thing: Thing | None
     part: Hashable  # as the program named it, also where the resource is the object as a whole
     action: Action
-    first: Window | None
-    last: Window | None
+    first: SwitchPoint | None
+    last: SwitchPoint | None
     is_soft: bool
 
 
@@ -221,9 +221,9 @@ def _of_the_world(recording: Recording, world: _Uses) -> Iterator[SeenAccess]:
         writes = [each for each in segment.entries if decoded(each)[2] in WRITES and not hook_of(each).is_soft]
         for entries, part, is_wanted in ((segment.entries, ALL, WRITE_ALL), (writes, ITEMS, READ_ALL)):
             if entries and is_wanted in world.actions:
-                windows = [(each or {}).get(entry) for each in (segment.firsts, segment.lasts) for entry in entries]
-                windows.sort(key=lambda window: window.serial if window else 0)
-                first, last, mark = windows[0], windows[-1], "part" if part is ITEMS else None
+                points = [(each or {}).get(entry) for each in (segment.firsts, segment.lasts) for entry in entries]
+                points.sort(key=lambda point: point.serial if point else 0)
+                first, last, mark = points[0], points[-1], "part" if part is ITEMS else None
                 resource = WORLD, part
                 yield SeenAccess(
                     segment, resource, bool(mark), hook, None, None, READ, first, last, False, commutes=mark
@@ -301,11 +301,11 @@ def _reads_of_adds(uses: _Uses) -> dict[tuple[Segment, Hook, Hashable], Hashable
 def _lock_around(segment: Segment, read: Entry, write: Entry) -> Hashable:
     """Another thread can run between this read and its write, but not one that needs the lock held over both."""
     held_by_both = None
-    for windows in (segment.firsts or {}, segment.lasts or {}):
-        start, end = (window.serial if (window := windows[entry]) else 0 for entry in (read, write))
+    for points in (segment.firsts or {}, segment.lasts or {}):
+        start, end = (point.serial if (point := points[entry]) else 0 for entry in (read, write))
         held = set()
         for use in segment.locks if start <= end else ():
-            place = use.window.serial if use.window else 0
+            place = use.point.serial if use.point else 0
             if use.operation is Sync.ACQUIRE and place <= start and use.lock[0] in ("lock", "RLock"):
                 held.add(use.lock)
             elif use.operation is Sync.RELEASE and place < end:

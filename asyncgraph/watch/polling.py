@@ -15,7 +15,7 @@ from ..core.unpatched import getframe
 from ..runtime.current import local
 from ..runtime.frames import running_frames, site_of
 from ..runtime.scheduler import Scheduler
-from ..runtime.threads.caller import Caller, at_once
+from ..runtime.threads.controlled import ControlledThread, at_once
 from .log import Function, Hook, hook_for, state
 
 _IDLE_ROUNDS = 2  # that are like the one before, until a loop counts as polling
@@ -51,7 +51,7 @@ class Loop(Hook):
         elif self.rounds >= _ROUNDS_A_TURN:
             self._check_long_loop(*place)
 
-    def _check_long_loop(self, scheduler: Scheduler, me: Caller) -> None:
+    def _check_long_loop(self, scheduler: Scheduler, me: ControlledThread) -> None:
         """It may write and still spin, as one does that takes a lock. Then each round writes the same values."""
         place = self.rounds % _ROUNDS_A_TURN
         if place > _COMPARED_ROUNDS:
@@ -66,13 +66,13 @@ class Loop(Hook):
         is_alike = all(trail == self.trails[0] for trail in self.trails)
         if is_alike and not self.details and state.outside_changes == self.outside_changes:
             self._wait(scheduler, me)
-        elif len(scheduler.callers) > 1:
+        elif len(scheduler.threads) > 1:
             scheduler.clock.now += _SECONDS_A_TURN
             scheduler.block(me, at_once, "")
 
-    def _wait(self, scheduler: Scheduler, me: Caller) -> None:
+    def _wait(self, scheduler: Scheduler, me: ControlledThread) -> None:
         if scheduler.world.may_interrupt():  # it may be waiting for something that we cannot see
-            if len(scheduler.callers) > 1:
+            if len(scheduler.threads) > 1:
                 scheduler.block(me, at_once, "")
             return
         frames = [

@@ -19,15 +19,15 @@ CLOCK = "the clock"  # the process that takes each `Tick`
 CALLBACK = "Callback"  # the other kinds of step are those of the waits
 
 
-class Window(NamedTuple):
-    """What a thread does between two switch points, which is as good as atomic."""
+class SwitchPoint(NamedTuple):
+    """One arrival at a switch point. What the thread does from here to the next is as good as atomic."""
 
     serial: int
     actor: Actor
     label: str
     arrival: int
     is_inner: bool = False  # it lies inside an atomic operation
-    outer: Window | None = None  # if so, where that began, unless it was as its step did
+    outer: SwitchPoint | None = None  # if so, where that began, unless it was as its step did
 
     @property
     def key(self) -> str:
@@ -44,7 +44,7 @@ class Segment(Step):
         "born_before",
         "callback",
         "edges",
-        "end_window",
+        "end_point",
         "entries",
         "firsts",
         "handed_from",
@@ -67,7 +67,7 @@ class Segment(Step):
         "queued_in",
         "serial",
         "stacks",
-        "start_window",
+        "start_point",
         "tail",
         "things",
         "time",
@@ -96,16 +96,18 @@ class Segment(Step):
 
         self.loop: Any = None  # for a part of a loop's callback: the loop, the callback's first step, and the turn
         self.callback = self
-        self.queued_in: Window | None = None  # of its parent
+        self.queued_in: SwitchPoint | None = None  # of its parent
         self.turn: Segment | None = None
         self.batch: tuple[object, Segment] | None = None  # on trio: its batch, and the pick of its place in that
         self.zero_sleep: str | None = None  # the choice by which the `delay` fault could slow its last `sleep(0)`
 
-        self.start_window: Window | None = None  # the windows in which it begins and ends
-        self.end_window: Window | None = None
+        self.start_point: SwitchPoint | None = None  # the latest points as it begins and as it ends
+        self.end_point: SwitchPoint | None = None
         self.entries: Sequence[Entry] = ()
-        self.firsts: dict[Entry, Window | None] | None = None  # among threads, where each entry was first and last made
-        self.lasts: dict[Entry, Window | None] | None = None
+        self.firsts: dict[Entry, SwitchPoint | None] | None = (
+            None  # among threads, where each entry was first and last made
+        )
+        self.lasts: dict[Entry, SwitchPoint | None] | None = None
         self.born_before: Sequence[int] = ()  # ids that stand for new objects, from before or after its accesses
         self.born_after: Sequence[int] = ()
         self.things: dict[Hashable, Thing] | None = None
@@ -119,7 +121,7 @@ class LockUse(NamedTuple):
     operation: Sync
     lock: tuple[str, int]
     hook: Hook
-    window: Window | None
+    point: SwitchPoint | None
     holder: Any  # a task, or else the thread
     is_inner: bool  # it is a primitive's own
     is_fair: bool  # it serves its waiters in order
@@ -130,7 +132,7 @@ class Missed(NamedTuple):
 
     step: Segment
     by: Segment
-    window: Window | None
+    point: SwitchPoint | None
     site: Site | None
 
 
@@ -138,7 +140,7 @@ class Place(NamedTuple):
     """A moment in a step."""
 
     segment: Segment
-    window: Window | None
+    point: SwitchPoint | None
 
 
 class Stop(NamedTuple):
@@ -183,7 +185,7 @@ class Recording:
     fault_offers: dict[str, list[Segment]] = dataclasses.field(default_factory=dict)  # the picks that had each on offer
     permits: dict[Hashable, float] = dataclasses.field(default_factory=dict)  # that each semaphore had at first
     stopped_at: int | None = None  # how many segments there were when the scheduler stopped the program
-    struck: list[tuple[Actor, int]] = dataclasses.field(default_factory=list)  # who a fault hit, at which segment
+    faulted: list[tuple[Actor, int]] = dataclasses.field(default_factory=list)  # who a fault hit, at which segment
     limits: dict[str, None] = dataclasses.field(default_factory=dict)  # of watching, which the run has met
     doubts: dict[str, None] = dataclasses.field(default_factory=dict)
     unique_keys: dict[str, tuple[tuple[str, ...], ...]] = dataclasses.field(default_factory=dict)  # by table

@@ -17,7 +17,7 @@ from ..policies.waits import Actor, Wait
 from ..runtime.frames import module_of, running_frames, site_of
 from ..runtime.observer import Sync
 from ..runtime.scope import Scope
-from ..runtime.threads.caller import A_LOCK, PRIMITIVES, Caller
+from ..runtime.threads.controlled import A_LOCK, PRIMITIVES, ControlledThread
 from ..runtime.timers import Timer
 from .edges import OF_A_TASK, EdgeRecorder
 from .known import is_watched, known
@@ -49,15 +49,17 @@ class ThreadRecorder(EdgeRecorder):
         super().__init__(scope, *entry_points, is_detailed=is_detailed, is_late=is_late)
         self._threads: dict[Hashable, str] = {}  # the key of each, by its token
         self._attempting: set[Actor | None] = set()
-        self._on_timeout: dict[Caller | None, Callable[[], None]] = {}
+        self._on_timeout: dict[ControlledThread | None, Callable[[], None]] = {}
         self._alarms: dict[Any, Timer] = {}
         self._last_job: dict[Hashable, Actor] = {}
-        self._submitting: dict[Caller | None, Actor] = {}  # the job that each thread is about to queue
+        self._submitting: dict[ControlledThread | None, Actor] = {}  # the job that each thread is about to queue
         self._jobs_before: dict[Actor | None, Actor] = {}  # on a pool with one worker
         self._releases: dict[int, Place] = {}  # by the id of a lock or a queue, the first since a wait for it began
-        self._woken: set[Caller | None] = set()  # the threads that have waited for a lock, and are about to take it
+        self._woken: set[ControlledThread | None] = (
+            set()
+        )  # the threads that have waited for a lock, and are about to take it
         self._called_off: dict[
-            Caller | None, tuple[Segment, Timer]
+            ControlledThread | None, tuple[Segment, Timer]
         ] = {}  # the timeout of each, until its waker is known
 
     # Threads and jobs.
@@ -150,26 +152,26 @@ class ThreadRecorder(EdgeRecorder):
     def timer_set(self, timer: Timer) -> None:
         super().timer_set(timer)
         if not timer.is_of_a_loop and self.is_watching:
-            self._alarms[getattr(timer, "caller", None)] = timer
+            self._alarms[getattr(timer, "thread", None)] = timer
             if not timer.is_sleep:
                 self._note_timeout(timer.when - self._scheduler.clock.now)
 
-    def thread_resumes(self, caller: Caller, wait: Wait | None) -> None:
-        super().thread_resumes(caller, wait)
-        waited_for_a_lock = caller.why == A_LOCK or caller.why in PRIMITIVES.values()
-        (self._woken.add if waited_for_a_lock and not caller.is_idle_worker else self._woken.discard)(caller)
-        alarm = self._alarms.pop(caller, None)
+    def thread_resumes(self, thread: ControlledThread, wait: Wait | None) -> None:
+        super().thread_resumes(thread, wait)
+        waited_for_a_lock = thread.why == A_LOCK or thread.why in PRIMITIVES.values()
+        (self._woken.add if waited_for_a_lock and not thread.is_idle_worker else self._woken.discard)(thread)
+        alarm = self._alarms.pop(thread, None)
         if alarm is None:
             return
-        note = self._on_timeout.get(caller)
+        note = self._on_timeout.get(thread)
         if wait is alarm and note is not None and not alarm.is_sleep:
             note()
         elif wait is not alarm and (missed := self._arranged.pop(alarm, None)) is not None:
             if waited_for_a_lock:
-                self._called_off[caller] = missed, alarm
+                self._called_off[thread] = missed, alarm
             elif (waker := self.current().parent) is not None:
-                windows = [window for window in (waker.lasts or {}).values() if window is not None]
-                self.miss(missed, waker, max(windows, default=None), alarm)
+                points = [point for point in (waker.lasts or {}).values() if point is not None]
+                self.miss(missed, waker, max(points, default=None), alarm)
 
     # Locks.
 
@@ -257,7 +259,7 @@ class ThreadRecorder(EdgeRecorder):
         if not segment.locks:
             segment.locks = []
         holder = segment.actor or self._holder
-        segment.locks.append(LockUse(operation, token, hook, self._window, holder, is_inner, not is_raw))  # type: ignore[attr-defined]
+        segment.locks.append(LockUse(operation, token, hook, self._point, holder, is_inner, not is_raw))  # type: ignore[attr-defined]
         if len(segment.locks) > _MOST_LOCK_USES:
             segment.locks, self.recording.is_cut_short = (), True
 

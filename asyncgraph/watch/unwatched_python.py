@@ -14,9 +14,10 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 from ..agent.places import is_library
 from ..core.introspection import is_a, stored_attribute, stored_text
 from . import files, process_state
-from .containers import PYTHON, change, look_at, look_inside, sort_of, touch_deeply
+from .containers import change, look_at, look_inside, touch_deeply
 from .effects import looks_inside
 from .log import PLAIN, READ, READ_ALL, READ_ITEMS, WRITE, WRITE_ALL, Hook, note_named, note_read, note_write
+from .sorts import PYTHON, sort_of
 
 
 def _of_warnings(hook: Hook, name: str, arguments: Sequence[Any]) -> None:

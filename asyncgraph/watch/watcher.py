@@ -23,7 +23,7 @@ from ..runtime.current import current_place, local
 from ..runtime.observer import Observer, Sync
 from ..runtime.replacing import Redirect, SharedPatches, copy_of_builtin, replaced, when_imported
 from ..runtime.scope import Scope
-from ..runtime.threads.caller import AWAY, Caller, at_once
+from ..runtime.threads.controlled import AWAY, ControlledThread, at_once
 from . import adapters, attributes, calls, files, futures, hooks, lifetimes, operations, polling, process_state, streams  # noqa: F401 - these register their hooks
 from .bytecode import IS_SUPPORTED
 from .instrument import discover, original_of, restore_all, tidy, watched_code
@@ -59,7 +59,7 @@ def _watched_module_code(loader: Any, name: str) -> Any:
     """Another thread can find a module half made, so among threads its top level is watched too."""
     code = _get_code(loader, name)
     place, module = current_place(), sys.modules.get(name)
-    if code is None or module is None or place is None or not state.is_on or len(place[0].callers) < 2:
+    if code is None or module is None or place is None or not state.is_on or len(place[0].threads) < 2:
         return code
     process_state.imported.add(name)
     note_write(sys.modules, name, INSERT, hook_outside_code("import", "sys.modules", None))
@@ -177,7 +177,7 @@ class Watcher(Observer):
         self._scope = scope
         self._from_the_start = from_the_start
         self._entry_points = list(entry_points)
-        self._holder: Caller | None = None
+        self._holder: ControlledThread | None = None
         self._changes_of_thread = 0
         self._callbacks = 0
 
@@ -185,7 +185,7 @@ class Watcher(Observer):
         self._stack = stack
         stack.enter_context(adapters.installed)
         place = current_place()
-        if self._from_the_start or (place is not None and len(place[0].callers) > 1) or state.listener is not None:
+        if self._from_the_start or (place is not None and len(place[0].threads) > 1) or state.listener is not None:
             self._begin()
 
     def threads_begin(self) -> None:
@@ -217,7 +217,7 @@ class Watcher(Observer):
         for each in (*found_earlier, *self._entry_points):
             discover(each)
         self._stack.callback(self.unseen.stop_tracing_call)
-        if self._scheduler.loops or len(self._scheduler.callers) > 1:
+        if self._scheduler.loops or len(self._scheduler.threads) > 1:
             self._look_for_unseen_code()
         self._set_threaded()
         state.set_on(True)
@@ -247,7 +247,7 @@ class Watcher(Observer):
     def _set_threaded(self) -> None:
         if self.is_watching and state.listener is self:
             scheduler = self._scheduler
-            state.is_threaded = len(scheduler.callers) > 1 or bool(scheduler.world.preexisting.threads)
+            state.is_threaded = len(scheduler.threads) > 1 or bool(scheduler.world.preexisting.threads)
             state.set_on(state.is_on)
 
     def _forget(self) -> None:
@@ -277,13 +277,13 @@ class Watcher(Observer):
                 hook_outside_code("call", "", origin and origin.site, details=(("",),)), function, arguments, keywords
             )
 
-    def thread_stops(self, caller: Caller) -> None:
+    def thread_stops(self, thread: ControlledThread) -> None:
         state.set_on(False)
         self._forget()
 
-    def thread_resumes(self, caller: Caller, wait: Wait | None) -> None:
-        self._changes_of_thread += caller is not self._holder
-        self._holder = caller
+    def thread_resumes(self, thread: ControlledThread, wait: Wait | None) -> None:
+        self._changes_of_thread += thread is not self._holder
+        self._holder = thread
         state.set_on(True)
         self._set_threaded()
 
@@ -302,7 +302,7 @@ class Watcher(Observer):
 
     # What the hooks ask of it.
 
-    def takes_turn_again(self, me: Caller) -> bool:
+    def takes_turn_again(self, me: ControlledThread) -> bool:
         if me.state != AWAY or me.is_picking or not self.is_watching or self._scheduler.is_closed:
             return False
         if local.place is None or local.place[0] is not self._scheduler:
@@ -310,7 +310,7 @@ class Watcher(Observer):
         self._scheduler.block(me, at_once, "")
         return state.is_on
 
-    def steps_by_others(self, me: Caller) -> int:
+    def steps_by_others(self, me: ControlledThread) -> int:
         """It stays the same for as long as nothing but this thread's current step has run."""
         return self._changes_of_thread + self._callbacks
 

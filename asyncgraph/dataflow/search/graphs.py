@@ -151,10 +151,10 @@ class GraphSearch(Search):
             scope.evidence.assume(_ON_TRIO if self._awaits() else None)
             started = real_time()
             try:
-                values = await run(scope.limits.seconds)
+                values = await run(scope.allowance.limits.seconds)
             except DeadlineExceededError:
-                if real_time() - started >= scope.limits.seconds:
-                    scope.error = LimitError(f"it reached the limit of {scope.limits.seconds:.3g} s")
+                if real_time() - started >= scope.allowance.limits.seconds:
+                    scope.error = LimitError(f"it reached the limit of {scope.allowance.limits.seconds:.3g} s")
                 raise
         return dict(enumerate(values)) | state_facts(self._store, sorted({*self._store.cells, *self._store.queues}))
 

@@ -53,7 +53,7 @@ class Cancel(Observer):
             return bool(getattr(cancel_scope, "_active", None) or getattr(cancel_scope, "_cancel_status", None))
 
         if key in self._scope.targets and (place := program_place()) is not None:
-            loop = next(loop for loop in reversed(self._scheduler.loops) if loop.caller is place[1])
+            loop = next(loop for loop in reversed(self._scheduler.loops) if loop.thread is place[1])
             what = "a cancel scope of {} is cancelled"
             offer_fault(
                 self._scheduler,

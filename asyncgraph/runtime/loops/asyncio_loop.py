@@ -31,7 +31,7 @@ from ..observer import Sync
 from ..replacing import Patch, replaced, when_imported
 from ..scheduler import Scheduler
 from ..threads.adoption import adopt_this_thread
-from ..threads.caller import AWAY, HANDING_OVER, at_once
+from ..threads.controlled import AWAY, HANDING_OVER, at_once
 from ..timers import Timer
 from .turns import ControlledLoop, SocketReady
 
@@ -99,7 +99,7 @@ class AsyncioControl(ControlledLoop):
         self.timers: dict[int, LoopTimer] = {}  # by the id of their handles
         loop.__class__, loop._control = Loop, self
         if loop.is_running() and (place := current_place()) is not None:
-            self.caller = place[1]
+            self.thread = place[1]
         for end in (loop._ssock, loop._csock):
             scheduler.world.connections.of(end.fileno()).is_for_wakeups = True
         scheduler.add_loop(self)
@@ -399,7 +399,7 @@ def _set_asyncgen_hooks(*arguments: Any, **options: Any) -> None:
     loop = getattr(firstiter, "__self__", None)
     if firstiter is not None and place is not None and not adopt(loop, place[0]):
         name = (type(loop) if loop is not None else firstiter).__module__.partition(".")[0]
-        if not any(control.caller is place[1] and control.library == name for control in place[0].loops):
+        if not any(control.thread is place[1] and control.library == name for control in place[0].loops):
             lose_control(place[0], "trio" if name == "trio" else f"a loop of {name}")
     _set_hooks(*arguments, **options)
 

@@ -10,7 +10,7 @@ from typing import Any
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ...policies.waits import Actor, Wait
-from ..threads.caller import Caller
+from ..threads.controlled import ControlledThread
 
 
 class Turn(Wait):
@@ -23,15 +23,15 @@ class Turn(Wait):
         super().__init__(actor, key)
         self.control = control
 
-    def take(self) -> Caller | None:
+    def take(self) -> ControlledThread | None:
         self.control.is_parked = False
-        return self.control.caller
+        return self.control.thread
 
 
 class LoopControl:
     """The scheduler's side of one loop."""
 
-    caller: Caller | None = None  # the thread that runs it
+    thread: ControlledThread | None = None  # the thread that runs it
     library = "asyncio"
     is_parked = False  # between turns
     turn: Turn | None = None  # the one on offer

@@ -26,7 +26,7 @@ from ..observer import Sync
 from ..replacing import Patch, replaced
 from ..scheduler import Scheduler
 from ..threads.adoption import adopt_this_thread
-from ..threads.caller import AWAY, HANDING_OVER, Caller, at_once
+from ..threads.controlled import AWAY, HANDING_OVER, ControlledThread, at_once
 from ..timers import TOGETHER, Timer
 from .asyncio_loop import lose_control
 from .turns import ControlledLoop, SocketReady
@@ -78,9 +78,9 @@ class TaskGoes(Wait):
         super().__init__(actor, actor.next_key("-b"))
         self.control, self.task, self.batch = control, task, batch
 
-    def take(self) -> Caller | None:
+    def take(self) -> ControlledThread | None:
         self.batch.append(self.task)
-        return self.control.caller if len(self.batch) == len(self.control.runner.runq) else None
+        return self.control.thread if len(self.batch) == len(self.control.runner.runq) else None
 
 
 class _Deadlines:
@@ -97,9 +97,9 @@ class _Deadlines:
             table.expire(deadline)
 
         control, frame = self._control, getframe(1)
-        callers = [(frame := frame.f_back or frame).f_code.co_name for _ in range(6)]
+        threads = [(frame := frame.f_back or frame).f_code.co_name for _ in range(6)]
         when = deadline - control.runner.clock.current_time() + control.scheduler.clock.now
-        self.timers[cancel_scope] = deadline, TrioTimer(control, when, "sleep_until" in callers, expire)
+        self.timers[cancel_scope] = deadline, TrioTimer(control, when, "sleep_until" in threads, expire)
 
     def remove(self, deadline: float, cancel_scope: Any) -> None:
         _, timer = self.timers.pop(cancel_scope)
@@ -120,9 +120,9 @@ class TrioControl(ControlledLoop):
     library = "trio"
     runner: Any = None
 
-    def __init__(self, scheduler: Scheduler, me: Caller) -> None:
+    def __init__(self, scheduler: Scheduler, me: ControlledThread) -> None:
         super().__init__(scheduler)
-        self.caller = me
+        self.thread = me
         self._callbacks: collections.deque[_Callback] = collections.deque()
         self._io_events: dict[int, list[int]] = {}  # epoll reports each only once, so they are kept until delivered
         self._timeout, self._is_idle = 0.0, False
@@ -158,8 +158,8 @@ class TrioControl(ControlledLoop):
     # What the scheduler asks.
 
     def running_actor(self) -> Actor:
-        assert self.caller is not None
-        return self.scheduler.current_actor(self.caller)
+        assert self.thread is not None
+        return self.scheduler.current_actor(self.thread)
 
     def has_callbacks(self) -> bool:
         return self.is_parked and bool(self._callbacks or self.runner.runq)
@@ -202,7 +202,7 @@ class TrioControl(ControlledLoop):
     def note_idle(self) -> None:
         self._is_idle = True
 
-    def take_turn(self, me: Caller, events: _Events) -> None:
+    def take_turn(self, me: ControlledThread, events: _Events) -> None:
         """trio's timeout is for `wait_all_tasks_blocked`, or for a mock clock."""
         runner, scheduler, timer = self.runner, self.scheduler, None
         if not runner.runq and self._timeout < _run._MAX_TIMEOUT:
@@ -233,7 +233,7 @@ class TrioControl(ControlledLoop):
                 for observer in self.scheduler.scope.step_observers:
                     observer.callback_ends(None, None)
 
-    def _order_the_batch(self, me: Caller) -> None:
+    def _order_the_batch(self, me: ControlledThread) -> None:
         scheduler, ready, batch = self.scheduler, self.runner.runq, list[Any]()
         waits = [TaskGoes(self, scheduler.scope.actors.of(task, "task"), task, batch) for task in ready]
         scheduler.offers.arrivals.extend(waits)
@@ -331,7 +331,7 @@ def _wait_and_process(manager: Any, events: Any) -> None:
 def _call_soon(queue: Any, function: Any, *arguments: Any, idempotent: bool = False) -> None:
     """The calling thread waits until the policy picks it."""
     control, place = _controls.get(id(queue)), current_place()
-    if control is None or control.caller is None:
+    if control is None or control.thread is None:
         return _run_sync_soon(queue, function, *arguments, idempotent=idempotent)  # type: ignore[no-any-return]
     scheduler, runner = control.scheduler, control.runner
 
@@ -344,7 +344,7 @@ def _call_soon(queue: Any, function: Any, *arguments: Any, idempotent: bool = Fa
         ):
             function(*arguments)
 
-    is_home = threading.current_thread() is control.caller.thread or (place is not None and place[1].is_picking)
+    is_home = threading.current_thread() is control.thread.native or (place is not None and place[1].is_picking)
     me = None if is_home else place[1] if place else adopt_this_thread(scheduler)
     try:
         if me is not None:

@@ -11,7 +11,7 @@ from ...policies.waits import Actor, Wait
 from ..clock import STEP_TICK
 from ..connections import Connection
 from ..scheduler import Scheduler
-from ..threads.caller import Caller
+from ..threads.controlled import ControlledThread
 from ..timers import JITTER
 from .base import LoopControl, running_loop_hidden
 
@@ -82,14 +82,14 @@ class ControlledLoop(LoopControl):
                 self._io[key] = SocketReady(self, actor, connection, event)
                 offer(self._io[key])
 
-    def await_turn(self, me: Caller, has_work: bool) -> None:
+    def await_turn(self, me: ControlledThread, has_work: bool) -> None:
         scheduler = self.scheduler
         scope, clock, offers, heap = scheduler.scope, scheduler.clock, scheduler.offers, scheduler.timers.heap
         if self._counted_in is not scope:
             self._counted_in, self._counts = scope, scope.actors.of(self, "loop").counts
         turns = self._counts["-"] = self._counts.get("-", 0) + 1
-        self.caller = me
-        is_alone = len(scheduler.callers) == 1 and not (offers.ready or offers.arrivals or scope.faults)
+        self.thread = me
+        is_alone = len(scheduler.threads) == 1 and not (offers.ready or offers.arrivals or scope.faults)
         if (
             is_alone
             and has_work
@@ -115,7 +115,7 @@ class ControlledLoop(LoopControl):
             self.turn = None
             self._io = {key: wait for key, wait in self._io.items() if wait in offers.ready}
 
-    def _gains_a_thread(self, me: Caller) -> bool:
+    def _gains_a_thread(self, me: ControlledThread) -> bool:
         """Wait for preexisting threads to go idle, without yielding. Return True if one called the loop meanwhile."""
         world = self.scheduler.world
         if not world.settler.busy:  # each look would hand the GIL to the thread that computes
@@ -125,4 +125,4 @@ class ControlledLoop(LoopControl):
                     world.settle()
             finally:
                 me.is_picking = False
-        return len(self.scheduler.callers) > 1
+        return len(self.scheduler.threads) > 1

@@ -10,7 +10,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 
 from ..current import local, schedulers
 from ..scheduler import Scheduler
-from .caller import DONE, Caller, at_once
+from .controlled import DONE, ControlledThread, at_once
 
 _farewells = _thread._local()
 
@@ -18,14 +18,14 @@ _farewells = _thread._local()
 class _Farewell:
     """It lives as long as its thread, whose end the scheduler would otherwise not hear of."""
 
-    def __init__(self, scheduler: Scheduler, caller: Caller) -> None:
-        self._scheduler, self._caller = scheduler, caller
+    def __init__(self, scheduler: Scheduler, thread: ControlledThread) -> None:
+        self._scheduler, self._thread = scheduler, thread
 
     def __del__(self) -> None:
-        self._scheduler.leave(self._caller, DONE)
+        self._scheduler.leave(self._thread, DONE)
 
 
-def adopt_this_thread(scheduler: Scheduler) -> Caller:
+def adopt_this_thread(scheduler: Scheduler) -> ControlledThread:
     """Where the rules do not order it, it takes only one turn, and the caller must then `leave`."""
     me = scheduler.adopt(threading.current_thread())
     if scheduler.scope.rules.orders_all_waits and me.is_adopted:
@@ -34,7 +34,7 @@ def adopt_this_thread(scheduler: Scheduler) -> Caller:
     return me
 
 
-def adopt_if_it_shares(thing: Any) -> tuple[Scheduler, Caller] | None:
+def adopt_if_it_shares(thing: Any) -> tuple[Scheduler, ControlledThread] | None:
     """Called by a thread that takes no turns, when it uses a lock or a queue."""
     for scheduler in schedulers:
         preexisting = scheduler.world.preexisting

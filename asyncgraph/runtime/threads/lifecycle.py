@@ -28,7 +28,7 @@ from ..outside import start_real_thread
 from ..replacing import Patch, Redirect, replaced, when_imported
 from ..scheduler import Scheduler
 from .adoption import adopt_this_thread
-from .caller import A_THREAD, AWAY, DONE, PARKED, SLEEPING, STARTING, Caller, at_once
+from .controlled import A_THREAD, AWAY, DONE, PARKED, SLEEPING, STARTING, ControlledThread, at_once
 from .locks import POOLS, wait_until
 
 _ARRIVAL_SECONDS = 0.5
@@ -54,23 +54,23 @@ def sleep(seconds: float, /) -> None:
     real_sleep(seconds)
 
 
-def start(thread: threading.Thread) -> None:
+def start(native: threading.Thread) -> None:
     place = program_place()
-    if place is None or thread.ident is not None:
-        return _start(thread)
-    (scheduler, me), run = place, thread.run
-    caller = Caller(thread, PARKED)
-    caller.is_pooled = caller.is_idle_worker = stored_text(stored_attribute(thread, "_target"), "__module__") == POOLS
+    if place is None or native.ident is not None:
+        return _start(native)
+    (scheduler, me), run = place, native.run
+    thread = ControlledThread(native, PARKED)
+    thread.is_pooled = thread.is_idle_worker = stored_text(stored_attribute(native, "_target"), "__module__") == POOLS
     scheduler.scope.add_actor(
-        caller, scheduler.scope.actors.child_of(scheduler.current_actor(me), ".h", "thread"), thread
+        thread, scheduler.scope.actors.child_of(scheduler.current_actor(me), ".h", "thread"), native
     )
 
     def take_turns() -> None:
-        scheduler.await_first_turn(caller)
-        local.place = scheduler, caller
+        scheduler.await_first_turn(thread)
+        local.place = scheduler, thread
         try:
-            scheduler.raise_error_in(caller)
-            given = vars(thread)
+            scheduler.raise_error_in(thread)
+            given = vars(native)
             for observer in scheduler.scope.step_observers if given.get("_target") is not None else ():
                 observer.first_call(given["_target"], given["_args"], given["_kwargs"])
             run()
@@ -78,25 +78,25 @@ def start(thread: threading.Thread) -> None:
             if isinstance(error, Exception):
                 scheduler.scope.error_lost(error, "a thread")
             error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
-            caller.is_picking = True  # printing the error is no step of the program's
+            thread.is_picking = True  # printing the error is no step of the program's
             if scheduler.scope.error is None:
-                thread._invoke_excepthook(thread)  # type: ignore[attr-defined]
+                native._invoke_excepthook(native)  # type: ignore[attr-defined]
         finally:
-            vars(thread).pop("run", None)
-            scheduler.leave(caller, DONE)
+            vars(native).pop("run", None)
+            scheduler.leave(thread, DONE)
             local.place = None
 
-    thread.run = take_turns  # type: ignore[method-assign]
+    native.run = take_turns  # type: ignore[method-assign]
     me.is_picking = True
     try:
-        _start(thread)
+        _start(native)
     finally:
         me.is_picking = False
-    caller.until = at_once
-    scheduler.admit(caller)
-    if scheduler.is_closed and caller.gate.locked():
-        caller.gate.release()
-    if not caller.is_idle_worker:
+    thread.until = at_once
+    scheduler.admit(thread)
+    if scheduler.is_closed and thread.gate.locked():
+        thread.gate.release()
+    if not thread.is_idle_worker:
         scheduler.block(me, at_once, STARTING)
 
 
@@ -113,15 +113,15 @@ def start_new_thread(*given: Any) -> int:
     return thread.ident or 0
 
 
-def _caller_of(scheduler: Scheduler, thread: threading.Thread) -> Caller | None:
-    return next((each for each in scheduler.callers if each.thread is thread), None)
+def _controlled(scheduler: Scheduler, thread: threading.Thread) -> ControlledThread | None:
+    return next((each for each in scheduler.threads if each.native is thread), None)
 
 
 def join(thread: threading.Thread, timeout: float | None = None) -> None:
     if (place := program_place()) is None:
         return _join(thread, timeout)
     scheduler, me = place
-    other = _caller_of(scheduler, thread)
+    other = _controlled(scheduler, thread)
     if timeout is not None and not scheduler.is_closed:  # in another order, one that has ended may not have
         scheduler.scope.synchronized(Sync.PEEK, thread)
     if other is not None and other is not me and not (other.is_adopted and other.state == AWAY):
@@ -140,7 +140,7 @@ def join(thread: threading.Thread, timeout: float | None = None) -> None:
         def is_over() -> bool:
             return not _is_alive_for_real(thread)
 
-        if thread is not me.thread and wait_until(is_over, is_over, A_THREAD, timeout) is False:
+        if thread is not me.native and wait_until(is_over, is_over, A_THREAD, timeout) is False:
             return None
     with suspended():
         return _join(thread, timeout)
@@ -157,7 +157,7 @@ def is_alive(thread: threading.Thread) -> bool:
     scheduler, me = place
     scheduler.switch_point(me, "is_alive")
     scheduler.scope.synchronized(Sync.PEEK, thread)
-    other = _caller_of(scheduler, thread)
+    other = _controlled(scheduler, thread)
     return not (other is not None and other.has_ended) and _is_alive_for_real(thread)
 
 
@@ -230,8 +230,8 @@ def submit(pool: Any, function: Callable[..., Any], /, *arguments: Any, **keywor
     if place is None or type(pool).__module__.endswith("futures.interpreter"):  # which must pickle the function
         return _submit(pool, function, *arguments, **keywords)
     scheduler, me = place
-    for thread in pool._threads - {caller.thread for caller in scheduler.callers}:
-        worker = scheduler.adopt(thread)  # now, so that a wait for the job gives up the turn
+    for native in pool._threads - {thread.native for thread in scheduler.threads}:
+        worker = scheduler.adopt(native)  # now, so that a wait for the job gives up the turn
         worker.is_pooled = worker.is_idle_worker = scheduler.scope.rules.has_switch_points
     scheduler.switch_point(me, "submit")
     job = as_a_job(function, _innermost(function, arguments), pool)
@@ -254,8 +254,8 @@ def _awaiting_free_workers(pool: Any, scheduler: Scheduler) -> Patch:
 
     A pool adjusts its number of threads straight after it has queued a job, which makes that the place to wait.
     """
-    free = [each for each in scheduler.callers if each.state == AWAY and each.is_idle_worker]
-    free = [each for each in free if each.thread in pool._threads]
+    free = [each for each in scheduler.threads if each.state == AWAY and each.is_idle_worker]
+    free = [each for each in free if each.native in pool._threads]
     if not free:
         return contextlib.nullcontext()
     adjust = pool._adjust_thread_count

@@ -22,7 +22,7 @@ from ..observer import Sync
 from ..replacing import Patch, replaced
 from ..scheduler import Scheduler
 from .adoption import adopt_if_it_shares
-from .caller import A_LOCK, PRIMITIVES, Caller
+from .controlled import A_LOCK, PRIMITIVES, ControlledThread
 
 __tracebackhide__ = True  # a deadlock is raised through here, and pytest need not show that
 
@@ -52,7 +52,7 @@ def wait_until(
     return timeout
 
 
-def _place_for(thing: Any) -> tuple[Scheduler, Caller] | None:
+def _place_for(thing: Any) -> tuple[Scheduler, ControlledThread] | None:
     """The calling thread, if its use of this lock or queue is for the scheduler to order."""
     place = local.place
     if place is None or place[0].is_closed:
@@ -81,7 +81,7 @@ def _may_take(scheduler: Scheduler, lock: Any) -> bool:
 
 
 def _wait_for_lock(
-    scheduler: Scheduler, me: Caller, lock: Any, take: Callable[[], Any], timeout: float | None
+    scheduler: Scheduler, me: ControlledThread, lock: Any, take: Callable[[], Any], timeout: float | None
 ) -> float | bool | None:
     # A condition's waiter is a lock that its own thread holds, and the wait is for what the condition stands for.
     frame = getframe(2)
@@ -114,7 +114,7 @@ def _methods_of(kind: Any) -> dict[str, Any]:
             return is_taken
         scheduler, me = place
         scope = scheduler.scope
-        if len(scheduler.callers) > 1:
+        if len(scheduler.threads) > 1:
             scheduler.switch_point(me, _label("acquire"))
         is_a_try = not blocking or not timeout or (timeout < 0 and timeout != -1)
         if scope.step_observers:
@@ -139,7 +139,7 @@ def _methods_of(kind: Any) -> dict[str, Any]:
             scheduler, me = place
             if scheduler.scope.step_observers:
                 scheduler.scope.synchronized(Sync.RELEASE, lock)
-            if len(scheduler.callers) > 1 and not (is_reentrant and _is_owned(lock)):
+            if len(scheduler.threads) > 1 and not (is_reentrant and _is_owned(lock)):
                 scheduler.switch_point(me, _label("release"))
 
     def locked(lock: Any) -> bool:

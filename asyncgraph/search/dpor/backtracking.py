@@ -121,7 +121,7 @@ class Backtracker:
         needed = 0
         for cause in (*missed.edges, missed.parent) if missed is not None else ():
             if cause is not None and cause in self._run:
-                needed |= self._order.clocks[self._run.at(cause, cause.end_window).index]
+                needed |= self._order.clocks[self._run.at(cause, cause.end_point).index]
         return needed
 
     def _initials(

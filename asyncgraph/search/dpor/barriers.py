@@ -36,8 +36,8 @@ def _is_plain(threads: list[list[BarrierUse]]) -> bool:
 def _replace_conflicts(run: Run, threads: list[list[BarrierUse]]) -> None:
     for place in range(0, len(threads[0]), 2):
         arrivals = [run.at(*uses[place].place) for uses in threads]
-        for arrival, (segment, window) in zip(arrivals, (uses[place + 1].place for uses in threads), strict=True):
-            leaving = run.at(segment, window)
+        for arrival, (segment, point) in zip(arrivals, (uses[place + 1].place for uses in threads), strict=True):
+            leaving = run.at(segment, point)
             for event in run.events[arrival.index : leaving.index + 1]:
                 for part, (causes, accesses) in event.parts.items() if event.process == arrival.process else ():
                     event.parts[part] = Part(

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...runtime.timers import JITTER, TOGETHER
-from ...watch.segments import CALLBACK, Segment, Window
+from ...watch.segments import CALLBACK, Segment, SwitchPoint
 from ..orders import OFFERED, Hold
 from .events import Event, Run
 
@@ -41,7 +41,7 @@ class Target(NamedTuple):
     serial: int
 
 
-def target_at(segment: Segment, point: Window | None = None) -> Target:
+def target_at(segment: Segment, point: SwitchPoint | None = None) -> Target:
     if point is not None:
         return Target(segment, point.key, point.serial)
     return Target(segment, segment.head.name, segment.head.serial)
@@ -148,7 +148,7 @@ class Reverser:
         # Whether one thread can go before another's event is left to happens-before, which is exact.
         is_among_threads = step.actor is not None and not self.run.has_loop
         for cause in () if is_among_threads else self.causes(target.segment, step.index):
-            is_held = cause.head is step.head and (cause.end_window or cause.head).serial >= serial
+            is_held = cause.head is step.head and (cause.end_point or cause.head).serial >= serial
             if is_held or (step.kind == "Turn" and cause.turn is step):
                 return Refusal.EDGE
             if cause.kind == "Fault":

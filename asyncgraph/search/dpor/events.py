@@ -21,7 +21,7 @@ from typing import NamedTuple
 from ...watch.log import APPEND, INSERT, READ, WRITE, Entry
 from ...watch.parts import WRITES, SeenAccess, decoded, shared_accesses
 from ...watch.primitives.queue import is_a_tasks
-from ...watch.segments import LockUse, Place, Recording, Segment, Window
+from ...watch.segments import LockUse, Place, Recording, Segment, SwitchPoint
 
 _MOST_EVENTS = 60_000  # each has a clock of as many bits
 
@@ -37,7 +37,7 @@ class Part(NamedTuple):
 class Event:
     actor: Hashable
     step: Step
-    point: Window | None  # where its thread could be paused before it, unless it begins its step
+    point: SwitchPoint | None  # where its thread could be paused before it, unless it begins its step
     serial: int
     segment: Segment  # in which it begins
     index: int = 0
@@ -90,9 +90,9 @@ class Step:
     head: Segment
     segments: list[Segment] = dataclasses.field(default_factory=list)
 
-    def start_of(self, window: Window | None) -> Window | None:
-        """The point at which the window's event begins. None for the step's first event."""
-        point = window.outer if window is not None and window.is_inner else window
+    def start_of(self, point: SwitchPoint | None) -> SwitchPoint | None:
+        """The point at which the event that holds this one begins. None for the step's first event."""
+        point = point.outer if point is not None and point.is_inner else point
         return None if point is None or point.key == self.head.key else point
 
     @functools.cached_property
@@ -144,7 +144,7 @@ class Run:
         self._add_locks(segments)
         places = [each[0] for each in (*recording.gets, *recording.barrier_uses)]
         places += [Place(each.parent, each.queued_in) for each in segments if each.parent and each.queued_in]
-        for place in (*places, *(Place(each.by, each.window) for each in recording.missed)):
+        for place in (*places, *(Place(each.by, each.point) for each in recording.missed)):
             if place.segment in self._step_of:
                 self.at(*place)
         self.is_cut_short = recording.is_cut_short or len(self._by_serial) > _MOST_EVENTS
@@ -160,9 +160,9 @@ class Run:
     def __contains__(self, segment: Segment) -> bool:
         return segment in self._step_of and self.at(segment.head, None).index < len(self.events)
 
-    def at(self, segment: Segment, window: Window | None) -> Event:
+    def at(self, segment: Segment, point: SwitchPoint | None) -> Event:
         step = self._step_of[segment]
-        point = step.start_of(window)
+        point = step.start_of(point)
         serial = (point or step.head).serial
         if serial not in self._by_serial:
             self._by_serial[serial] = Event(step.head.actor or step, step, point, serial, segment)
@@ -193,15 +193,15 @@ class Run:
             step.segments.append(segment)
         for segment, following in itertools.zip_longest(segments, segments[1:]):
             if following is None or (following.head is following and following.key is None):
-                self.at(segment, segment.end_window)  # the last chance for another to go before what follows
+                self.at(segment, segment.end_point)  # the last chance for another to go before what follows
 
     def _add_edges(self, segments: list[Segment]) -> None:
         for segment in segments:
             for cause in [*segment.edges, segment.batch[1]] if segment.batch else segment.edges:
                 is_own = cause.actor is not None and cause.actor is segment.actor
                 if cause in self._step_of and not is_own and cause.head is not segment.head:
-                    source = self.at(cause, cause.end_window)
-                    self.at(segment, segment.start_window).part(segment).causes.append(source)
+                    source = self.at(cause, cause.end_point)
+                    self.at(segment, segment.start_point).part(segment).causes.append(source)
         for waker, woken in self.recording.wakes:
             # A thread whose timeout has ended would have gone on anyway.
             if waker.segment in self._step_of and woken.segment in self._step_of and woken.segment.kind != "Timer":
@@ -215,17 +215,17 @@ class Run:
                 and access.hook.function.qualname.startswith("Condition.")
             ):
                 continue  # it is how a primitive waits, and the primitive's own state says whether it must
-            for window in {access.first, access.last} if access.step in self._step_of else ():
-                self.at(access.step, window).part(access.step).accesses.append(access)
+            for point in {access.first, access.last} if access.step in self._step_of else ():
+                self.at(access.step, point).part(access.step).accesses.append(access)
         last_uses = {
             (event.actor, access.resource): serial
             for serial, event in (sorted(self._by_serial.items()) if self.recording.waiters else ())
             for access in event.accesses
         }
-        for (segment, window), queue, end, hook in self.recording.waiters:
+        for (segment, point), queue, end, hook in self.recording.waiters:
             if segment not in self._step_of:
                 continue
-            is_a_task, event = is_a_tasks(hook), self.at(segment, window)
+            is_a_task, event = is_a_tasks(hook), self.at(segment, point)
             action = READ if is_a_task else WRITE
             access = SeenAccess(segment, (queue, end), not is_a_task, hook, None, end, action, None, None, False)
             if not is_a_task:  # threads are served in order, so an attempt that must wait takes its place in the line
@@ -241,5 +241,5 @@ class Run:
             holders[use.lock].add(use.holder)
         for segment, use in uses:
             if len(holders[use.lock]) > 1:
-                self.at(segment, use.window).locks.append(use)
-                self.at(segment, use.window).part(segment)
+                self.at(segment, use.point).locks.append(use)
+                self.at(segment, use.point).part(segment)

@@ -173,7 +173,7 @@ class Requests:
         """A step that never happened races with the one that prevented it."""
         step, by = missed.step, missed.by
         step.time, target = max(step.when, by.time), Target(step, step.name, LATER)
-        result = self._reverser.reverse(self._run.at(by, missed.window), target)
+        result = self._reverser.reverse(self._run.at(by, missed.point), target)
         where = missed.site or Site("", 0)
         lead = Lead(where, where, "a timer" if step.kind == "Timer" else "the end of the program", False)
         if isinstance(result, Reversal):

@@ -16,7 +16,7 @@ from ...runtime.observer import Sync
 from ...runtime.replacing import Patch, replaced
 from ...runtime.scheduler import Scheduler
 from ...runtime.sockets import begin_request, wait_for_descriptors
-from ...runtime.threads.caller import Caller
+from ...runtime.threads.controlled import ControlledThread
 from ..log import user_stack
 from .drivers import Aside
 from .servers import POSTGRESQL
@@ -105,7 +105,9 @@ class _Exchange:
         return self.result
 
 
-def _wait_for_news(scheduler: Scheduler, me: Caller, descriptor: int, options: dict[str, Any]) -> dict[str, Any]:
+def _wait_for_news(
+    scheduler: Scheduler, me: ControlledThread, descriptor: int, options: dict[str, Any]
+) -> dict[str, Any]:
     """Returns the options with which psycopg's own wait then ends at once."""
     limit = "timeout" if "timeout" in options else "interval"
     if (session := scheduler.world.connections.of(descriptor).protocol) is not None:

@@ -27,6 +27,7 @@ from ...runtime.scheduler import Scheduler
 from ...runtime.threads.locks import wait_until
 from .. import containers
 from ..log import READ, READ_ITEMS, WRITE, fresh, hook_outside_code, note_read, note_write, state
+from ..sorts import CURSORS
 from .catalog import Catalog
 from .servers import SQLITE
 from .statements import parse
@@ -245,7 +246,7 @@ def _ordered(kind: Any, name: str) -> Patch:
             is_plain = type(owner) is kind and _known(connection).was_opened_here
             scheduler.switch_point(me, name if is_plain else f"sqlite_{name}")
         try:
-            if len(scheduler.callers) > 1 and _can_be_repeated(connection, name, arguments):
+            if len(scheduler.threads) > 1 and _can_be_repeated(connection, name, arguments):
                 result = _wait_in_turn(scheduler, connection, note, lambda: original(owner, *arguments, **keywords))
             else:
                 note()
@@ -299,7 +300,7 @@ def patches(module: Any) -> list[Patch]:
         _known(connection).was_opened_here = program_place() is not None and type(connection) is _Connection
         return connection
 
-    containers.CURSORS[_Cursor] = _note_fetch
+    CURSORS[_Cursor] = _note_fetch
     return [
         replaced(module, "connect", connecting),
         replaced(module.dbapi2, "connect", connecting),

@@ -18,7 +18,7 @@ from ...runtime.outside import start_helper
 from ...runtime.replacing import Patch, replaced
 from ...runtime.scheduler import Scheduler
 from ...runtime.sockets import wait_for_descriptors
-from ...runtime.threads.caller import Caller
+from ...runtime.threads.controlled import ControlledThread
 from ..log import WRITE_ALL, hook_outside_code, note_write, state
 from .catalog import Values
 from .sessions import Driver, Session
@@ -91,7 +91,7 @@ def ordered(driver: Driver, kind: type, name: str, describe: Describe) -> Patch:
     return replaced(kind, name, method)
 
 
-def _in_c(scheduler: Scheduler, me: Caller, session: Session, send: Callable[[], Any]) -> Any:
+def _in_c(scheduler: Scheduler, me: ControlledThread, session: Session, send: Callable[[], Any]) -> Any:
     """The driver waits in C, perhaps for another's lock. So a helper makes the call, and the turn can pass meanwhile.
 
     The scheduler is given a socket that stands for the driver's, and that has a byte to read once the call has ended.

@@ -22,8 +22,8 @@ def is_in_an_executor(frame: FrameType | None) -> bool:
     return frame is not None and module_of(frame).startswith("concurrent.futures.")
 
 
-def counts_idle_workers(function: Function, caller: FrameType | None) -> bool:
-    return function.qualname.startswith("Semaphore") and caller is not None and module_of(caller) == POOLS
+def counts_idle_workers(function: Function, thread: FrameType | None) -> bool:
+    return function.qualname.startswith("Semaphore") and thread is not None and module_of(thread) == POOLS
 
 
 PRIMITIVE = Primitive(

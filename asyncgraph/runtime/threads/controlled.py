@@ -43,9 +43,9 @@ class Gate:
         self.release()
 
 
-class Caller:
-    def __init__(self, thread: threading.Thread, state: int) -> None:
-        self.thread = thread
+class ControlledThread:
+    def __init__(self, native: threading.Thread, state: int) -> None:
+        self.native = native
         self.state = state
         self.gate = Gate()  # it waits here for the turn
         self.gate.acquire()
@@ -76,15 +76,15 @@ class Caller:
 class Resume(Wait):
     """A thread can go on."""
 
-    __slots__ = ("caller",)
+    __slots__ = ("thread",)
     kind = "Thread"
 
-    def __init__(self, actor: Actor, key: str, caller: Caller) -> None:
+    def __init__(self, actor: Actor, key: str, thread: ControlledThread) -> None:
         super().__init__(actor, key)
-        self.caller = caller
+        self.thread = thread
 
-    def take(self) -> Caller:
-        return self.caller
+    def take(self) -> ControlledThread:
+        return self.thread
 
 
 def at_once() -> bool:
