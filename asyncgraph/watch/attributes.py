@@ -57,8 +57,10 @@ from .streams import ask_if_open
 
 # What a read of an attribute amounts to, by the type of its owner.
 _OWN, NOTHING, _MAYBE_OF_THE_CLASS, _IN_ITS_DICT, _OF_A_CLASS, _THE_DICT, _INHERITED = range(1, 8)
-_COMPUTED, _PROXIED, _OF_A_STREAM, _OF_A_WEAK_COLLECTION, _GOT_BY_C = range(8, 13)
+_COMPUTED, _PROXIED, _OF_A_STREAM, _OF_A_WEAK_COLLECTION, _GOT_BY_C, _OF_THE_INTERPRETER = range(8, 14)
 _READ_BY_PYTHON = frozenset("__class__ __bases__ __code__ __defaults__ __kwdefaults__ cell_contents".split())
+# These hand out what the interpreter reads or changes with no hook.
+_INSIDES = frozenset("__kwdefaults__ __subclasses__ gi_frame gi_running gi_suspended cr_frame ag_frame".split())
 class_attributes_written: set[str] = set()
 _readers: dict[str, dict[Any, dict[Any, int]]] = {}  # for each name, the tables of the hooks that read it
 _names_of_module = vars(ModuleType)["__dict__"].__get__
@@ -76,6 +78,8 @@ def remember_treatment(hook: Hook, kind: type, key: Hashable, treatment: int, na
 def _treatment(kind: type, name: str) -> int:
     sort, found = sort_of(kind), class_attribute(kind, name)
     discover(found)
+    if name in _INSIDES:
+        return _OF_THE_INTERPRETER
     if sort == PROXY:
         return _PROXIED
     if sort == STREAM and name == "closed":
@@ -142,6 +146,8 @@ def _prepare(hook: Hook, owner: Any, name: str, treatment: int) -> None:
         ask_if_open(owner, hook)
     elif treatment == _OF_A_WEAK_COLLECTION:
         lifetimes.use_weak_collection()
+    elif treatment == _OF_THE_INTERPRETER:
+        process_state.change_unseen(hook)
     elif treatment == _GOT_BY_C and type(found := class_attribute(type(owner), name)) is property:
         _call_getter(hook, owner, found.fget)
 
@@ -201,7 +207,7 @@ class ReadAttribute(NumberedHook):
                 discover(names.get("__getattr__"))
         elif treatment == _PROXIED:
             containers.note_proxied(owner, self.name, READ, self)
-        elif treatment in (_OF_A_CLASS, _COMPUTED, _OF_A_WEAK_COLLECTION, _GOT_BY_C):
+        elif treatment in (_OF_A_CLASS, _COMPUTED, _OF_A_WEAK_COLLECTION, _GOT_BY_C, _OF_THE_INTERPRETER):
             _prepare(self, owner, self.name, treatment)
             log[id(owner) + self.tag] = None
         elif treatment in (_THE_DICT, _INHERITED, _OF_A_STREAM):

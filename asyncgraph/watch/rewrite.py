@@ -255,6 +255,8 @@ class _Rewriter:
         elif sort == "GLOBAL" or (sort == "NAME" and self._code.co_name == "<module>"):
             name, owner, kind = name_in(self._code, instruction), self._none, "global"
         else:
+            if action == "LOAD" and sort == "NAME":
+                self._read_in_a_class(instruction)
             return
         if action == "LOAD":
             is_called = instruction.name == "LOAD_GLOBAL" and instruction.argument & 1
@@ -267,6 +269,13 @@ class _Rewriter:
             instruction.before = self._hook("set " + kind, name, [owner, 1], ("", self._take_added()))
         else:
             instruction.before = self._hook("set " + kind, name, [owner, self._none], ("", None))
+
+    def _read_in_a_class(self, instruction: Instruction) -> None:
+        """The name may be a global. The next hook stays a switch point, since stored schedules name it as one."""
+        name, may_switch = name_in(self._code, instruction), self._may_switch
+        if name not in _BUILTINS and not name.startswith("__"):
+            instruction.before = self._hook("global", name, [self._none])
+            self._may_switch = may_switch
 
     def _take_added(self) -> int | None:
         added, self._added = self._added, None

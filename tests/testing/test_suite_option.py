@@ -62,6 +62,30 @@ def run(tmp_path):
     return run_pytest
 
 
+def test_a_printed_command_repeats_where_a_librarys_cache_is_cold(run, tmp_path):
+    (library := tmp_path / "site-packages").mkdir()
+    (library / "lazy.py").write_text(
+        "ready = []\ndef prepare(hook):\n    if not ready:\n        ready.append(hook([0]))\n"
+    )
+    suite = """
+    import lazy
+
+    def add(box):
+        seen = box[0]
+        box[0] = abs(seen) + 1
+
+    def test_counted():
+        count = [0]
+        threads = [threading.Thread(target=lambda: (lazy.prepare(add), add(count))) for _ in range(2)]
+        [thread.start() for thread in threads], [thread.join() for thread in threads]
+        assert count == [2]
+    """
+    found = run(suite, "--asyncgraph", "-o", "pythonpath=site-packages")
+    options = shlex.split(re.search(r"Repeat with: pytest (.*)", found.stdout)[1])
+    again = run(suite, *options, "-o", "pythonpath=site-packages")
+    assert (again.returncode, "assert [1] == [2]" in again.stdout) == (1, True)
+
+
 def test_one_cause_is_reported_once_with_its_tests_and_repeats(run, tmp_path):
     reports = [f"--asyncgraph-report=report.{kind}" for kind in ("json", "sarif", "html")]
     result = run(SUITE, "--asyncgraph", *reports)
