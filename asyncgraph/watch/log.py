@@ -111,6 +111,7 @@ class Hook:
             self.note(operands)
             if noted:
                 frame = program_frame()
+                keep_running_instructions(place[1].instructions)  # or one that is over would be hidden under this
                 place[1].instructions.append(Instruction(self, id(frame), frame.f_code, frame.f_lineno, noted))
         except Exception as error:
             absorb(error)

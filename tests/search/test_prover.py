@@ -91,6 +91,26 @@ def test_a_read_is_over_when_its_value_is_used():
     assert reruns_of(main, "preempt", extensions=()).runs <= 8  # four classes of orders, and the checks
 
 
+def test_a_call_that_has_returned_is_over_while_an_older_thread_exists():
+    table = {}
+    readers = [lambda: table.get("key")] * 2
+
+    def reset():
+        table.clear()
+
+    def main():
+        reset()
+        in_threads(*readers)
+
+    done = threading.Event()
+    (bystander := threading.Thread(target=done.wait)).start()
+    try:
+        assert reruns_of(main).first.analysis.leads == []
+    finally:
+        done.set()
+        bystander.join()
+
+
 def test_a_write_can_come_between_two_reads_that_take_a_turn_longer():
     async def main():
         cell = [0]
