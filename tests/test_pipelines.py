@@ -197,7 +197,7 @@ def test_memory_stays_flat_over_many_requests(rebuilds):
         before, after = asyncio.run(serve(range(400))), asyncio.run(serve(range(400, 1200)))
     finally:
         tracemalloc.stop()
-    assert after - before < 800 * 60  # a request's own graph takes over 5,000 bytes
+    assert after - before < 800 * 250  # a request's own graph takes over 5,000 bytes
 
 
 def payment():

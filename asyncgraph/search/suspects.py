@@ -71,7 +71,9 @@ def suspects_in(good: Trial, bad: Trial, cause: Lead | None) -> list[Suspect]:
 
     ranked = sorted(_differences(good, bad).values(), key=rank)
     ranked = [each for each in ranked if rank(each)[0] == rank(ranked[0])[0]]
-    return [each for each in ranked if rank(each)[:3] == rank(ranked[0])[:3] or rank(each)[4] is False][:_SUSPECTS]
+    # A database's lock changes places whenever its rows do, so it is not named beside them, even as the cause.
+    causes = [each for each in ranked if cause and each.state == cause.state and each.early.kind != "row lock"]
+    return [each for each in ranked if rank(each)[:3] == rank(ranked[0])[:3] or each in causes][:_SUSPECTS]
 
 
 def decisive(suspects: Sequence[Suspect], passing: Sequence[Trial], bad: Trial) -> list[Suspect]:

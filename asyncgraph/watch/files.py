@@ -16,7 +16,7 @@ from ..core.introspection import class_attribute, is_a, stored_attribute
 from ..core.unpatched import path_text, realpath, split_path
 from .containers import change, look_at, look_inside
 from .effects import Arguments, Effect, Keywords, rows, varies
-from .instrument import WATCHED, watch_function
+from .instrument import WATCHED, gives_a_path, watch_function
 from .log import (
     APPEND,
     DELETE,
@@ -40,8 +40,8 @@ _LONGEST_PATH = 1024
 _PATH_KEYWORDS = ("file", "path", "fd", "src", "dst")
 _FOLDER_KEYWORDS = (("dir_fd", "src_dir_fd"), ("dir_fd", "dst_dir_fd"))
 
-# For each thread and path object, what to do with the text that its `__fspath__` is about to return.
-awaited_paths: dict[tuple[int, int], Callable[[Any], None]] = {}
+# For each thread, path object and `__fspath__`, what to do with the text that is about to be returned.
+awaited_paths: dict[tuple[int, int, str], Callable[[Any], None]] = {}
 
 
 def with_path(given: Any, hook: Hook, note: Callable[[str], None], folder: Any = None) -> None:
@@ -76,8 +76,8 @@ def with_path(given: Any, hook: Hook, note: Callable[[str], None], folder: Any =
         for sort, name in names_of(int.__index__(given)):
             if sort == "file":
                 note(str(name))
-    elif type(method) is FunctionType and watch_function(method) == WATCHED:
-        awaited_paths[get_ident(), id(given)] = resolve
+    elif type(method) is FunctionType and gives_a_path(method.__code__) and watch_function(method) == WATCHED:
+        awaited_paths[get_ident(), id(given), method.__code__.co_qualname] = resolve
     elif method is not None:
         note_named(WORLD, None, WRITE_ALL, hook)
 
@@ -90,9 +90,9 @@ def _read_the_way_to(folder: str, hook: Hook) -> None:
         parent, name = split_path(parent)
 
 
-def path_given(path_object: Any, text: Any) -> None:
+def path_given(path_object: Any, method: str, text: Any) -> None:
     """A watched `__fspath__` is returning."""
-    if (resolve := awaited_paths.pop((get_ident(), id(path_object)), None)) is not None:
+    if (resolve := awaited_paths.pop((get_ident(), id(path_object), method), None)) is not None:
         resolve(text)
 
 

@@ -108,10 +108,15 @@ def watched_code(code: CodeType, globals_: dict[str, Any]) -> CodeType:
     return new
 
 
+def gives_a_path(code: CodeType) -> bool:
+    """Whether `files.py` is told its result. Since Python 3.15, a path's `__fspath__` is its `__str__`."""
+    return code.co_name == "__fspath__" or code.co_qualname == "PurePath.__str__"
+
+
 def _with_hooks(original: CodeType, module: str, globals_: dict[str, Any]) -> CodeType:
     code = substitutes.get((original.co_filename, original.co_qualname, original.co_firstlineno), original)
     meaning = known(module, code.co_qualname)
-    told = code.co_varnames[:1] if code.co_name == "__fspath__" else None  # `files.py` wants its result
+    told = code.co_varnames[:1] if gives_a_path(code) else None
     result = _rewritten(code, told if meaning is None else meaning.variables)
     if type(result) is not Rewritten:
         _note_kind(original, REFUSED)

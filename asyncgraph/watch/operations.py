@@ -83,6 +83,6 @@ class Left(Hook):
 
     def note(self, operands: tuple[Any, Any]) -> None:
         if self.function.rule is None:  # it is a `__fspath__`
-            path_given(operands[1], operands[0])
+            path_given(operands[1], self.function.qualname, operands[0])
         elif not counts_idle_workers(self.function, caller_of_the_operation()):
             self.function.rule.on_return(self, *operands)

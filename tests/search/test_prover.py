@@ -93,19 +93,18 @@ def test_a_read_is_over_when_its_value_is_used():
 
 def test_a_call_that_has_returned_is_over_while_an_older_thread_exists():
     table = {}
-    readers = [lambda: table.get("key")] * 2
 
     def reset():
         table.clear()
 
     def main():
         reset()
-        in_threads(*readers)
+        in_threads(*[lambda: table.get("key") or table.update(key=[1])] * 2)
 
-    done = threading.Event()
+    alone, done = reruns_of(main).runs, threading.Event()
     (bystander := threading.Thread(target=done.wait)).start()
     try:
-        assert reruns_of(main).first.analysis.leads == []
+        assert reruns_of(main, most=30).runs == alone
     finally:
         done.set()
         bystander.join()

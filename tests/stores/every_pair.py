@@ -135,14 +135,17 @@ class Database:
     def __init__(self, driver, folder):
         self.driver, self.server, self._file = driver, server_of(driver), f"{folder}/shop.db"
         self.own = self.connect()
-        ask(self.own, "drop view if exists totals")
-        for table in _TABLES:
-            ask(self.own, f"drop table if exists {table}")
+        self.drop_all()
         if self.server == "postgresql":
             locale = "locale = 'und-u-ks-level2', deterministic = false"
             ask(self.own, f"create collation if not exists nocase (provider = icu, {locale})")
         for sql in [*_SCHEMA, *_OF_EACH[self.server]]:
             ask(self.own, sql.format(email=_EMAILS[self.server]))
+
+    def drop_all(self):
+        ask(self.own, "drop view if exists totals")
+        for table in _TABLES:
+            ask(self.own, f"drop table if exists {table}")
 
     def connect(self):
         connection = connect(self.driver, autocommit=True, file=self._file)
@@ -259,6 +262,7 @@ def compare(database, seed):
 def database_for(driver):
     with tempfile.TemporaryDirectory() as folder, contextlib.closing((database := Database(driver, folder)).own):
         yield database
+        database.drop_all()
 
 
 if __name__ == "__main__":

@@ -152,7 +152,14 @@ class Session(Protocol):
     def sent(self, connection: Connection) -> None:
         self._is_closing, self._sent_at = connection.last_sent.endswith(_TERMINATE), real_time()
         if self._is_closing:
-            self.will_send("ROLLBACK", None, ())
+            self._will_roll_back()
+
+    @guarded
+    def _will_roll_back(self) -> None:
+        """The driver is not asked anything, since it may have taken the connection apart."""
+        self.requests = [self.transaction.request("ROLLBACK", None, None, stack=())]
+        self.requests[0].touches(("session", self._name), None, WRITE_ALL)
+        self.may_take_long = self._is_copying = False
 
     def note(self) -> None:
         requests = self.requests

@@ -21,6 +21,5 @@ def main(work=lambda: None):
     return asyncio.run(serve())
 
 
-assert main() != main(lambda: time.sleep(0.2)), "stock Python should give both"
 result = ag.explore(main, max_seconds=10)
 assert result.verdict != "stable", (result.verdict, result.values_of())

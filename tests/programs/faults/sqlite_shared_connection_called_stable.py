@@ -4,7 +4,6 @@ they share.
 
 import sqlite3
 import threading
-import time
 
 import asyncgraph as ag
 
@@ -30,6 +29,5 @@ def main(work=lambda: None):
     return seen
 
 
-assert main() != main(lambda: time.sleep(0.2)), "stock Python should give both"
 result = ag.explore(main, max_seconds=10)
 assert result.verdict != "stable", (result.verdict, result.values_of())

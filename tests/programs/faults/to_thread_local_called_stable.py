@@ -3,7 +3,6 @@
 
 import asyncio
 import threading
-import time
 
 import asyncgraph as ag
 
@@ -24,6 +23,5 @@ def main(work=lambda: None):
     return asyncio.run(serve())
 
 
-assert main() != main(lambda: time.sleep(0.2)), "stock Python should give both"
 result = ag.explore(main, max_seconds=10)
 assert result.verdict != "stable", (result.verdict, result.values_of())

@@ -29,6 +29,6 @@ gc.callbacks.append(lambda *details: threading.current_thread() is not thread an
 gc.set_threshold(1)
 sys.setswitchinterval(0.00001)
 for _ in range(5000):
-    assert not watchdog._is_importing(types.SimpleNamespace(thread=thread))
+    assert not watchdog._is_importing(types.SimpleNamespace(native=thread))
 assert gc.isenabled()
 gc.callbacks.clear()

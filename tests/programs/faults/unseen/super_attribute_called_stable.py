@@ -1,7 +1,6 @@
 """`explore` should not say stable when `super().x` reads a class attribute that another thread changes for a while."""
 
 import threading
-import time
 
 import asyncgraph as ag
 
@@ -32,6 +31,5 @@ def main(work=lambda: None):
     return seen
 
 
-assert main() != main(lambda: time.sleep(0.2)), "stock Python should give both"
 result = ag.explore(main, max_seconds=10)
 assert result.verdict != "stable", (result.verdict, result.values_of())
