@@ -48,8 +48,9 @@ def for_a_report(recording: Recording, order: Order, analysis: Analysis, names: 
             waits_for_ever=details.would_wait_for_ever(recording, order.precedence),
         )
     if order.is_detailed:
+        unordered = [*HappensBefore(run, None, only_own=True).unordered, *HappensBefore(run, None).unordered]
         analysis = analysis._replace(
-            accesses=details.racing_accesses(run, HappensBefore(run, None).unordered, names),
+            accesses=details.racing_accesses(run, unordered, names),
             locks=details.lock_table(recording, names),
             interrupted=details.interrupted_writes(recording, names),
         )
@@ -75,11 +76,13 @@ def for_the_search(
             break
     requests.add_soft_races(bool(overruled))
     backtracker = Backtracker(guide, happens_before, reverser, requests.soft_races)
+    hidden = probes.hidden_races(run, happens_before.races, sections)
     if order.is_bounded:
         backtracks = every_backtrack(guide, run, happens_before, backtracker.nodes)
     else:
         hunted = [
             *probes.of_lock_cycles(sections, happens_before, reverser, leads),
+            *probes.of_hidden_races(hidden, reverser, leads),
             *probes.of_races(requests.all, reverser),
             *probes.of_soft_races(happens_before.soft_races, reverser),
             *(() if order.departures else probes.of_faults(run)),
@@ -97,7 +100,7 @@ def for_the_search(
         shares_an_import=not order.departures and details.shares_an_import(run),
         has_loop=run.has_loop,
         has_lock_cycle=any(inner.attempt.segment.loop is None for _, inner in sections.cycles),
-        crowded_points=probes.crowded_points(run, happens_before.races),
+        crowded_points=probes.crowded_points(run, [*hidden, *happens_before.races]),
         stops=line_sweep.stops_in(recording),
         earlier_pauses=() if order.departures else probes.earlier_pauses(races, reverser),
     )

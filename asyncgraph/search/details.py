@@ -135,7 +135,8 @@ def racing_accesses(run: Run, unordered: list[Accesses], names: Mapping[Actor, s
     for event in run.events:
         for access in event.accesses:
             key = teller.key_of(access)
-            if (access.resource, key) in rivals and access.resource in racing and len(found) <= _MOST_ACCESSES:
+            has_room = len(found) <= (2 if is_own(access) else 1) * _MOST_ACCESSES  # a library's cannot use it all
+            if (access.resource, key) in rivals and access.resource in racing and has_room:
                 named = teller.named(access, *racing[access.resource], rivals[access.resource, key])
                 found.setdefault((event.index, named.state, named.site, named.writes, named.statement), named)
     return list(found.values())

@@ -35,7 +35,7 @@ def for_the_store(sides: Sequence[Sequence[NamedAccess]]) -> Iterator[Advice]:
             )
         elif server is None or read.store is None or read.kind != "table" or _verb(read) != "SELECT":
             continue
-        elif _verb(write) == "INSERT":
+        elif _verb(write) == "INSERT" and _looks_for_the_new_row(read.store, write.store):
             yield Advice(_for_an_insert(read.state.partition("[")[0], read.store, server), "")
         elif server.has_row_locks:
             selects = {
@@ -48,6 +48,11 @@ def for_the_store(sides: Sequence[Sequence[NamedAccess]]) -> Iterator[Advice]:
         else:
             yield Advice(f"read and write in one BEGIN IMMEDIATE transaction from {_where(read)}, or in one UPDATE", "")
         return
+
+
+def _looks_for_the_new_row(select: Store, insert: Store | None) -> bool:
+    """If not, it reads another row, such as a parent, and no unique key is to blame."""
+    return insert is None or not insert.columns or set(select.columns) <= set(insert.columns)
 
 
 def _for_an_insert(table: str, store: Store, server: Server) -> str:

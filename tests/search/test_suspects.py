@@ -1,6 +1,7 @@
 """A report names the state that decides the outcome, as the program does."""
 
 import contextvars
+import runpy
 import types
 import weakref
 
@@ -61,6 +62,27 @@ class Lock:
         if (found := cls.instances.get(path)) is None:
             found = cls.instances[path] = cls()
         return found
+
+
+def test_a_race_between_two_uses_of_a_librarys_cache_is_tried_first_and_named(tmp_path):
+    """The cache's conflicts come before and after the race, and so order it."""
+    (library := tmp_path / "site-packages").mkdir()
+    lines = [f"    counts[{place}] = abs(counts[{place}]) + 1" for place in range(12)]
+    (library / "framework.py").write_text("\n".join(["counts = [0] * 12", "def note():", *lines]))
+    note = runpy.run_path(str(library / "framework.py"))["note"]
+
+    def main():
+        stock = {"lamp": 2}
+
+        def buy():
+            note()
+            stock["lamp"] = abs(stock["lamp"]) - 1
+            note()
+
+        in_threads(buy, buy)
+        return stock["lamp"]
+
+    assert [race.resources for race in ag.explore(main, max_states=6).races] == [("stock['lamp']",)]
 
 
 def test_a_collection_that_is_written_in_python_is_named_as_its_user_has_it():

@@ -73,10 +73,14 @@ class _History:
 
 
 class HappensBefore:
-    """Without `sections`, locks order nothing. That is how a report sees a run."""
+    """Without `sections`, locks order nothing. That is how a report sees a run.
 
-    def __init__(self, run: Run, sections: Sections | None) -> None:
-        self._run, self._events, self._sections = run, run.events, sections
+    Two requests that race on a row also meet in their framework's caches, before and after. Those conflicts order the
+    two statements, which are then no race. With `only_own`, a library's accesses are left out, and the race shows.
+    """
+
+    def __init__(self, run: Run, sections: Sections | None, only_own: bool = False) -> None:
+        self._run, self._events, self._sections, self._only_own = run, run.events, sections, only_own
         self._starting: dict[Event, list[Section]] = collections.defaultdict(list)
         for section in sections.all if sections else ():
             for event in {section.attempt, section.taken or section.attempt}:
@@ -147,8 +151,8 @@ class HappensBefore:
             for section in [each for each in of_tasks if each.is_asked_for_in(segment)]:
                 of_tasks.remove(section)
                 self._acquire(event, section)
-            self._access(event, event.parts[segment].accesses)
-        for access in (*of_locks, *event.accesses):
+            self._access(event, self._counted(event.parts[segment].accesses))
+        for access in (*of_locks, *self._counted(event.accesses)):
             if (history := self._histories.get(access.resource)) is None:
                 self._chains[access.resource].append((event.index, access))
             else:
@@ -157,6 +161,9 @@ class HappensBefore:
             self._overtake_waiters(event)
         if event is self._run.end:
             self._cut_daemons_short(event)
+
+    def _counted(self, accesses: list[SeenAccess]) -> list[SeenAccess]:
+        return [each for each in accesses if is_own(each)] if self._only_own else accesses
 
     def _accesses_to_locks(self, event: Event) -> list[SeenAccess]:
         """Whether a lock is taken is state, which a try or a look reads. So is the count of an ordered semaphore."""

@@ -5,14 +5,14 @@ from __future__ import annotations
 import collections
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from ...core.sites import Site
-from ...watch.names import is_outside, state_name
+from ...watch.names import is_machinery, is_outside, is_own, state_name
 from ...watch.parts import OUTPUTS
 from ..dpor.backtracking import Request
 from ..dpor.deliveries import Reversal, Reverser, inject, target_at
-from ..dpor.events import Run
+from ..dpor.events import Event, Run
 from ..dpor.races import HappensBefore, Race
 from ..dpor.requests import second_of
 from ..dpor.sections import Section, Sections
@@ -37,6 +37,31 @@ def of_races(requests: list[Request], reverser: Reverser) -> Iterator[Request]:
             seen.add(lead)
             forced = reverser.force(race.first, second_of(race))
             yield from _probe(forced, lead) if forced != reversal else ()
+
+
+def hidden_races(run: Run, races: list[Race], sections: Sections) -> list[Race]:
+    """The user's own, which the prover would come to only after reversing the libraries' races that order them."""
+    if all(any(map(is_own, race.accesses)) for race in races):
+        return []
+
+    def locks_held(event: Event) -> set[Hashable]:
+        return {each.use.lock for each in sections.open_at.get(event, ()) if each.attempt.actor == event.actor}
+
+    known = {(race.first, race.second) for race in races if any(map(is_own, race.accesses))}
+    return [
+        race
+        for race in HappensBefore(run, None, only_own=True).races
+        if (race.first, race.second) not in known and race.first.index < race.second.index
+        if not is_machinery(race.accesses[0]) and locks_held(race.first).isdisjoint(locks_held(race.second))
+    ]
+
+
+def of_hidden_races(races: list[Race], reverser: Reverser, leads: Leads) -> Iterator[Request]:
+    seen = set()
+    for race in races:
+        if (lead := leads.of(*race.accesses)) not in seen:
+            seen.add(lead)
+            yield from _probe(reverser.force(race.first, second_of(race)), lead)
 
 
 def of_lock_cycles(sections: Sections, order: HappensBefore, reverser: Reverser, leads: Leads) -> Iterator[Request]:
