@@ -73,12 +73,13 @@ def test_a_table_is_told_to_add_only_a_constraint_that_it_lacks(driver, upsert, 
 @pytest.mark.servers
 def test_a_read_of_a_parent_is_not_taken_for_a_check_of_a_unique_key():
     def add_child(connection):
-        ((count,),) = ask(connection, "select (select count(*) from members) from members where id = %s", 1)
+        ((count,),) = ask(connection, "select n from members where id = %s", 1)
+        ask(connection, "update members set n = n + 1 where id = %s", 1)
         ask(connection, "insert into members (handle, n) values ('child', %s)", count)
 
     make_table("psycopg2")
     (race,) = explore("psycopg2", add_child, ["insert into members values (1, 'parent', 0)"]).races
-    assert race.resources[0].startswith("members") and "unique" not in str(race)
+    assert race.resources[0].startswith("members") and "FOR UPDATE" in race.fix.advice[0]
 
 
 @pytest.mark.servers
