@@ -58,7 +58,7 @@ class Clock:
         self.is_virtual = False
         self.origins = {name: max(real(), latest_readings[name]) - self.now for name, real in REAL_CLOCKS.items()}
         self.seen = 0.0  # the latest time that the program has read
-        self.has_followed_real_time = False
+        self.real_seconds = 0.0  # by which it has moved to keep up with long calls
         self._offset = 0.0
         self._rested = self.now, self.now, 0.0  # the virtual, real and processor time when the program last waited
         self._last_read: tuple[int, float, float] | None = None  # the thread, the real time and its time awake
@@ -89,7 +89,7 @@ class Clock:
         thread, awake, last = _thread.get_ident(), _time_awake(), self._last_read
         if last is not None and last[0] == thread and (asleep := real - last[1] - (awake - last[2])) > _BLOCKED:
             self.now += asleep
-            self.has_followed_real_time = True
+            self.real_seconds += asleep
         self._last_read = thread, real, awake
 
     def forget_last_reading(self) -> None:
@@ -101,7 +101,8 @@ class Clock:
         if real_time() - self._rested[1] > _SLACK:
             computed_until = self._rested[0] + _processor_time() - self._rested[2] - _SLACK * overhead.slowdown
             if computed_until > self.now:
-                self.now, self.has_followed_real_time = computed_until, True
+                self.real_seconds += computed_until - self.now
+                self.now = computed_until
 
     def rest_until(self, when: float) -> None:
         self.now = max(self.now, when)

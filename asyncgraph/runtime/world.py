@@ -46,6 +46,7 @@ class World:
         self._threads = threads
         self._has_looked = False
         self._earlier_processes = set(_multiprocessing_children())
+        self._noted_real_seconds = 0.0
 
     def look_around(self) -> None:
         if not self._has_looked:
@@ -133,9 +134,9 @@ class World:
                 scope.evidence.assume(
                     f"thread {native.name!r}, which ran freely beside the program, races with nothing"
                 )
-        if self._clock.has_followed_real_time and scope.choices:
+        if self._clock.real_seconds > self._noted_real_seconds and scope.choices:
             scope.evidence.assume("it changes no order that the clock followed real time during a long call")
-        self._clock.has_followed_real_time = False
+        self._noted_real_seconds = self._clock.real_seconds
 
     # With nothing ready.
 

@@ -70,6 +70,7 @@ class SegmentRecorder(Watcher):
             int
         )  # that each thread holds
         self._turns_begun = 0
+        self._real_seconds = 0.0
         self.notes_stops = False  # for the line sweep
 
     def _begin(self) -> None:
@@ -99,10 +100,20 @@ class SegmentRecorder(Watcher):
         self.recording.gaps.append((self.serial, self._scheduler.clock.now - self.current().time))
         self.split().head.pause_limit = self._thread_limit()
 
+    def _note_long_calls(self, step: Segment) -> None:
+        """Threads make those side by side, so the time that one has taken puts nothing of another's after it."""
+        total = self._scheduler.clock.real_seconds
+        seconds, self._real_seconds = total - self._real_seconds, total
+        if seconds and self.last is not None:
+            self.recording.gaps.append((self.serial, seconds))
+            if step is self.last.head:
+                step.pause_limit += seconds
+
     # Segments.
 
     def _open(self, segment: Segment) -> Segment:
         segments = self.recording.segments
+        self._note_long_calls(segment.head)
         self.serial += 1
         segment.index, segment.serial = len(segments), self.serial
         segment.moment = self._story.moment if self._story else 0

@@ -1,6 +1,7 @@
 """The prover lists the outcomes that a plain interpreter does, in about as many runs as there are classes of orders."""
 
 import asyncio
+import ctypes
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -202,6 +203,23 @@ def test_nor_does_the_time_that_a_run_has_taken_when_its_threads_end_before_more
         return seen[0]
 
     assert sorted(ag.explore(main).values_of()) == [0, 1]
+
+
+def test_nor_does_the_time_of_a_long_call():
+    def main():
+        cell, seen, written = [0], [], threading.Event()
+
+        def call_and_read():
+            time.monotonic()
+            ctypes.PyDLL(None).usleep(30_000)  # it keeps the GIL, so not even the watchdog sees it
+            time.monotonic()  # at which the clock catches up
+            written.wait(0.0001)
+            seen.append(cell[0])
+
+        in_threads(lambda: cell.__setitem__(0, 1), call_and_read)
+        return seen[0]
+
+    assert sorted(trial.outcome.facts[0] for trial in reruns_of(main, most=12).found.values()) == [0, 1]
 
 
 def test_a_timeout_races_with_what_ended_its_wait_and_not_with_a_later_release():

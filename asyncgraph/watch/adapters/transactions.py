@@ -153,7 +153,7 @@ class Transaction:
         if is_kept and not self._has_read and any(use.verb == statements.READ for use in uses):
             self._has_read = True
             self._snapshot_takers.append(request)
-        request.columns = tuple(name for use in statement.uses for name in use.equalities)
+        request.columns = written.columns = tuple(name for use in statement.uses for name in use.equalities)
         return True
 
     def _add_locks(self, requests: Sequence[Request], use: Use, table: Table, row: Row | None) -> None:
