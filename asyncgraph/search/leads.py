@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from typing import Any, cast
 
 from ..watch.names import is_outside, is_own, state_name
 from ..watch.parts import SeenAccess
@@ -18,11 +19,12 @@ class Leads(dict[Hashable, Lead]):
             # C code makes iterators unseen, so a conflict on one is most often two of them with one id.
             is_an_iterator = one.thing is not None and "iterator" in one.thing.name
             is_users = (is_own(one) or is_own(other)) and not is_an_iterator
-            self[key] = Lead(one.hook.site, other.hook.site, state_name(one, other), is_users)
+            sort = cast("Any", one.resource[0])[0] if is_outside(one) else ""
+            self[key] = Lead(one.hook.site, other.hook.site, state_name(one, other), is_users, sort)
         return self[key]
 
 
 def lead_key(lead: Lead) -> str:
     """A lead is a pair of lines, in the order in which they ran."""
-    state = "" if lead.first.line else lead.state
+    state = lead.sort if lead.first.line else lead.state
     return f"{lead.first.file}:{lead.first.line} {lead.second.file}:{lead.second.line} {state}"

@@ -131,6 +131,7 @@ class Lead(NamedTuple):
     second: Site
     state: str
     is_own: bool  # it is in the user's code, or about a server or a file
+    sort: str = ""  # of outside state. Two lines may meet on a pooled connection, and on a row as well
 
 
 class Margin(NamedTuple):

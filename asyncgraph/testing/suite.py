@@ -190,14 +190,17 @@ class Suite:
         return _undecided(unwatched, _ONLY_WHEN_WATCHED)
 
     def _share_for(self, first: Trial) -> float:
-        """Leads that no test has tried yet come first. A share that is too small to try one is none."""
+        """Leads that no test has tried yet come first. A share that is too small to try one is none.
+
+        A test that has failed keeps its share, since its first run may have been slow only for being the first.
+        """
         leads = {lead_key(each.lead) for each in first.analysis.backtracks if each.lead and each.lead.is_own}
         share = 1 / (self._tests_left + 1)
         spare = self._seconds_left - self._reserve
         if leads - self._tried_leads:
             share, spare = min(max(3 * share, _SHARE_FOR_NEW_LEADS), 1), self._seconds_left
         seconds = max(self._seconds_left * share, min(_RUNS_FOR_A_PROOF * first.seconds, spare))
-        return seconds if seconds > _RUNS_FOR_A_LEAD * first.seconds else 0
+        return seconds if first.has_failed or seconds > _RUNS_FOR_A_LEAD * first.seconds else 0
 
     def _search(self, test: SuiteTest, base: Order, first: Trial) -> _Judged:
         started, kept = real_time(), self._cache.kept(test.item, first, base.faults)
