@@ -62,6 +62,7 @@ class _Teller:
         self._names, self._unique_keys = names, recording.unique_keys
         self._by_key = {actor.key: actor for actor in names}
         self._handovers = _handovers(recording)
+        self._apart: set[Actor | None] = set()
 
     def _step_behind(self, access: SeenAccess) -> Segment:
         """A statement that a driver's thread runs for a task is told as the task's."""
@@ -74,10 +75,15 @@ class _Teller:
     def actor_of(self, access: SeenAccess) -> Actor | None:
         """A task that a library starts for a moment is told as the user's task that it works for."""
         actor = _actor_of(self._step_behind(access))
-        if actor is not None and not actor.label and actor.kind == "task":
+        if actor is not None and not actor.label and actor.kind == "task" and actor not in self._apart:
             maker = self._by_key.get(actor.key.rpartition(".")[0])
             return maker if maker is not None and maker.label else actor
         return actor
+
+    def tell_apart(self, one: SeenAccess, other: SeenAccess) -> None:
+        """Two that race must not be told as one, as they would be in `gather(client.post(...), client.post(...))`."""
+        if is_own(one) and self.key_of(one) == self.key_of(other):
+            self._apart.update(_actor_of(self._step_behind(each)) for each in (one, other))
 
     def key_of(self, access: SeenAccess) -> str:
         actor = self.actor_of(access)
@@ -125,6 +131,8 @@ def racing_accesses(run: Run, unordered: list[Accesses], names: Mapping[Actor, s
     racing: dict[Hashable, tuple[str, int]] = {}
     rivals: dict[Hashable, set[str]] = collections.defaultdict(set)
     teller = _Teller(run.recording, names)
+    for one, other in unordered:
+        teller.tell_apart(one, other)
     for one, other in unordered:
         keys = [teller.key_of(one), teller.key_of(other)]
         for own, rival in (keys, keys[::-1]):

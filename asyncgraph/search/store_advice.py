@@ -64,6 +64,12 @@ def _for_an_insert(table: str, store: Store, server: Server) -> str:
                 f"{table}({', '.join(key)}) is unique, so the later insert fails: "
                 f"catch that error, or insert with {server.insert_if_absent}"
             )
+    if not columns and store.unique_keys:
+        keys = "; ".join(", ".join(filter(None, key)) or "an expression" for key in store.unique_keys)
+        return (
+            f"if a unique key of {table} ({keys}) refuses the later insert, catch that error, or insert with "
+            f"{server.insert_if_absent}; if none does, hold a lock from the read to the commit"
+        )
     if not columns:
         return f"let a unique constraint of {table} decide, or hold a lock from the read to the commit"
     unless = ", unless it has one" if store.unique_keys is None else ""

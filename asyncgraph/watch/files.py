@@ -237,6 +237,8 @@ def _change_directory(hook: Hook, owner: None, arguments: Arguments, keywords: K
 
 
 def _set_variable(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:
+    if arguments and type(arguments[0]) is bytes and arguments[0] == b"PYTEST_CURRENT_TEST":
+        return  # pytest sets it between a test's phases, which is no step of the program's
     name: Any = arguments[0] if arguments else None
     note_named(ENVIRONMENT, path_text(name) if is_a(name, str | bytes) else None, WRITE, hook)
 

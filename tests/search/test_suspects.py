@@ -1,5 +1,6 @@
 """A report names the state that decides the outcome, as the program does."""
 
+import asyncio
 import contextvars
 import runpy
 import types
@@ -83,6 +84,28 @@ def test_a_race_between_two_uses_of_a_librarys_cache_is_tried_first_and_named(tm
         return stock["lamp"]
 
     assert [race.resources for race in ag.explore(main, max_states=6).races] == [("stock['lamp']",)]
+
+
+def test_two_tasks_that_run_only_a_librarys_code_are_told_apart(tmp_path):
+    (library := tmp_path / "site-packages").mkdir()
+    (library / "client.py").write_text(
+        "import asyncio\n"
+        "async def claim(path, seconds):\n"
+        "    await asyncio.sleep(seconds)\n"
+        "    is_free = not path.exists()\n"
+        "    await asyncio.sleep(0.0005)\n"
+        "    path.touch()\n"
+        "    return is_free\n"
+    )
+    claim, path = runpy.run_path(str(library / "client.py"))["claim"], tmp_path / "claimed"
+
+    async def main():
+        path.unlink(missing_ok=True)
+        return sum(await asyncio.gather(claim(path, 0.001), claim(path, 0.002)))
+
+    (race,) = ag.explore(main).races
+    assert "claimed" in race.resources[0]
+    assert len({access.actor for access in race.accesses}) == 2
 
 
 def test_a_collection_that_is_written_in_python_is_named_as_its_user_has_it():

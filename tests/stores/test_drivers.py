@@ -71,6 +71,16 @@ def test_a_table_is_told_to_add_only_a_constraint_that_it_lacks(driver, upsert, 
 
 
 @pytest.mark.servers
+def test_a_check_by_an_expression_is_told_the_keys_that_the_table_has():
+    def sign_up(connection):
+        if not ask(connection, "select 1 from members where lower(handle) = %s", "ann"):
+            ask(connection, "insert into members (handle, n) values (%s, 0)", "ann")
+
+    make_table("psycopg2")
+    assert "a unique key of members (id)" in explore("psycopg2", sign_up).races[0].fix.advice[0]
+
+
+@pytest.mark.servers
 def test_a_read_of_a_parent_is_not_taken_for_a_check_of_a_unique_key():
     def add_child(connection):
         ((count,),) = ask(connection, "select n from members where id = %s", 1)
