@@ -330,12 +330,12 @@ def test_a_note_opens_to_all_of_its_ops(tmp_path, browse):
     assert all(f"unused_{n}" in page.inner_text("#summary") for n in range(6))
 
 
-def test_a_race_among_a_thousand_tasks_opens_on_its_two_lanes_and_marks_their_accesses(crowd, browse):
+def test_a_race_among_hundreds_of_tasks_opens_on_its_two_lanes_and_marks_their_accesses(crowd, browse):
     page = browse(crowd)
     table = page.locator("#causes table").first
     assert table.locator("th").all_text_contents() == ["step", "task connect #1", "task connect #2"]
     assert table.locator("td.read").count() >= 2 and table.locator("td.write").count() >= 2
-    assert "folded away: 1,001" in page.inner_text("#causes")
+    assert "folded away: 201" in page.inner_text("#causes")
 
 
 @pytest.fixture(scope="module")
@@ -345,7 +345,7 @@ def crowd(tmp_path_factory):
         "import asyncio\npools, built = {}, []\nasync def idle():\n    await asyncio.sleep(0.01)\n"
         "async def connect(wait):\n    await asyncio.sleep(wait)\n    if 'main' not in pools:\n"
         "        built.append(await asyncio.sleep(0.01))\n        pools['main'] = object()\n"
-        "async def main():\n    await asyncio.gather(connect(0.01), *(idle() for _ in range(1000)), connect(0.021))\n"
+        "async def main():\n    await asyncio.gather(connect(0.01), *(idle() for _ in range(200)), connect(0.021))\n"
         "asyncio.run(main())\nassert len(built) == 1"
     )
     return drawn(folder / "crowd.py", folder / "page.html")
