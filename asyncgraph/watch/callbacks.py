@@ -36,7 +36,9 @@ CHANGING_OPERATORS = [
     "delitem",
     *"iadd iand iconcat ifloordiv ilshift imatmul imod imul ior ipow irshift isub itruediv ixor".split(),
 ]
-_PURE_MODULES = frozenset("builtins math cmath _operator time unicodedata binascii _codecs _bisect _struct".split())
+_PURE_MODULES = frozenset(
+    "builtins math cmath _operator time unicodedata binascii _codecs _bisect _struct _json".split()
+)
 _OF_PURE_MODULES = {
     **dict.fromkeys("getattr hasattr vars dir".split(), Reach.READS_ATTRIBUTES),
     **dict.fromkeys("setattr delattr insort insort_left insort_right pack_into".split(), Reach.CHANGES),
