@@ -37,7 +37,7 @@ CHANGING_OPERATORS = [
     *"iadd iand iconcat ifloordiv ilshift imatmul imod imul ior ipow irshift isub itruediv ixor".split(),
 ]
 _PURE_MODULES = frozenset(
-    "builtins math cmath _operator time unicodedata binascii _codecs _bisect _struct _json".split()
+    "builtins math cmath _operator time unicodedata binascii _codecs _bisect _struct _json _hashlib".split()
 )
 _OF_PURE_MODULES = {
     **dict.fromkeys("getattr hasattr vars dir".split(), Reach.READS_ATTRIBUTES),
