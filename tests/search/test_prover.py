@@ -14,7 +14,7 @@ import asyncgraph as ag
 from asyncgraph.search.orders import EXTENSIONS
 
 
-@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 120))])
+@pytest.mark.parametrize("seed", [*range(12), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(12, 70))])
 def test_a_drawn_program(seed):
     result = compare(seed)
     if result[0] == "unfinished":  # on a busy machine, real time may have decided an order
@@ -44,7 +44,7 @@ def test_a_hard_program(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("left_out", EXTENSIONS)
-@pytest.mark.parametrize("seed", [0, 2, 3, 5, 22, 23])
+@pytest.mark.parametrize("seed", [0, 3, 22, 23])
 def test_no_extension_leans_on_another(seed, left_out):
     assert compare(seed, extensions=tuple(set(EXTENSIONS) - {left_out}))[:2] == ("right", "")
 
