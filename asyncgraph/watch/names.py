@@ -10,6 +10,7 @@ from typing import Any
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..agent.places import is_library
+from ..core.secrets import key_text, row_text
 from ..core.sites import Site
 from ..core.text import shorten
 from .keys import OPAQUE
@@ -31,7 +32,6 @@ _NAMED = (
     "tried lock",
     "session",
 )
-_SECRET = re.compile("token|secret|pass|session|cookie|hash|(^|_)key$")  # a column whose values a report must not show
 _FOR_USERS = re.compile("Queue|Event$|Memory|Lock|Semaphore")
 _OF_ATTRIBUTES = ("attribute", "set attribute", "global", "set global", "cell", "set cell")
 
@@ -149,12 +149,11 @@ def _outside_name(identity: Any, part: Any) -> str:
     if sort == "session":
         return "a connection that they share"
     if sort in ("table", "row lock") and isinstance(part, tuple):
-        column, value = part
-        return f"{name}[{column} = {'...' if _SECRET.search(column) and isinstance(value, str) else value}]"
+        return row_text(name, *part)
     if sort in ("table", "row lock", "tried lock"):
         return f"{name}[{part}]" if isinstance(part, str) and part else str(name)
     if sort == "key":
-        return f"key {part!r}" if part is not None else "the server's keys"
+        return f"key {key_text(part)!r}" if part is not None else "the server's keys"
     if sort == "stream":
         return name if isinstance(name, str) else "a pipe"
     return f"the server ({name})" if sort == "server" else f"variable {name!r}" if sort == "variable" else str(name)

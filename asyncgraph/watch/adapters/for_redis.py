@@ -10,6 +10,7 @@ from typing import Any
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ...core.introspection import is_a
+from ...core.secrets import key_text
 from ...runtime.connections import Protocol
 from ...runtime.current import program_place
 from ...runtime.failures import guarded
@@ -58,7 +59,8 @@ class _Client(Protocol):
         name = words[0]
         known = COMMANDS.get(name)
         shown = {name, *_OPTIONS, *(known.keys_in(words) if known else ())}  # any value may be a secret
-        request = Request("redis", " ".join(each[:60] if each in shown else "?" for each in words[:12]), _SERVER)
+        text = " ".join(key_text(each)[:60] if each in shown else "?" for each in words[:12])
+        request = Request("redis", text, _SERVER)
         self.may_take_long |= name not in ANSWER_AT_ONCE if known is None else known.may_block
         self.speaks_unasked |= "SUBSCRIBE" in name or name == "MONITOR"
         if known is None:
