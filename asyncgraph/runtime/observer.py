@@ -73,6 +73,9 @@ class Observer:
     def timer_set(self, timer: Any) -> None:
         pass
 
+    def store_called(self, call: Any) -> None:
+        """A statement or a command is about to be sent. `call` is an adapter's `StoreCall`."""
+
     def reordered(self, picked: Wait, passed: Wait) -> None:
         """The policy has not taken the oldest step."""
 

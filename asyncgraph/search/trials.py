@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+import contextlib
+import gc
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 from ..agent.places import is_library
@@ -82,7 +84,8 @@ def trial_of(scope: Scope, order: Order, key: Hashable, outcome: Any, ending: st
         guide.ops.conclude(scope.runs)
     recorder = scope.find(Recorder)
     files = files_in(recorder.recording) if recorder is not None else []
-    analysis = _analysis_of(scope, order, guide, story)
+    with _collector_paused():
+        analysis = _analysis_of(scope, order, guide, story)
     if guide is not None and guide.is_cut_short:
         scope.evidence.doubt(f"a run made over {len(guide.choices):,} choices")
     if guide is not None and guide.has_strayed and not order.is_aimed and scope.choices and not limit:
@@ -108,6 +111,18 @@ def trial_of(scope: Scope, order: Order, key: Hashable, outcome: Any, ending: st
         files=files,
         seconds=scope.allowance.seconds_taken(),
     )
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """An analysis makes so many objects that the collector would walk the program's whole heap again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 STRAYED = (

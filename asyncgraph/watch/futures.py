@@ -40,7 +40,7 @@ def _uncancels(hook: Hook, task: Any, arguments: Sequence[Any], keywords: Mappin
 def _adds_callback(hook: Hook, future: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
     for callback in arguments[:1]:
         discover(callback)
-        state.listener.callback_added(future, callback)
+        state.listener.callback_added(future, callback, hook)
 
 
 def _waits(hook: Hook, future: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:

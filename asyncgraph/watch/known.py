@@ -54,10 +54,7 @@ def _call_off(hook: Hook, handle: Any) -> None:
 
 # In these modules, a function that is not named is watched as any other.
 _KNOWN_IN_PART = {
-    # How a stream's bytes are cut up shows only in `read`.
-    "asyncio.streams": {
-        r"StreamReader\.(feed_data|feed_eof|_wait_for_data|_wakeup_waiter|readline|readuntil|readexactly)$": soft()
-    },
+    "asyncio.streams": {},
     "logging": {r"Logger\.isEnabledFor": soft(), r"_(acquire|release)Lock": as_its_caller()},  # it fills a cache
     "asyncpg.connection": {r"Connection\._get_unique_id": soft()},
     "redis.asyncio.connection": {r"\w*ConnectionPool\.": soft()},
@@ -68,6 +65,8 @@ _KNOWN_IN_PART = {
 # In these, and in a primitive's module, it is soft when a soft function calls it.
 _KNOWN_WHOLLY = {
     **{module: {r".": soft()} for module in POOLS},
+    # A parser serves one connection, which a pool hands from one user to the next.
+    **{f"redis._parsers.{name}": {r".": soft()} for name in ("base", "resp2", "resp3", "hiredis", "socket")},
     "redis.event": {r"EventDispatcher\.": soft()},
     "asyncio.events": {r"(Timer)?Handle\.cancel": soft("self", on_entry=_call_off)},
     "anyio.lowlevel": {},

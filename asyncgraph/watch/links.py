@@ -8,6 +8,7 @@ from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
+from ..agent.places import is_library
 from ..core.introspection import is_a, name_of, stored_attribute
 from ..core.walk import reachable
 from ..policies.waits import Actor, Wait
@@ -78,8 +79,11 @@ class Recorder(ThreadRecorder):
         else:
             self.note_on(future, "waiters", WRITE, _WAKES)
 
-    def callback_added(self, future: Any, callback: Any) -> None:
+    def callback_added(self, future: Any, callback: Any, hook: Hook) -> None:
+        """Callbacks run in the order in which they were added, which the user's own may care about."""
         self.note_on(future, STATE, READ, _WAKES)
+        for action in (READ, WRITE) if not is_library(hook.function.file) else ():
+            self.note_on(future, "waiters", action, hook)
         self._signals[self.token_of(future), id(callback)] = [self.current()]
 
     def callback_begins(self, actor: Actor | None, callback: Any, task: Any) -> None:

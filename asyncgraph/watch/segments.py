@@ -104,9 +104,8 @@ class Segment(Step):
         self.start_point: SwitchPoint | None = None  # the latest points as it begins and as it ends
         self.end_point: SwitchPoint | None = None
         self.entries: Sequence[Entry] = ()
-        self.firsts: dict[Entry, SwitchPoint | None] | None = (
-            None  # among threads, where each entry was first and last made
-        )
+        # Among threads, where each entry was first and last made.
+        self.firsts: dict[Entry, SwitchPoint | None] | None = None
         self.lasts: dict[Entry, SwitchPoint | None] | None = None
         self.born_before: Sequence[int] = ()  # ids that stand for new objects, from before or after its accesses
         self.born_after: Sequence[int] = ()
@@ -200,9 +199,8 @@ class Recording:
     calls: dict[str, tuple[Hashable, ...]] = dataclasses.field(default_factory=dict)  # that each thread began with
     identified: set[str] = dataclasses.field(default_factory=set)  # the threads that the program can tell apart
     jobs: set[str] = dataclasses.field(default_factory=set)  # of pools
-    gaps: list[tuple[int, float]] = dataclasses.field(
-        default_factory=list
-    )  # a serial, and seconds of real time before it
+    # Each is a serial, and the seconds of real time before it.
+    gaps: list[tuple[int, float]] = dataclasses.field(default_factory=list)
     daemons: set[str] = dataclasses.field(default_factory=set)
     unfinished: list[str] = dataclasses.field(default_factory=list)  # the threads that could go on at the end
     is_detailed: bool = False

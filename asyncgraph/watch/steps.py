@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import zlib
+from asyncio import Future
 from collections.abc import Callable
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
-from ..core.introspection import stored_attribute
+from ..core.introspection import is_a, stored_attribute
 from ..policies.waits import FAULT, Actor, Wait
 from ..runtime.current import local
 from ..runtime.frames import awaited_frames
@@ -38,15 +39,21 @@ _LONGEST_NAME = 60
 _DELIVERIES = ("Timer", "Socket", "Send", "Task")
 
 
+def _is_a_futures(callback: Any) -> bool:
+    """A future queues its callbacks in the order in which other steps have added them."""
+    arguments = getattr(callback, "_args", None) or ()
+    return len(arguments) == 1 and is_a(arguments[0], Future)
+
+
 class StepRecorder(SegmentRecorder):
     def __init__(self, scope: Scope, *entry_points: Any, is_detailed: bool = False, is_late: bool = False) -> None:
         self._arranged: dict[Wait, Segment] = {}  # a wait's future step, with what is known of it so far
         self._jobs: list[Actor] = []
         self._inside: dict[ControlledThread, Segment] = {}  # the callback that each thread is in the middle of
         self._last_of_job_thread: dict[ControlledThread, Segment] = {}
-        self._turns: dict[
-            ControlledThread, tuple[Any, Segment | None]
-        ] = {}  # each thread's loop, and the pick of its turn
+        # Each thread's loop, and the pick of its turn.
+        self._turns: dict[ControlledThread, tuple[Any, Segment | None]] = {}
+        self._last_plain_callback: Segment | None = None
         self._batches: dict[Actor | None, tuple[object, Segment]] = {}
         self._faults: dict[Wait, None] = {}
         self.on_step: Callable[[str], None] | None = None  # told each step's name as it begins
@@ -113,9 +120,8 @@ class StepRecorder(SegmentRecorder):
             segment.limit = max(segment.when, offers.timers.jumped_at) + JITTER
             segment.is_delayable = wait.may_be_delayed
         elif wait.kind == "Turn":
-            segment.key = (
-                segment.key if segment.offered >= 0 else None
-            )  # the policy was not asked, so it cannot hold it
+            if segment.offered < 0:  # the policy was not asked, so it cannot hold it
+                segment.key = None
             due = offers.timers.due
             segment.limit = min(offers.loops_idle_at, next(iter(due)).when if due else math.inf) + JITTER
         else:
@@ -230,11 +236,22 @@ class StepRecorder(SegmentRecorder):
         segment.parent, segment.edges, segment.batch = parent, [parent], self._batches.pop(actor, None)
         segment.queued_in = point
         segment.loop, segment.turn = self._turns.get(self._holder) or (self._scheduler.loops[-1], None)
+        if actor is None and not _is_a_futures(callback):
+            self._follow_its_sibling(segment)
         self._inside[self._holder] = self._open_step(segment)
         if self.on_step is not None:
             self.on_step(name)
         if actor is not None and actor.counts["#"] == 1:
             self._check_is_watched(task)
+
+    def _follow_its_sibling(self, callback: Segment) -> None:
+        """Callbacks that one step queues run in that order, as the three do that start a transport."""
+        earlier, self._last_plain_callback = self._last_plain_callback, callback
+        parent = callback.parent
+        if earlier is None or parent is None or earlier.parent is not parent:
+            return
+        if earlier.loop is callback.loop and parent.loop is callback.loop:
+            callback.edges = [*callback.edges, earlier.tail]
 
     def _check_is_watched(self, task: Any) -> None:
         """A coroutine that was made before its function was watched runs with no hooks, and may touch anything."""

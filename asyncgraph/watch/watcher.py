@@ -399,5 +399,5 @@ class Watcher(Observer):
     def future_awaited(self, future: Any, hook: Hook) -> None:
         pass
 
-    def callback_added(self, future: Any, callback: Any) -> None:
+    def callback_added(self, future: Any, callback: Any, hook: Hook) -> None:
         pass

@@ -309,3 +309,20 @@ def test_a_job_can_have_done_its_work_before_its_future_is_done():
             return len(log), job.done()
 
     assert sorted(ag.explore(main).values_of()) == [(0, False), (0, True), (1, False), (1, True)]
+
+
+def test_a_futures_callbacks_run_in_either_order_in_which_they_can_be_added():
+    async def main():
+        future, log = asyncio.get_running_loop().create_future(), []
+
+        async def listen(name):
+            await asyncio.sleep(0.01)
+            future.add_done_callback(lambda _: log.append(name))
+
+        await asyncio.gather(listen("a"), listen("b"))
+        future.set_result(None)
+        await asyncio.sleep(0.1)
+        return "".join(log)
+
+    reruns = reruns_of(main)
+    assert ({trial.outcome.facts[0] for trial in reruns.found.values()}, reruns.evidence.doubts) == ({"ab", "ba"}, [])

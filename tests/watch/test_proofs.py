@@ -1,5 +1,6 @@
 """Caution costs no proof: two threads that make everyday calls, each on its own data, have no race to reverse."""
 
+import asyncio
 import base64
 import copy
 import csv
@@ -12,6 +13,7 @@ import io
 import json
 import pickle
 import re
+import socket
 import urllib.parse
 import uuid
 
@@ -47,3 +49,25 @@ def test_two_threads_that_make_it_share_nothing(name):
     CALLS[name]()  # what it sets up on first use is shared
     reruns = reruns_of(lambda: in_threads(CALLS[name], CALLS[name]), most=10)
     assert (list(reruns.first.analysis.leads), reruns.evidence.doubts) == ([], [])
+
+
+def test_gather_orders_its_children_whichever_ends_last():
+    async def main():
+        return await asyncio.gather(*(asyncio.sleep(seconds) for seconds in (0.3, 0.1, 0.2)))
+
+    assert not reruns_of(main).first.analysis.leads
+
+
+def test_a_connection_is_not_in_a_race_with_its_own_start():
+    async def main():
+        ours, theirs = socket.socketpair()
+        with theirs:
+            reader, writer = await asyncio.open_connection(sock=ours)
+            theirs.send(b"hello\n")
+            await asyncio.sleep(0.1)
+            line = await reader.readline()
+            writer.close()
+            await writer.wait_closed()
+        return line
+
+    assert not [lead for lead in reruns_of(main).first.analysis.leads if "Transport" in lead.state]

@@ -117,6 +117,8 @@ class Requests:
         first, second, before, _ = race
         if not self._run.has_loop or (first.segment.loop is not None and second.segment.loop is not None):
             return
+        if first.segment.kind == "Send":  # to hold a request stops no callback halfway
+            return
         between = [each for each in self._run.events[first.index : second.index + 1] if each.segment.loop is not None]
         needed = next((each for each in reversed(between) if each is second or before >> each.index & 1), None)
         if needed is None:

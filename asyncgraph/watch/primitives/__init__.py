@@ -12,8 +12,9 @@ from __future__ import annotations
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
-from . import barrier, condition, event, executor, future, lock, queue, semaphore, task_group
+from . import barrier, condition, event, executor, future, lock, queue, semaphore, stream_reader, task_group
 
 PRIMITIVES = tuple(
-    each.PRIMITIVE for each in (lock, condition, event, semaphore, barrier, queue, future, executor, task_group)
+    each.PRIMITIVE
+    for each in (lock, condition, event, semaphore, barrier, queue, future, executor, task_group, stream_reader)
 )

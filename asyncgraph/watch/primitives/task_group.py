@@ -19,16 +19,17 @@ def _has_failed(future: Any) -> bool:
     return is_cancelled(future) or stored_attribute(future, "_exception") is not None
 
 
-def _one_of_many_ended(hook: Hook, group: Any, ends_the_wait: bool) -> None:
+def _one_of_many_ended(hook: Hook, group: Any, ends_the_wait: bool, part: str = "") -> None:
     if ends_the_wait:
         decides(hook, group, "first")
     else:
-        state.listener.follow(group, empties=True)
-    state.listener.signal(group)
+        state.listener.follow(group, part, empties=True)
+    state.listener.signal(group, part)
 
 
 def _gathered(hook: Hook, children: Any, child: Any, return_exceptions: Any) -> None:
-    _one_of_many_ended(hook, children[0], _has_failed(child) and not return_exceptions)
+    """A list takes no weak reference, so the group is known as a part of its first child."""
+    _one_of_many_ended(hook, children[0], _has_failed(child) and not return_exceptions, f"gather {id(children)}")
 
 
 def _one_waited(hook: Hook, waiter: Any, return_when: Any, child: Any) -> None:
