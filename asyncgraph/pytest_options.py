@@ -12,6 +12,7 @@ _OPTIONS: dict[str, tuple[type, str, str]] = {
     "baseline": (str, "FILE", "accept the races in this file; if it is missing, write it"),
     "report": (list, "FILE", "write a .json, .sarif or .html report; may be repeated"),
     "fault": (list, "F", "inject delay, delay=SECONDS, timeout, cancel, preempt, split or reset; may be repeated"),
+    "no-overlap": (bool, "", "do not run the requests of sequential tests at once"),
     "real-time": (bool, "", "let sleeps take real time"),
     "seeds": (int, "N", "run every async test under N seeds, as if it were marked"),
     "first-seed": (int, "N", "count seeds from N, so that each night tries others"),
@@ -53,6 +54,10 @@ def option(config: pytest.Config, name: str) -> Any:
         return _OPTIONS[name][0](value)
     except (TypeError, ValueError) as error:
         raise pytest.UsageError(f"The setting {_setting(name)} is wrong: {error}") from None
+
+
+def overlaps_requests(item: pytest.Item) -> bool:
+    return not option(item.config, "no-overlap") and item.get_closest_marker("no_overlap") is None
 
 
 def is_left_alone(item: pytest.Item) -> bool:

@@ -60,6 +60,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", f"schedules(count=20, policy='adversarial', faults=(), pinned=()): {description}"
     )
+    config.addinivalue_line("markers", "no_overlap: under --asyncgraph, do not run this test's requests at once")
     if (seeds := option(config, "seeds")) is not None and seeds < 1:
         raise pytest.UsageError("--asyncgraph-seeds must be 1 or more.")
     if faults := option(config, "fault"):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import asyncgraph as ag
-from asyncgraph.testing.histories import BLOCKS, CANCELLED, Operation, linearization
+from asyncgraph.search.histories import BLOCKS, CANCELLED, Operation, linearization
 
 
 def queue_results(order):

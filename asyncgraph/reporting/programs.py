@@ -20,7 +20,7 @@ _STEPS, _LANES, _MARKS = 600, 6, 200
 def race_view(race: ProgramRace, command: str | None) -> dict[str, Any]:
     orders = [("The order that differs", race._witness), ("The usual order", race._usual)]
     return {
-        "headline": f"{'note' if race._is_note else 'race'}[{race.code}]: {headline(race)}",
+        "headline": f"{race._label}: {headline(race)}",
         "text": race_text(race),
         "isNote": race._is_note,
         "command": command,

@@ -113,6 +113,8 @@ class Finding(NamedTuple):
                 access for access in self.found.accesses if "read" not in access.action and not is_library(access.file)
             ]
             state = self.found.resources[0]
+            if self.code == "request":  # its row or key is that of whichever test came first
+                state = re.sub(r"\d+", "0", state) if state.startswith("key ") else state.partition("[")[0]
             lines = {entry(state, access._site, "") for access in writes if access.file}
             return lines or {(self.code, state, file, "") for file in files or [""]}
         if not isinstance(self.found, GraphRace):

@@ -28,6 +28,7 @@ _MEANINGS = {
     "never-runs": "An update is never run.",
     "result": "The order of two tasks or threads decides the outcome.",
     "deadlock": "In some order, each of several tasks or threads waits for another.",
+    "request": "Two requests at once give what they could not give one at a time.",
     "overwritten": "A change can be overwritten, although the outcome hides it.",
     "timing": "Only the clock orders two accesses.",
 }
@@ -50,7 +51,7 @@ def _region(file: str, line: int) -> dict[str, int]:
 
 
 def _level(finding: Finding) -> str:
-    return "note" if finding.is_note else "error"
+    return "note" if finding.is_note else "warning" if getattr(finding.found, "severity", "") == "warning" else "error"
 
 
 def _places(finding: Finding, target: Path) -> list[tuple[str, int]]:

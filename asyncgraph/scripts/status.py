@@ -23,7 +23,7 @@ class BadInput(click.ClickException):
 
 
 GRAPH_CODES = ("state", "fetch", "summary", "threads", "dataset", "always-runs", "never-runs")
-CODES = (*GRAPH_CODES, "result", "deadlock", "overwritten", "timing")
+CODES = (*GRAPH_CODES, "result", "deadlock", "request", "overwritten", "timing")
 
 
 FAILED_AT_ONCE = "error: the script failed before its first run call or wait"

@@ -31,7 +31,7 @@ def _access_lines(access: RaceAccess, shown: set[Any]) -> list[str]:
 def race_text(race: Race, replay: str | None = None) -> str:
     """`replay` is the command or the call that repeats it."""
     assert isinstance(race, ProgramRace)
-    lines, shown = [f"{'note' if race._is_note else 'race'}[{race.code}]: {headline(race)}"], set[Any]()
+    lines, shown = [f"{race._label}: {headline(race)}"], set[Any]()
     for access in race.accesses:
         lines += _access_lines(access, shown)
     lines += [f"  {remark}" for remark in race._remarks]

@@ -34,6 +34,11 @@ class ProgramRace(Race):
         return self._fix
 
     @property
+    def _label(self) -> str:
+        """As in `race[result]`."""
+        return f"{self.severity if self.severity in ('note', 'warning') else 'race'}[{self.code}]"
+
+    @property
     def _lanes(self) -> set[str]:
         return {access.actor for access in self.accesses}
 

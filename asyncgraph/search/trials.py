@@ -66,7 +66,7 @@ def set_to_try(scope: Scope, order: Order, *entry_points: Any, is_watched: bool 
             guide.recorder, recorder.on_step = recorder, guide.following.happened
             recorder.notes_stops = order.is_checked
     else:
-        watcher = Watcher(scope, True, *entry_points)
+        watcher = Watcher(scope, not order.is_watched_late, *entry_points)
     watcher.checks_for_unseen_code = order.is_checked
     scope.observe(watcher)
 

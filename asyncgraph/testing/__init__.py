@@ -7,6 +7,8 @@ import importlib.util
 from typing import TYPE_CHECKING, Any
 
 from ..errors import MissingExtraError
+from ..search.histories import ConcurrentCalls
+from ..web.clients.functions import as_request
 from .assertions import (
     assert_always,
     assert_always_async,
@@ -20,13 +22,13 @@ from .assertions import (
     assert_varies_async,
 )
 from .checks import Undecided
-from .histories import ConcurrentCalls
 from .linearizable import assert_linearizable
 
 __all__ = [
     "ConcurrentCalls",
     "Program",
     "Undecided",
+    "as_request",
     "assert_always",
     "assert_always_async",
     "assert_linearizable",

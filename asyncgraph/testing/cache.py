@@ -26,6 +26,7 @@ class SearchCache:
         self._has_proofs = False
         self._are_unchanged: dict[str, bool] = {}  # by earlier session
         self._collected: list[str] = []
+        self._unclean: set[str] = set()  # leads between requests
 
     def note_collection(self) -> None:
         config = self._config
@@ -73,6 +74,21 @@ class SearchCache:
             self._has_proofs = True
             kept |= {"session": self._session, "first run": self._digest(first, reruns.base.faults)}
         self._cache.set(self._key(item), kept)
+
+    def _overlap_key(self, lead: str) -> str:
+        return f"asyncgraph/requests/{hashlib.sha256(lead.encode(errors='replace')).hexdigest()[:24]}"
+
+    def was_overlapped(self, lead: str) -> bool:
+        """Whether an earlier session found nothing at this pair of lines, in the same code."""
+        session = self._cache.get(self._overlap_key(lead), None) if self._cache else None
+        return isinstance(session, str) and session != self._session and self._is_unchanged(session)
+
+    def keep_overlap(self, lead: str, is_clean: bool) -> None:
+        """One that has shown anything is tried in every session, so that it is always reported."""
+        self._unclean.update([] if is_clean else [lead])
+        if self._cache is not None:
+            self._has_proofs = True
+            self._cache.set(self._overlap_key(lead), None if lead in self._unclean else self._session)
 
     def save_inputs(self) -> None:
         """At the session's end. If that never comes, its proofs are not used."""

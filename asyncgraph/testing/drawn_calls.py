@@ -6,7 +6,7 @@ from typing import Any
 
 from hypothesis import strategies
 
-from .histories import ConcurrentCalls
+from ..search.histories import ConcurrentCalls
 
 
 def concurrent_calls(

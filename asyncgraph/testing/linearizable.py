@@ -26,12 +26,12 @@ from ..search.diagnostics import race_text
 from ..search.explain import explain
 from ..search.exploration import Partial
 from ..search.functions import FunctionSearch
+from ..search.histories import BLOCKS, CANCELLED, Call, ConcurrentCalls, Operation, history_table, linearization
 from ..search.orders import Order, Trial, Trying
 from ..search.rerun import Reruns
 from ..watch.log import READ, WRITE, Action, hook_outside_code, state
 from ..watch.watcher import Watcher
 from .checks import Undecided
-from .histories import BLOCKS, CANCELLED, Call, ConcurrentCalls, Operation, history_table, linearization
 
 __tracebackhide__ = True
 

@@ -25,7 +25,9 @@ from ..search.rerun import play
 from ..search.shrinking import shrunk
 from ..search.trials import follow, set_to_try
 from ..watch.watcher import function_may_start_threads
-from . import protocol
+from ..web.noting import Requests
+from ..web.schedule import RequestSchedule, parse_request_schedule
+from . import overlaps, protocol
 from .test_runs import ScopedRun, command_for, run_once
 
 
@@ -35,6 +37,7 @@ class Marker(NamedTuple):
     faults: tuple[str, ...]
     limits: Limits
     pinned: tuple[str, ...]
+    pinned_requests: tuple[RequestSchedule, ...]
 
 
 @dataclasses.dataclass
@@ -48,6 +51,7 @@ class _Seeded:
 
 
 _CallSpec: Any = vars(_pytest.python).get("CallSpec") or vars(_pytest.python)["CallSpec2"]
+PLAIN_ORDER = Order(seed=0, policy="fifo", is_watched_late=True)  # for a run whose own order is not searched
 _SEEDED = pytest.StashKey[_Seeded]()
 _TARGETS = pytest.StashKey[Sequence[str]]()
 _FIRST_FAILURE = pytest.StashKey[dict[Any, str]]()
@@ -67,12 +71,14 @@ def marker_of(item: pytest.Item) -> Marker:
         pinned = (pinned,) if isinstance(pinned, str) else tuple(pinned)
         if not isinstance(count, int) or count < (0 if pinned else 1):
             raise TypeError(f"the count must be 1 or more, not {count!r}")
+        requests = tuple(filter(None, map(parse_request_schedule, pinned)))
+        pinned = tuple(each for each in pinned if parse_request_schedule(each) is None)
         if not all(isinstance(parse_schedule(each), ScopeSchedule) for each in pinned):
             raise ValueError("a pinned schedule is one that a failing test has printed")
         policy = option(config, "policy") or "adversarial" if policy is None else policy
         policies.resolve(policy)
         faults = check_faults(option(config, "fault") or () if faults is None else faults)
-        return Marker(count, policy, faults, Limits(max_steps, max_seconds), pinned)
+        return Marker(count, policy, faults, Limits(max_steps, max_seconds), pinned, requests)
 
     mark = item.get_closest_marker("schedules")
     try:
@@ -88,7 +94,8 @@ def for_each_seed(item: pytest.Function) -> list[pytest.Function]:
     if only is not None:
         return [_copy(_Seeded(marker, item, only, option(item.config, "schedule"), f"seed{only}"))]
     first = option(item.config, "first-seed") or 0
-    pinned = [_Seeded(marker, item, 0, each, f"pinned{number}", True) for number, each in enumerate(marker.pinned, 1)]
+    schedules = enumerate([*marker.pinned, *map(str, marker.pinned_requests)], 1)
+    pinned = [_Seeded(marker, item, 0, each, f"pinned{number}", True) for number, each in schedules]
     seeded = [_Seeded(marker, item, seed, None, f"seed{seed}") for seed in range(first, first + marker.seeds)]
     return list(map(_copy, [*pinned, *seeded]))
 
@@ -131,7 +138,9 @@ def _command(item: pytest.Item, schedule: str | None = None) -> str:
     return command_for(item, *words, *(f"--asyncgraph-fault={fault}" for fault in option(config, "fault") or ()))
 
 
-def _run(item: pytest.Item, order: Order | None, targets: Sequence[str] = ()) -> ScopedRun:
+def _run(
+    item: pytest.Item, order: Order | None, targets: Sequence[str] = (), requests: Requests | None = None
+) -> ScopedRun:
     seeded = item.stash[_SEEDED]
     marker, function = seeded.marker, seeded.original.function
 
@@ -151,7 +160,7 @@ def _run(item: pytest.Item, order: Order | None, targets: Sequence[str] = ()) ->
             follow(scope, watches_from_the_start=function_may_start_threads(function))
         return scope
 
-    return run_once(item, ScopedRun(new_scope, has_own_graph=True))
+    return run_once(item, ScopedRun(new_scope, has_own_graph=True, requests=requests))
 
 
 def misfit_warning(trial: Trial) -> str | None:
@@ -190,6 +199,12 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
         return None
     shared, order = seeded.original.stash, None if seeded.schedule is None else Order(schedule=seeded.schedule)
     protocol.begin(item)
+    if seeded.schedule is not None and (of_requests := parse_request_schedule(seeded.schedule)) is not None:
+        withheld, doubt = overlaps.replayed(
+            seeded.original, of_requests, lambda requests: _run(item, PLAIN_ORDER, (), requests).withheld
+        )
+        protocol.report(item, nextitem, withheld, warning=doubt)
+        return True
     if "cancel" in seeded.marker.faults and order is None and _TARGETS not in shared:
         shared[_TARGETS] = _run(_copy(seeded), probe := Order(targets=None)).trial(probe).cancelled
     run = _run(item, order, shared.get(_TARGETS, ()))

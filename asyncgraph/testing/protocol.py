@@ -38,6 +38,10 @@ class Withheld:
             for report in self.reports
         )
 
+    @property
+    def was_expected_to_fail(self) -> bool:
+        return any(hasattr(report, "wasxfail") for report in self.reports)
+
     def add_section(self, text: str) -> None:
         for report in [each for each in self.reports if each.failed][:1]:
             if hasattr(report.longrepr, "addsection"):

@@ -13,7 +13,7 @@ import pytest
 from ..core.stories import tell
 from ..core.verdict import Evidence
 from ..errors import InternalFailure
-from ..pytest_options import is_left_alone, option
+from ..pytest_options import is_left_alone, option, overlaps_requests
 from ..runtime.clock import real_time
 from ..scripts.baseline import Baseline, Finding
 from ..scripts.status import BadInput
@@ -25,13 +25,15 @@ from ..search.orders import Order, Trial
 from ..search.program_races import ProgramRace
 from ..search.rerun import AS_BEFORE, Reruns, play
 from ..watch.watcher import watching
-from . import protocol
+from . import overlaps, protocol
 from .cache import SearchCache
 from .inputs import Inputs
 from .marked import misfit_warning
+from .overlaps import Overlapped, Overlaps, Pace
 from .protocol import Withheld
 from .suite_report import NOTHING_TO_ORDER, cause_facts
 from .suite_test import SuiteTest
+from .test_runs import ScopedRun
 
 _BUDGET = 60.0
 _SHARE_FOR_NEW_LEADS = 0.1  # of what is left, since most tests have none
@@ -57,9 +59,20 @@ class _Judged:
     evidence: Evidence | None  # None if it has nothing to order
     more: dict[str, Any] = dataclasses.field(default_factory=dict)
 
+    def add_requests(self, overlapped: Overlapped, causes: list[dict[str, Any]]) -> None:
+        """Their orders are only sampled, so finding nothing in them is no evidence for the test."""
+        if overlapped.numbers:
+            self.more["requests"] = len(overlapped.numbers)
+        if causes:
+            self.more["causes"] = [*self.more.get("causes", ()), *causes]
+        varies = any(map(overlapped.fails, overlapped.races))
+        if varies or overlapped.doubts:
+            self.evidence = self.evidence or Evidence()
+            self.evidence.add(Evidence(varies, overlapped.doubts))
+
     def facts(self) -> dict[str, Any]:
         if self.evidence is None:
-            return {"verdict": NOTHING_TO_ORDER}
+            return {"verdict": NOTHING_TO_ORDER, **self.more}
         return {"verdict": self.evidence.verdict(), **self.evidence.as_json(), **self.more}
 
 
@@ -74,7 +87,8 @@ class Suite:
         self._config, self._inputs, self._cache = config, inputs, SearchCache(config, inputs)
         self._seconds_left = _BUDGET if option(config, "budget") is None else float(option(config, "budget"))
         self._reserve = self._seconds_left * _RESERVE
-        self._tests_left = 1
+        self._budget, self._tests, self._tests_left = self._seconds_left, 1, 1
+        self._overlaps = Overlaps(self._cache)
         self._tried_leads: set[str] = set()
         self._checked_files: set[Path] = set()
         self._first_with_cause: dict[str, str] = {}
@@ -88,7 +102,7 @@ class Suite:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, Any]:
         workers = getattr(self._config, "workerinput", {}).get("workercount", 1)
-        self._tests_left = max(len(session.items) // workers, 1)
+        self._tests = self._tests_left = max(len(session.items) // workers, 1)
         self._cache.note_collection()
         try:
             with watching:
@@ -106,8 +120,8 @@ class Suite:
         protocol.begin(item)
         test = SuiteTest(item)
         if schedule := option(self._config, "schedule"):
-            trial = test.replay(schedule)
-            protocol.report(item, nextitem, trial.outcome, warning=misfit_warning(trial))
+            withheld, warning = test.replay(schedule)
+            protocol.report(item, nextitem, withheld, warning=warning)
             return True
         try:
             judged = self._judge(test)
@@ -146,9 +160,39 @@ class Suite:
         is_late = is_checked and not test.looks_concurrent()
         faults = () if "cancel" in base.faults else base.faults
         order = base._replace(is_checked=is_checked and not is_late, is_watched_late=is_late, faults=faults)
-        run = test.run(order)
+        run, overlapped = self._first_run(test, order)
         if run.has_order:
             self._checked_files.add(test.item.path)
+        causes = [self._cause_of(race, overlaps.command_of(test.item, race)) for race in overlapped.races]
+        pairs = zip(overlapped.races, causes, strict=True)
+        if failures := [race for race, cause in pairs if overlapped.fails(race) and not cause["is_accepted"]]:
+            overlaps.fail(test.item, run.withheld, failures[0])
+            judged = _Judged(run.withheld, Evidence(varies=True))
+        else:
+            judged = self._judge_its_own_order(test, base, order, run)
+        judged.add_requests(overlapped, causes)
+        return judged
+
+    def _first_run(self, test: SuiteTest, order: Order) -> tuple[ScopedRun, Overlapped]:
+        """Its requests are overlapped straight afterwards, so that their forks do not wait through a search."""
+        pinned, is_on = test.marker.pinned_requests, overlaps_requests(test.item)
+        if not (is_on or pinned):
+            return test.run(order), Overlapped()
+        with self._overlaps.requests_for(pinned, is_on and self._seconds_left > 0) as requests:
+            run, started = test.run(order, requests=requests), real_time()
+            if run.withheld.has_failed or run.withheld.was_skipped or run.withheld.was_expected_to_fail:
+                return run, Overlapped()
+            pace = Pace(self._seconds_left, self._seconds_left - self._budget * self._tests_left / self._tests)
+            overlapped = self._overlaps.search(requests, pinned, pace) if is_on else overlaps.replay(requests, pinned)
+        if requests.seen:
+            self._seconds_left = max(self._seconds_left - (real_time() - started + requests.seconds), 0)
+        return run, overlapped
+
+    def _cause_of(self, race: ProgramRace, command: str) -> dict[str, Any]:
+        folder = Path(option(self._config, "baseline") or "file").resolve().parent
+        return cause_facts(Finding(race, None, command), race, folder, self._is_accepted(race))
+
+    def _judge_its_own_order(self, test: SuiteTest, base: Order, order: Order, run: ScopedRun) -> _Judged:
         if run.withheld.was_skipped:
             return _Judged(run.withheld, None)
         if run.scope is None:
@@ -265,11 +309,7 @@ class Suite:
             self._seconds_left -= real_time() - started
             judged = _Judged(passed.outcome, Evidence(varies=True, doubts=further.evidence.doubts))
             lead = None
-        folder = Path(option(self._config, "baseline") or "file").resolve().parent
-        judged.more["causes"] = causes = [
-            cause_facts(Finding(race, None, test.command(race.schedule)), race, folder, self._is_accepted(race))
-            for race in races
-        ]
+        judged.more["causes"] = causes = [self._cause_of(race, test.command(race.schedule)) for race in races]
         if not causes[-1]["is_accepted"]:
             if len(races) > 1 and races[-1]._witness is not None:
                 judged.run = races[-1]._witness.outcome

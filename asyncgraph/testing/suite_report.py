@@ -29,9 +29,10 @@ def cause_facts(finding: Finding, race: ProgramRace, baseline_folder: Path, is_a
     """Plain values, which can leave a worker."""
     entries = sorted(finding.entries(baseline_folder))
     return {
-        "key": json.dumps(entries),
+        "key": json.dumps([race.severity, entries]),
         "entries": entries,
         "is_accepted": is_accepted,
+        "is_a_warning": race.severity == "warning",
         "race": finding.as_json() | {"leans_on_timing": race._leans_on_timing},
         "sarif": sarif_result(finding, Path()),
         "view": race_view(race, finding.replay),
@@ -70,7 +71,9 @@ class SuiteReport:
     def _last_line(self) -> str:
         counts = collections.Counter(facts["verdict"] for facts in self._tests.values())
         decided = ", ".join(f"{counts[verdict]} {verdict}" for verdict in (STABLE, UNDECIDED, UNSTABLE))
-        return f"asyncgraph: {decided}, {counts[NOTHING_TO_ORDER]} with {NOTHING_TO_ORDER}"
+        requests = sum(facts.get("requests", 0) for facts in self._tests.values())
+        overlapped = f"; {plural(requests, 'request')} overlapped" if requests else ""
+        return f"asyncgraph: {decided}, {counts[NOTHING_TO_ORDER]} with {NOTHING_TO_ORDER}{overlapped}"
 
     def _evidence(self) -> Evidence:
         evidence = Evidence(any(map(_has_a_new_race, self._tests.values())))
@@ -114,10 +117,10 @@ class SuiteReport:
         if kind == ".sarif":
             return sarif_of([cause["sarif"] for cause in causes if not cause["is_accepted"]], evidence)
         if kind == ".html":
-            views = [cause["view"] | {"tests": cause["tests"], "isNote": cause["is_accepted"]} for cause in causes]
+            views = [cause["view"] | {"tests": cause["tests"], "isNote": _lets_it_pass(cause)} for cause in causes]
             return filled_page("The test suite", evidence, notes=[self._last_line()], causes=views)
         races = [cause["race"] | {"tests": cause["tests"], "accepted": cause["is_accepted"]} for cause in causes]
-        kept = ("verdict", "doubts", "assumptions", "orders")
+        kept = ("verdict", "doubts", "assumptions", "orders", "requests")
         tests = [
             {"id": test} | {name: facts[name] for name in kept if name in facts} for test, facts in self._tests.items()
         ]
@@ -132,10 +135,11 @@ class SuiteReport:
         for cause in self._causes():
             race, accepted = cause["race"], " (accepted)" if cause["is_accepted"] else ""
             sort = "a test that leans on timing" if race["leans_on_timing"] else "a race in the code"
-            lines += [
-                f"race[{race['code']}]: {race['headline']}",
-                f"  {sort}{accepted}, in {plural(len(cause['tests']), 'test')}:",
-            ]
+            if cause["is_a_warning"]:  # its tests pass, so nothing else has told of it
+                lines += (cause["view"]["text"] if is_verbose else cause["view"]["headline"]).splitlines()
+                lines.append(f"  Repeat with: {race['command']}{accepted}")
+                continue
+            lines += [cause["view"]["headline"], f"  {sort}{accepted}, in {plural(len(cause['tests']), 'test')}:"]
             lines += _first_few([f"    {test}" for test in cause["tests"]], is_verbose)
         lines += _first_few([f"undecided: {doubt}" for doubt in evidence.doubts], is_verbose)
         for test, facts in self._tests.items() if is_verbose else ():
@@ -151,9 +155,14 @@ class SuiteReport:
             terminalreporter.write_line(printable(line))
 
 
+def _lets_it_pass(cause: dict[str, Any]) -> bool:
+    return bool(cause["is_accepted"] or cause["is_a_warning"])
+
+
 def _has_a_new_race(facts: dict[str, Any]) -> bool:
     causes = facts.get("causes", ())
-    return facts["verdict"] == UNSTABLE and not (causes and all(cause["is_accepted"] for cause in causes))
+    is_accepted = any(cause["is_accepted"] for cause in causes) and all(map(_lets_it_pass, causes))
+    return facts["verdict"] == UNSTABLE and not is_accepted
 
 
 def _first_few(lines: list[str], is_verbose: bool, most: int = _LISTED) -> list[str]:

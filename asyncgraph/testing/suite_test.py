@@ -20,7 +20,10 @@ from ..search.rerun import play
 from ..search.trials import set_to_try
 from ..watch.instrument import restore_all, unwatch
 from ..watch.watcher import function_may_start_threads, watching
-from .marked import marker_of
+from ..web.noting import Requests
+from ..web.schedule import parse_request_schedule
+from . import overlaps
+from .marked import PLAIN_ORDER, marker_of, misfit_warning
 from .protocol import Withheld, run_withheld
 from .test_runs import ScopedRun, command_for, run_once
 
@@ -43,7 +46,7 @@ class SuiteTest:
         is_marked = self.item.get_closest_marker("schedules") is not None
         return is_marked or inspect.iscoroutinefunction(function) or function_may_start_threads(function, or_tasks=True)
 
-    def run(self, order: Order, is_watched: bool = True) -> ScopedRun:
+    def run(self, order: Order, is_watched: bool = True, requests: Requests | None = None) -> ScopedRun:
         limits = self.marker.limits
         if self.seconds is not None:
             limits = Limits(limits.steps, min(limits.seconds, _LEAST_RUN_SECONDS + 5 * self.seconds))
@@ -57,7 +60,7 @@ class SuiteTest:
 
         if order.is_watched_late:
             restore_all()  # so that it does not pay for the hooks of earlier tests
-        run = ScopedRun(new_scope, has_own_graph=self.item.get_closest_marker("schedules") is not None)
+        run = ScopedRun(new_scope, self.item.get_closest_marker("schedules") is not None, requests)
         self.first_run = self.first_run or run
         return run_once(self.item, run)
 
@@ -79,13 +82,21 @@ class SuiteTest:
             self.item, f"--asyncgraph-schedule={schedule}", *(["--asyncgraph-real-time"] if is_real_time else [])
         )
 
-    def replay(self, schedule: str) -> Trial:
-        """The schedule comes from a run that found pools and caches warm, and all its code watched."""
-        order = Order(schedule=schedule)
+    def replay(self, schedule: str) -> tuple[Withheld, str | None]:
+        """Its run, and why the schedule could not be followed."""
         try:
-            set_to_try(Scope("fifo"), order)
+            if (of_requests := parse_request_schedule(schedule)) is None:
+                set_to_try(Scope("fifo"), Order(schedule=schedule))
         except ScheduleError as error:
             raise pytest.UsageError(str(error)) from None
+        if of_requests is not None:
+            return overlaps.replayed(self.item, of_requests, lambda it: self.run(PLAIN_ORDER, requests=it).withheld)
+        trial = self._replay_its_own_order(schedule)
+        return trial.outcome, misfit_warning(trial)
+
+    def _replay_its_own_order(self, schedule: str) -> Trial:
+        """The schedule comes from a run that found pools and caches warm, and all its code watched."""
+        order = Order(schedule=schedule)
         (trial,) = self.try_all([order])
         if not trial.has_failed:
             self._warm_up()

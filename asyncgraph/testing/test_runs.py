@@ -29,6 +29,8 @@ from ..runtime.time_functions import clocks_put_back, keep_clocks_ahead
 from ..search.orders import Order, Trial
 from ..search.trials import ending_of, trial_of
 from ..watch.watcher import Watcher
+from ..web import clients, copies
+from ..web.noting import Requests
 from .protocol import Withheld, run_withheld
 
 __test__ = False
@@ -38,6 +40,7 @@ __test__ = False
 class ScopedRun:
     new_scope: Callable[[], Scope]
     has_own_graph: bool  # it gets a new default graph
+    requests: Requests | None = None  # which takes down those that it makes
     scope: Scope | None = None
     withheld: Withheld = dataclasses.field(default_factory=Withheld)
     failure: tuple[Any, ...] = ()  # equal for runs that fail in the same way
@@ -105,6 +108,7 @@ def pytest_configure(config: pytest.Config) -> None:
     """Wider fixtures keep readings of the clock, so it must not go back between two tests."""
     stack = contextlib.ExitStack()
     config.add_cleanup(stack.close)
+    stack.callback(copies.drop_all)
     stack.enter_context(virtual_clocks)
     stack.enter_context(clocks_put_back())
 
@@ -125,6 +129,9 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
         scope = run.scope = run.new_scope()
         scope.are_faults_on = False
         run.earlier_threads.look([threading.current_thread()])
+        if run.requests is not None:
+            scope.observe(run.requests)
+            run.stack.enter_context(clients.installed)
         run.stack.enter_context(controlling(scope))
         function = getattr(item, "obj", None)
         if run.has_own_graph and hasattr(function, "hypothesis"):

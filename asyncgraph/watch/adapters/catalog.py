@@ -114,12 +114,12 @@ def row_of(use: Use, table: Table, values: Values) -> Row | None:
         row_columns[use.table] = "id" if "id" in keys else (keys or known)[0]
     if (column := row_columns[use.table]) not in known:
         return None
-    value = _compared(_given(use.equalities[column], values), _AS_GIVEN if rules is None else rules[column])
+    value = _compared(given_value(use.equalities[column], values), _AS_GIVEN if rules is None else rules[column])
     is_generated = use.verb == INSERT and value == 0  # as MySQL takes a zero
     return None if value is None or is_generated else Row(column, value)
 
 
-def _given(value: Any, values: Any) -> Any:
+def given_value(value: Any, values: Any) -> Any:
     """None unless Python's own containers hold the values, since any other would run the program's code."""
     if not isinstance(value, Parameter):
         return value

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
@@ -18,6 +18,7 @@ from .servers import MYSQL, POSTGRESQL
 from .sessions import Driver, Session, Starting
 from .wrappers import Call, Describe, connecting, ordered, ordered_async
 
+Connector = Callable[[str | None], Any]
 _CONNECT_SECONDS = 5
 _ENDINGS = {"commit": "COMMIT", "rollback": "ROLLBACK", "close": "ROLLBACK"}
 
@@ -50,12 +51,15 @@ def _psycopg2_settings(connection: Any) -> tuple[tuple[str, str], ...]:
     return tuple({**connection.info.dsn_parameters, "password": connection.info.password}.items())
 
 
-def _psycopg2_aside(connection: Any) -> Aside:
-    aside = sys.modules["psycopg2"].connect(
-        **{"connect_timeout": _CONNECT_SECONDS, **dict(_psycopg2_settings(connection))}
-    )
-    aside.autocommit = True
-    return Aside(aside)
+def _psycopg2_connector(connection: Any) -> Connector:
+    settings = {"connect_timeout": _CONNECT_SECONDS, **dict(_psycopg2_settings(connection))}
+
+    def connect(database: str | None) -> Aside:
+        aside = sys.modules["psycopg2"].connect(**settings | ({"dbname": database} if database else {}))
+        aside.autocommit = True
+        return Aside(aside)
+
+    return connect
 
 
 PSYCOPG2 = Driver(
@@ -64,7 +68,7 @@ PSYCOPG2 = Driver(
     number_of=lambda it: it.info.backend_pid,
     is_in_transaction=lambda it: not it.autocommit or bool(it.info.transaction_status) or None,  # `with` may begin one
     settings_of=_psycopg2_settings,
-    connect_aside=_psycopg2_aside,
+    connector_of=_psycopg2_connector,
     level_of=lambda it: {2: "repeatable", 3: "serializable"}.get(it.isolation_level, ""),
     writes_values=True,
 )
@@ -114,12 +118,17 @@ def for_psycopg2(module: Any) -> list[Patch]:
 # PyMySQL
 
 
-def _pymysql_aside(connection: Any) -> Aside:
-    module = sys.modules["pymysql"]
-    aside = object.__new__(module.connections.Connection)
-    vars(aside).update(vars(connection), _sock=None, _rfile=None, _result=None, autocommit_mode=True)
-    aside.connect()
-    return Aside(aside, module.cursors.Cursor)
+def _pymysql_connector(connection: Any) -> Connector:
+    module, settings = sys.modules["pymysql"], dict(vars(connection))
+
+    def connect(database: str | None) -> Aside:
+        aside = object.__new__(module.connections.Connection)
+        vars(aside).update(settings, _sock=None, _rfile=None, _result=None, autocommit_mode=True)
+        aside.db = database or aside.db
+        aside.connect()
+        return Aside(aside, module.cursors.Cursor)
+
+    return connect
 
 
 PYMYSQL = Driver(
@@ -128,7 +137,7 @@ PYMYSQL = Driver(
     number_of=lambda it: it.thread_id(),
     is_in_transaction=lambda it: not it.get_autocommit() or None,
     settings_of=lambda it: (it.host, it.port, it.unix_socket, it.user, it.init_command, it.ssl),
-    connect_aside=_pymysql_aside,
+    connector_of=_pymysql_connector,
     writes_values=True,
 )
 
@@ -156,13 +165,20 @@ def for_pymysql(module: Any) -> list[Patch]:
 
 # mysqlclient
 
-_arguments: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()  # which its connections do not keep
+# Its connections do not keep these.
+mysqlclient_arguments: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
-def _mysqlclient_aside(connection: Any) -> Aside:
-    module, (arguments, options) = sys.modules["MySQLdb"], _arguments[connection]
+def _mysqlclient_connector(connection: Any) -> Connector:
+    module, (arguments, options) = sys.modules["MySQLdb"], mysqlclient_arguments[connection]
     options = {name: value for name, value in options.items() if name not in ("conv", "use_unicode")}
-    return Aside(module.connect(*arguments, **options | {"autocommit": True}), module.cursors.Cursor)
+
+    def connect(database: str | None) -> Aside:
+        named = {"db" if "db" in options else "database": database} if database else {}
+        given = arguments[:3] if database else arguments  # the fourth is the database
+        return Aside(module.connect(*given, **options | named | {"autocommit": True}), module.cursors.Cursor)
+
+    return connect
 
 
 MYSQLCLIENT = Driver(
@@ -170,8 +186,8 @@ MYSQLCLIENT = Driver(
     MYSQL,
     number_of=lambda it: it.thread_id(),
     is_in_transaction=lambda it: not it.get_autocommit() or None,
-    settings_of=lambda it: (it.get_host_info(), it.port, repr(_arguments.get(it))),
-    connect_aside=_mysqlclient_aside,
+    settings_of=lambda it: (it.get_host_info(), it.port, repr(mysqlclient_arguments.get(it))),
+    connector_of=_mysqlclient_connector,
     writes_values=True,
 )
 
@@ -181,7 +197,7 @@ def for_mysqlclient(connections: Any) -> list[Patch]:
 
     def note_arguments(result: None, it: Any, *arguments: Any, **options: Any) -> None:
         _opened(it)
-        _arguments[it] = arguments, options
+        mysqlclient_arguments[it] = arguments, options
 
     def sends(sql: str) -> Describe:
         return lambda it, *_, **__: Call(it, sql) if it.open else None
@@ -204,16 +220,21 @@ def for_mysqlclient(connections: Any) -> list[Patch]:
 # asyncpg
 
 
+def _asyncpg_connector(connection: Any) -> Connector:
+    address, params, config = connection._addr, connection._params, connection._config
+    return lambda database: _AsyncpgAside(address, params._replace(database=database or params.database), config)
+
+
 class _AsyncpgAside:
-    def __init__(self, connection: Any) -> None:
-        if callable(connection._params.password):  # it is the program's own code, and its answer may be good only once
+    def __init__(self, address: Any, params: Any, config: Any) -> None:
+        if callable(params.password):  # it is the program's own code, and its answer may be good only once
             raise PermissionError("no second connection can be made")
         asyncpg, self._loop = sys.modules["asyncpg"], asyncio.new_event_loop()
         started = asyncpg.connect_utils._connect_addr(
-            addr=connection._addr,
+            addr=address,
             loop=self._loop,
-            params=connection._params,
-            config=connection._config,
+            params=params,
+            config=config,
             connection_class=asyncpg.Connection,
             record_class=asyncpg.Record,
         )
@@ -224,7 +245,8 @@ class _AsyncpgAside:
             raise
 
     def rows(self, query: str, parameters: Sequence[str]) -> Any:
-        return self._loop.run_until_complete(self._connection.fetch(query.replace("%s", "$1"), *parameters))
+        query = query.replace("%s", "$1") if parameters else query
+        return self._loop.run_until_complete(self._connection.fetch(query, *parameters))
 
     def close(self) -> None:
         self._connection.terminate()
@@ -238,7 +260,7 @@ ASYNCPG = Driver(
     number_of=lambda it: it.get_server_pid(),
     is_in_transaction=lambda it: it.is_in_transaction(),
     settings_of=lambda it: (it._addr, it._params.user, it._params.database, repr(it._params.server_settings)),
-    connect_aside=_AsyncpgAside,
+    connector_of=_asyncpg_connector,
 )
 
 

@@ -18,7 +18,7 @@ from ...runtime.scheduler import Scheduler
 from ...runtime.sockets import begin_request, wait_for_descriptors
 from ...runtime.threads.controlled import ControlledThread
 from ..log import user_stack
-from .drivers import Aside
+from .drivers import Aside, Connector
 from .servers import POSTGRESQL
 from .sessions import Driver, Session
 from .stores import Request, unwatched
@@ -33,9 +33,11 @@ def _settings_of(connection: Any) -> tuple[tuple[str, str], ...]:
     return tuple((each.keyword.decode(), each.val.decode(connection.info.encoding)) for each in options)
 
 
-def _connect_aside(connection: Any) -> Aside:
-    settings = {"connect_timeout": 5, **dict(_settings_of(connection))}
-    return Aside(sys.modules["psycopg"].connect(**settings, autocommit=True, prepare_threshold=None))
+def _connector_of(connection: Any) -> Connector:
+    settings = {"connect_timeout": 5, "autocommit": True, "prepare_threshold": None, **dict(_settings_of(connection))}
+    return lambda database: Aside(
+        sys.modules["psycopg"].connect(**settings | ({"dbname": database} if database else {}))
+    )
 
 
 def _is_in_transaction(connection: Any) -> bool | None:
@@ -51,7 +53,7 @@ PSYCOPG = Driver(
     number_of=lambda it: it.pgconn.backend_pid,
     is_in_transaction=_is_in_transaction,
     settings_of=_settings_of,
-    connect_aside=_connect_aside,
+    connector_of=_connector_of,
 )
 
 

@@ -16,11 +16,10 @@ from ...runtime.current import program_place
 from ...runtime.failures import guarded
 from ...runtime.replacing import Patch, replaced
 from ..log import READ, WRITE
-from .redis_keys import ANSWER_AT_ONCE, COMMANDS
-from .stores import Request
+from .redis_keys import ANSWER_AT_ONCE, COMMANDS, TOUCH_NOTHING
+from .stores import Request, StoreCall, announce
 
 _SERVER = "Redis"
-_TOUCH_NOTHING = ("AUTH", "HELLO", "CLIENT", "SELECT", "PING", "ECHO", "MULTI", "UNWATCH", "DISCARD", "COMMAND", "QUIT")
 _OPTIONS = ("NX", "XX", "EX", "PX", "GET", "KEEPTTL")
 
 
@@ -30,6 +29,16 @@ def _text(word: Any) -> str:
         return bytes(memoryview(word)).decode(errors="backslashreplace")
     kind: Any = next((each for each in (str, int, float) if is_a(word, each)), None)
     return "?" if kind is None else str.__str__(word) if kind is str else str(kind.__repr__(word))
+
+
+def _words_of(command: Sequence[Any]) -> list[str]:
+    return [*_text(command[0]).upper().split(), *map(_text, command[1:])]
+
+
+def _shown(words: list[str]) -> str:
+    known = COMMANDS.get(words[0])
+    shown = {words[0], *_OPTIONS, *(known.keys_in(words) if known else ())}  # any value may be a secret
+    return " ".join(key_text(each)[:60] if each in shown else "?" for each in words[:12])
 
 
 class _Client(Protocol):
@@ -44,13 +53,12 @@ class _Client(Protocol):
 
     def will_send(self, commands: Sequence[Sequence[Any]]) -> None:
         self.requests, self.may_take_long = [], False
-        for command in commands:
-            words = [*_text(command[0]).upper().split(), *map(_text, command[1:])]
+        for words in map(_words_of, commands):
             self._is_queueing = words[0] == "MULTI" or (self._is_queueing and words[0] not in ("EXEC", "DISCARD"))
             if words[0] in ("EXEC", "UNWATCH", "DISCARD"):
                 self.requests += self._until_exec if words[0] == "EXEC" else ()
                 self._until_exec = []
-            elif words[0] not in _TOUCH_NOTHING:
+            elif words[0] not in TOUCH_NOTHING:
                 self.requests.append(request := self._request(words))
                 if words[0] == "WATCH" or self._is_queueing:
                     self._until_exec.append(request)
@@ -58,9 +66,7 @@ class _Client(Protocol):
     def _request(self, words: list[str]) -> Request:
         name = words[0]
         known = COMMANDS.get(name)
-        shown = {name, *_OPTIONS, *(known.keys_in(words) if known else ())}  # any value may be a secret
-        text = " ".join(key_text(each)[:60] if each in shown else "?" for each in words[:12])
-        request = Request("redis", text, _SERVER)
+        request = Request("redis", _shown(words), _SERVER)
         self.may_take_long |= name not in ANSWER_AT_ONCE if known is None else known.may_block
         self.speaks_unasked |= "SUBSCRIBE" in name or name == "MONITOR"
         if known is None:
@@ -78,6 +84,8 @@ _packed: weakref.WeakKeyDictionary[Any, Sequence[Any]] = weakref.WeakKeyDictiona
 
 @guarded
 def _before_sending(connection: Any, commands: Sequence[Any] | None) -> None:
+    for words in map(_words_of, commands or [["UNKNOWN"]]) if program_place() is not None else ():
+        announce(StoreCall(_SERVER, connection, _shown(words), words))
     writer = getattr(connection, "_writer", None)
     sock = writer.get_extra_info("socket") if writer is not None else getattr(connection, "_sock", None)
     if (place := program_place()) is not None and sock is not None and sock.fileno() >= 0:

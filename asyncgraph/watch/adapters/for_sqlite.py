@@ -31,7 +31,7 @@ from ..sorts import CURSORS
 from .catalog import Catalog
 from .servers import SQLITE
 from .statements import parse
-from .stores import Request
+from .stores import Request, StoreCall, announce
 from .transactions import Transaction
 
 __tracebackhide__ = True
@@ -228,6 +228,14 @@ def _others_go_on(seconds: float) -> bool:
     return seconds > 0 and wait_until(has_changed, has_changed, "the database's lock", seconds) is not False
 
 
+def _announce(connection: Any, name: str, arguments: Any) -> None:
+    sql = str.__str__(arguments[0]) if name in _RUN_SQL and arguments and is_a(arguments[0], str) else ""
+    values = arguments[1] if name == "execute" and arguments[1:] else None
+    with contextlib.suppress(sqlite3.ProgrammingError):  # it is closed, as the call will say
+        if name in _RUN_SQL or _Connection.in_transaction.__get__(connection):
+            announce(StoreCall(SQLITE.name, connection, sql or _ENDINGS.get(name, ""), values))
+
+
 def _ordered(kind: Any, name: str) -> Patch:
     original = getattr(kind, name)
 
@@ -242,6 +250,7 @@ def _ordered(kind: Any, name: str) -> Patch:
                 _note(owner, name, arguments)
 
         if name not in _FETCH:
+            _announce(connection, name, arguments)
             # A stored schedule counts the arrivals at each point, so other kinds of caller have points of their own.
             is_plain = type(owner) is kind and _known(connection).was_opened_here
             scheduler.switch_point(me, name if is_plain else f"sqlite_{name}")

@@ -47,6 +47,7 @@ _ROWS = {
     "BRPOPLPUSH BLMOVE": Command(True, _FIRST_TWO, may_block=True),
 }
 COMMANDS = {name: command for names, command in _ROWS.items() for name in names.split()}
+TOUCH_NOTHING = ("AUTH", "HELLO", "CLIENT", "SELECT", "PING", "ECHO", "MULTI", "UNWATCH", "DISCARD", "COMMAND", "QUIT")
 # These may touch any key, as a command that is not listed may, but they are known to answer at once.
 ANSWER_AT_ONCE = frozenset(
     """EVAL EVALSHA EVAL_RO EVALSHA_RO FCALL FCALL_RO SCRIPT FUNCTION KEYS SCAN RANDOMKEY DBSIZE FLUSHDB FLUSHALL SWAPDB

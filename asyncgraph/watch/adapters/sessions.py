@@ -20,7 +20,7 @@ from ..log import WRITE_ALL, state
 from . import statements
 from .catalog import Catalog, Values, row_columns
 from .servers import POSTGRESQL, Server
-from .stores import Request, unwatched
+from .stores import Request, StoreCall, announce, unwatched
 from .transactions import Transaction
 
 _READY, _FLUSH, _TERMINATE = b"Z\0\0\0\5", b"H\0\0\0\4", b"X\0\0\0\4"  # PostgreSQL's messages
@@ -40,7 +40,8 @@ class Driver:
     number_of: Callable[[Any], int]  # the server's number for its session
     is_in_transaction: Callable[[Any], bool | None]  # whether its next statement will be; None if it cannot tell
     settings_of: Callable[[Any], Hashable]  # equal for the connections that one second connection can serve
-    connect_aside: Callable[[Any], Any]  # with all of its settings. The result has `rows` and `close`.
+    # What opens another connection with all of its settings, to its own database or a named one. That has `rows`.
+    connector_of: Callable[[Any], Callable[[str | None], Any]]
     level_of: Callable[[Any], str] = lambda connection: ""  # the isolation that it asks for outside any statement
     writes_values: bool = False  # it puts the parameters into the text
 
@@ -58,7 +59,7 @@ class _Asker:
             if self._has_failed:
                 raise ConnectionError("no second connection can be made")
             self._has_failed = True
-            self._aside = self._driver.connect_aside(self.model())
+            self._aside = self._driver.connector_of(self.model())(None)
             self._has_failed = False
         return list(self._aside.rows(query, parameters))
 
@@ -69,7 +70,7 @@ class _Asker:
                 aside.close()
 
 
-_askers: dict[Hashable, _Asker] = {}
+askers: dict[Hashable, _Asker] = {}
 
 
 @contextlib.contextmanager
@@ -77,9 +78,9 @@ def for_one_run() -> Iterator[None]:
     try:
         yield
     finally:
-        for asker in _askers.values():
+        for asker in askers.values():
             asker.close()
-        for table in (_askers, row_columns, Session.of_connection):
+        for table in (askers, row_columns, Session.of_connection):
             table.clear()
 
 
@@ -98,9 +99,9 @@ class Session(Protocol):
         self.driver, self._connection = driver, weakref.ref(connection)
         self._number, self._sent_at = driver.number_of(connection), 0.0
         self._is_closing = self._is_copying = False
-        if (settings := (driver.name, driver.settings_of(connection))) not in _askers:
-            _askers[settings] = _Asker(driver, connection)
-        self._asker = _askers[settings]
+        if (settings := (driver.name, driver.settings_of(connection))) not in askers:
+            askers[settings] = _Asker(driver, connection)
+        self._asker = askers[settings]
         self.transaction = Transaction(driver.name, driver.server, self._asker.catalog)
         self._name = "session", len(self.of_connection), self._number
 
@@ -122,9 +123,10 @@ class Session(Protocol):
     def will_send(self, sql: str, values: Values, stack: Any = None, joins: bool = False) -> None:
         """If it `joins` those before it, they reach the server together."""
         driver, connection = self.driver, self._connection()
+        announce(StoreCall(driver.server.name, connection, sql, values, driver, stack))
         self._asker.model = self._connection
         if _ON_A_DATABASE.match(sql):
-            for asker in _askers.values():
+            for asker in askers.values():
                 asker.close()
         is_wanted = state.listener is not None and state.listener.wants_statements()
         shown = self.shown(sql) if is_wanted else "a statement from before there was a second task or thread"

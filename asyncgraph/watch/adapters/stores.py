@@ -10,7 +10,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 
 from ...core.sites import Site
 from ...runtime.clock import overhead
-from ...runtime.current import program_place, suspended
+from ...runtime.current import current_place, program_place, suspended
 from ...runtime.loops.base import running_loop_hidden
 from ..log import (
     READ,
@@ -51,6 +51,22 @@ class Sent(NamedTuple):
     text: str
     server: str
     columns: tuple[str, ...]  # that it compares with values
+
+
+class StoreCall(NamedTuple):
+    """A statement or a command, as the scope's observers are told of it before it is sent."""
+
+    server: str
+    connection: Any
+    text: str  # of a command, with none of its values
+    values: Any = None  # a statement's parameters, or all of a command's words
+    driver: Any = None  # its row in `drivers.py`, if it has one
+    stack: tuple[Site, ...] | None = None  # the user's lines that led to it, unless they are the caller's
+
+
+def announce(call: StoreCall) -> None:
+    for observer in place[0].scope.observers if (place := current_place()) is not None else ():
+        observer.store_called(call)
 
 
 class Request:

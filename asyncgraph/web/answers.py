@@ -1,0 +1,46 @@
+"""Turns a response or an exception into an answer that can be compared."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import sys
+from typing import Any
+
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
+
+from ..agent.places import is_library
+from ..runtime.frames import raised_through
+from .messages import REQUEST, Answer, Sort
+
+LONGEST_BODY = 1 << 20  # bytes of a response that are compared; a stream may never end
+_TRY_AGAIN = 503
+_errors: dict[int | None, Answer] = {}  # by request; a fork serves one job
+
+
+def note_error(*_: Any, **__: Any) -> None:
+    """For a framework's signal that it is turning an exception into a 500."""
+    if (error := sys.exception()) is not None:
+        _errors[REQUEST.get()] = answer_to(error)
+
+
+def status_of(code: int) -> str:
+    return f"gets {code}"
+
+
+def answer_of(code: int, body: bytes, location: str) -> Answer:
+    sort = Sort.SUCCESS if code < 400 else Sort.REFUSAL if code < 500 or code == _TRY_AGAIN else Sort.ERROR
+    if sort is Sort.ERROR and REQUEST.get() in _errors:
+        return _errors[REQUEST.get()]
+    content: Any = body[:LONGEST_BODY].decode(errors="backslashreplace")
+    with contextlib.suppress(ValueError, RecursionError):
+        content = json.loads(content)
+    return Answer(status_of(code), sort, content, location)
+
+
+def answer_to(error: BaseException) -> Answer:
+    """Its message is left out, since that may hold any value."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    own = [site for site in raised_through(error) if not is_library(site.file)]
+    return Answer(f"raises {type(error).__name__}", Sort.ERROR, None, "", own[-1] if own else None)

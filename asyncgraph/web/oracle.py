@@ -1,0 +1,184 @@
+"""Says whether two requests, one at a time, could have given an outcome, and if not, how much that matters.
+
+The application is its own specification. The check is `linearization`, as for `assert_linearizable`: the two requests
+overlap, and one more call looks at what is stored. A request that was refused may be left out, as a cancelled call may.
+"""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+from ..core.text import listing, plural
+from ..search.histories import CANCELLED, Operation, linearization
+from .masks import Mask
+from .messages import Answer, Outcome, Refused, Request, Sort
+
+_LOOK = 2  # the caller that looks at what is stored
+_LATER_BY = 1.3  # seconds between two equal runs, so that a time in whole seconds differs too
+_OF_SESSIONS = re.compile("session")
+_NO_CONTENT = re.compile("gets (204|3)")
+Run = Callable[[Sequence[int], float], Outcome]  # runs these requests in turn, with the clock later by so much
+
+
+class Harm(enum.IntEnum):
+    WARNING, FAILURE = 1, 2
+
+
+class Difference(NamedTuple):
+    harm: Harm
+    text: str  # follows the two requests' names
+    tables: tuple[str, ...] = ()  # that show it
+    has_more_rows: bool = False
+    error: Answer | None = None
+
+
+def by_request(outcome: Outcome, order: Sequence[int]) -> Outcome:
+    """With the answer of the test's earlier request first."""
+    return outcome._replace(answers=outcome.answers[:: 1 if order[0] == 0 else -1])
+
+
+class Oracle:
+    """The requests are numbered 0 and 1. If they are equal, each serial order is the other's mirror image."""
+
+    def __init__(self, requests: Sequence[Request], run: Run) -> None:
+        self.mask = Mask()
+        self._requests, self._run, self._is_a_copy = requests, run, requests[0] is requests[1]
+        self._serial: dict[tuple[int, ...], Outcome] = {}
+        self._checked: set[tuple[int, ...]] = set()
+
+    def serial(self, order: tuple[int, ...]) -> Outcome:
+        """Its answers and steps are in that order."""
+        order = tuple(range(len(order))) if self._is_a_copy else order
+        if order not in self._serial:
+            self._serial[order] = self._run(order, 0.0) if order else Outcome((), (), {})
+            self.mask.note_ids(self._serial[order])
+        return self._serial[order]
+
+    def repeat(self, order: tuple[int, ...], again: bool = False) -> None:
+        """Learn what varies even when they come one at a time."""
+        order = tuple(range(len(order))) if self._is_a_copy else order
+        if order and (again or order not in self._checked):
+            self._checked.add(order)
+            one, twin = self.serial(order), self._run(order, _LATER_BY * (1 + again))
+            if _gist(one) != _gist(twin):
+                raise Refused("its statuses or its number of rows differ even between two equal runs")
+            self.mask.note_ids(twin)
+            self.mask.learn(one, twin)
+
+    def difference_in(self, outcome: Outcome) -> Difference | None:
+        """`outcome` is by request. Runs that show what to mask are made only once something differs."""
+        self.mask.note_ids(outcome)
+        if outcome.met_sqlites_lock or self._is_serial(outcome):
+            return None
+        for order in ((0, 1), (1, 0)):
+            self.repeat(order)
+        if self._is_serial(outcome) or self._is_serial(outcome, refusals_may_do_nothing=True):
+            return None
+        serials = [by_request(self.serial(order), order) for order in ((0, 1), (1, 0))]
+        return (
+            self._more_errors(outcome, serials)
+            or self._more_successes(outcome, serials)
+            or _more_rows(outcome, serials)
+            or self._other_difference(outcome, serials)
+        )
+
+    def _is_serial(self, outcome: Outcome, refusals_may_do_nothing: bool = False) -> bool:
+        def stored(it: Outcome) -> Hashable:
+            return frozenset(self.mask.stored(it).items())
+
+        def results_of(operations: Sequence[Operation]) -> list[Hashable]:
+            order = tuple(each.caller for each in operations if each.caller != _LOOK)
+            if refusals_may_do_nothing:
+                self.repeat(order)
+            return [*map(self.mask.answer, self.serial(order).answers), stored(self.serial(order))]
+
+        refused = [who for who, answer in enumerate(outcome.answers) if answer.sort is Sort.REFUSAL]
+        if refusals_may_do_nothing:  # the mask must be whole before anything is compared
+            for who in refused:
+                self.repeat((1 - who,))
+        history = [
+            Operation(
+                (), who, 0, 1, CANCELLED if refusals_may_do_nothing and who in refused else self.mask.answer(each)
+            )
+            for who, each in enumerate(outcome.answers)
+        ]
+        return linearization([*history, Operation((), _LOOK, 2, 3, stored(outcome))], results_of) is not None
+
+    def _more_errors(self, outcome: Outcome, serials: Sequence[Outcome]) -> Difference | None:
+        """An error that the second request also gets is how this application refuses."""
+        usual = {answer.status for each in serials for answer in each.answers}
+        for answer in outcome.answers:
+            if answer.sort is Sort.ERROR and answer.status not in usual:
+                where = f" at {answer.raised_at}" if answer.raised_at else ""
+                return Difference(Harm.FAILURE, f"one {answer.status}{where}; {self._in_turn()}", error=answer)
+        return None
+
+    def _more_successes(self, outcome: Outcome, serials: Sequence[Outcome]) -> Difference | None:
+        firsts = [serials[who].answers[who] for who in (0, 1)]
+
+        def have_both_succeeded(it: Outcome) -> bool:
+            return all(self._succeeds(answer, first) for answer, first in zip(it.answers, firsts, strict=True))
+
+        if not have_both_succeeded(outcome) or any(map(have_both_succeeded, serials)):
+            return None
+        harm = Harm.WARNING if self._only_removes_twice(outcome, serials) else Harm.FAILURE
+        return Difference(harm, f"both succeed; {self._in_turn()}")
+
+    def _succeeds(self, answer: Answer, first: Answer) -> bool:
+        """As it does when it comes first. A form may refuse with 200, or by a redirect to another page."""
+        if first.sort is not Sort.SUCCESS or answer.sort is not Sort.SUCCESS:
+            return False
+        if first.status.startswith("gets 2") and answer.status.startswith("gets 2"):
+            return True
+        return answer.status == first.status and self.mask.location(answer) == self.mask.location(first)
+
+    def _only_removes_twice(self, outcome: Outcome, serials: Sequence[Outcome]) -> bool:
+        """Both are told that it is gone, which is true, and neither gets anything for that."""
+        if self.mask.stored(outcome) not in map(self.mask.stored, serials):
+            return False
+        if all(request.method == "DELETE" for request in self._requests):
+            return True
+        tables = [each for name, each in outcome.changes.items() if each.is_a_table and not _OF_SESSIONS.search(name)]
+        only_removes = bool(tables) and all(len(change.removed) > len(change.added) for change in tables)
+        begins_a_session = any(_OF_SESSIONS.search(name) and _growth(outcome, name) > 0 for name in outcome.changes)
+        gives_nothing = all(_NO_CONTENT.match(answer.status) or not answer.body for answer in outcome.answers)
+        return only_removes and gives_nothing and not begins_a_session
+
+    def _other_difference(self, outcome: Outcome, serials: Sequence[Outcome]) -> Difference:
+        stored, usual = self.mask.stored(outcome), [self.mask.stored(each) for each in serials]
+        if stored in usual:
+            return Difference(Harm.WARNING, "their answers are not those that one at a time would give")
+        differing = [[name for name in {*stored, *each} if stored.get(name) != each.get(name)] for each in usual]
+        names = tuple(sorted(min(differing, key=len)))
+        return Difference(Harm.WARNING, f"they leave {listing(names)} as one at a time would not", names)
+
+    def _in_turn(self) -> str:
+        first, second = self.serial((0, 1)).answers
+        if self._is_a_copy and (first.status != second.status or self._succeeds(second, first)):
+            return f"one at a time, the second {second.status}"
+        if self._is_a_copy:
+            return "one at a time, the second is sent to another page"
+        return f"one at a time, the first {first.status} and the second {second.status}"
+
+
+def _growth(outcome: Outcome, table: str) -> int:
+    change = outcome.changes.get(table)
+    return len(change.added) - len(change.removed) if change is not None and change.is_a_table else 0
+
+
+def _gist(outcome: Outcome) -> Hashable:
+    growths = {(table, _growth(outcome, table)) for table in outcome.changes}
+    return tuple(answer.status for answer in outcome.answers), frozenset(each for each in growths if each[1])
+
+
+def _more_rows(outcome: Outcome, serials: Sequence[Outcome]) -> Difference | None:
+    """A spare session is only one more browser that is signed in."""
+    for table in sorted(name for name in outcome.changes if not _OF_SESSIONS.search(name)):
+        growth, usual = _growth(outcome, table), max(_growth(each, table) for each in serials)
+        if growth > max(usual, 0):
+            text = f"they add {plural(growth, 'row')} to {table}; one at a time, they add {max(usual, 0) or 'none'}"
+            return Difference(Harm.FAILURE, text, (table,), has_more_rows=True)
+    return None

@@ -1,0 +1,76 @@
+"""Which of a test's requests are worth overlapping: one with its own copy, or two that conflict both ways."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..core.secrets import key_text
+from .noting import Seen
+from .steps import Touch, conflicting, touches_in
+
+
+class Pair(NamedTuple):
+    earlier: Seen
+    later: Seen  # the same, for its own copy
+    leads: frozenset[str]  # each is a pair of lines, with what they share
+
+    @property
+    def name(self) -> str:
+        assert self.earlier.request is not None and self.later.request is not None
+        one, other = self.earlier.request.route, self.later.request.route
+        return f"two of {one}" if one == other else f"{one} and {other}"
+
+
+def pairs_in(requests: Sequence[Seen]) -> Iterator[Pair]:
+    """Own copies come first. A request that writes nothing cannot harm another."""
+    writers = {each: touches_in(each.steps) for each in requests if each.request is not None and each.writes}
+    for seen in requests:
+        if seen.request is not None and seen.may_use_memory and seen.status is not None:
+            yield Pair(seen, seen, frozenset([f"memory of {seen.request.shape}"]))
+        elif seen in writers and (leads := _of_a_copy(writers[seen])):
+            yield Pair(seen, seen, leads)
+    for earlier, later in itertools.combinations(writers, 2):
+        if _can_be_paired(earlier, later) and (leads := _of_two(writers[earlier], writers[later])):
+            yield Pair(earlier, later, leads)
+
+
+def _lead(one: Touch, other: Touch) -> str:
+    state = one.state if one.is_of_a_table else re.sub(r"\d+", "0", key_text(one.state))
+    return f"{state} {one.step.line} {other.step.line}"
+
+
+def _of_a_copy(touches: Sequence[Touch]) -> frozenset[str]:
+    """Its last read of a table before it writes that. Or else any two steps between which its copy could write."""
+    leads, reads = set(), dict[str, Touch]()
+    for touch in touches:
+        if not touch.writes:
+            reads[touch.state] = touch
+        elif touch.state in reads:
+            leads.add(_lead(reads.pop(touch.state), touch))
+    changes = list({touch.step.position or id(touch.step): touch for touch in conflicting(touches, touches)}.values())
+    if not leads and len({(each.step.line, each.state) for each in changes if each.writes}) > 1:
+        leads.add(_lead(changes[0], changes[-1]))
+    return frozenset(leads)
+
+
+def _can_be_paired(earlier: Seen, later: Seen) -> bool:
+    """The later one is sent to the earlier one's fork, which must have its application."""
+    assert earlier.request is not None and later.request is not None
+    is_alike = earlier.request.is_async == later.request.is_async
+    has_it = earlier.fork is None or earlier.fork.needs_met.issuperset(later.request.needs)
+    return is_alike and has_it and earlier.request != later.request
+
+
+def _of_two(one: Sequence[Touch], other: Sequence[Touch]) -> frozenset[str]:
+    """Each must conflict with the other twice, or it could be placed wholly before or after it."""
+    sides = conflicting(one, other), conflicting(other, one)
+    if not all(any(each.writes for each in side) for side in sides):
+        return frozenset()
+    if all(len({(each.step.line, each.state, each.writes) for each in side}) < 2 for side in sides):
+        return frozenset()
+    writes = [[each for each in side if each.writes and each.step.line] for side in sides]
+    pairs = (sorted(pair, key=lambda each: str(each.step.line)) for pair in itertools.product(*writes))
+    return frozenset(f"both {_lead(first, second)}" for first, second in pairs)
