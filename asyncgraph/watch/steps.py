@@ -41,7 +41,7 @@ _DELIVERIES = ("Timer", "Socket", "Send", "Task")
 
 def _is_a_futures(callback: Any) -> bool:
     """A future queues its callbacks in the order in which other steps have added them."""
-    arguments = getattr(callback, "_args", None) or ()
+    arguments: Any = getattr(callback, "_args", None) or ()
     return len(arguments) == 1 and is_a(arguments[0], Future)
 
 

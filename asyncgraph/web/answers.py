@@ -42,5 +42,5 @@ def answer_to(error: BaseException) -> Answer:
     """Its message is left out, since that may hold any value."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    own = [site for site in raised_through(error) if not is_library(site.file)]
+    own = [site for site in raised_through(error) if not (is_library(site.file) or site.file.startswith("<"))]
     return Answer(f"raises {type(error).__name__}", Sort.ERROR, None, "", own[-1] if own else None)

@@ -37,13 +37,9 @@ def window_in(witness: Witness) -> Window | None:
     before = [each for each in shared if each.step.position < witness.order.pauses[0]] or shared[:1]
     of_tables = [each for each in before if each.state in witness.difference.tables and not each.writes]
     opened = (of_tables if witness.difference.harm is Harm.WARNING and of_tables else before)[-1]
-    later = [each for each in own[own.index(opened) + 1 :] if each.writes and not _is_a_commit(each)]
+    later = [each for each in own[own.index(opened) + 1 :] if each.writes and not each.is_a_commit]
     closed = next((each for each in later if each.state == opened.state), next(iter(later), None))
-    return Window(opened, [each for each in others if each.state == opened.state and not _is_a_commit(each)], closed)
-
-
-def _is_a_commit(touch: Touch) -> bool:
-    return verb_of(touch.step.text) in ("COMMIT", "END")
+    return Window(opened, [each for each in others if each.state == opened.state and not each.is_a_commit], closed)
 
 
 def new_race(

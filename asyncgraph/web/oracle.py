@@ -152,7 +152,8 @@ class Oracle:
         if stored in usual:
             return Difference(Harm.WARNING, "their answers are not those that one at a time would give")
         differing = [[name for name in {*stored, *each} if stored.get(name) != each.get(name)] for each in usual]
-        names = tuple(sorted(min(differing, key=len)))
+        fewest = min(differing, key=len)
+        names = tuple(sorted(fewest))
         return Difference(Harm.WARNING, f"they leave {listing(names)} as one at a time would not", names)
 
     def _in_turn(self) -> str:

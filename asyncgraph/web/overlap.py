@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..runtime.clock import real_time
 from .messages import Job, Outcome, Refused, Sort
@@ -46,10 +46,10 @@ class Overlap:
     def is_a_copy(self) -> bool:
         return self.pair.earlier is self.pair.later
 
-    def run(self, order: Sequence[int], **settings: object) -> Outcome:
+    def run(self, who_starts: Sequence[int], /, **settings: Any) -> Outcome:
         seen = self.pair.earlier
         assert seen.fork is not None
-        job = self._base._replace(requests=tuple(self.requests[who] for who in order), **settings)  # type: ignore[arg-type]
+        job = self._base._replace(requests=tuple(self.requests[who] for who in who_starts), **settings)
         copies = {place: snapshot.restore(self.folder) for place, snapshot in seen.snapshots.items()}
         outcome, self.runs = seen.fork.run(job, copies, self.folder), self.runs + 1
         for snapshot in seen.snapshots.values():

@@ -26,7 +26,11 @@ class Pair(NamedTuple):
 
 def pairs_in(requests: Sequence[Seen]) -> Iterator[Pair]:
     """Own copies come first. A request that writes nothing cannot harm another."""
-    writers = {each: touches_in(each.steps) for each in requests if each.request is not None and each.writes}
+    writers = {
+        seen: [each for each in touches_in(seen.steps) if not each.is_a_commit]
+        for seen in requests
+        if seen.request is not None and seen.writes
+    }
     for seen in requests:
         if seen.request is not None and seen.may_use_memory and seen.status is not None:
             yield Pair(seen, seen, frozenset([f"memory of {seen.request.shape}"]))
@@ -43,16 +47,16 @@ def _lead(one: Touch, other: Touch) -> str:
 
 
 def _of_a_copy(touches: Sequence[Touch]) -> frozenset[str]:
-    """Its last read of a table before it writes that. Or else any two steps between which its copy could write."""
+    """Its last read of a table before it writes that. Or else two writes, between which its copy could come."""
     leads, reads = set(), dict[str, Touch]()
     for touch in touches:
         if not touch.writes:
             reads[touch.state] = touch
         elif touch.state in reads:
             leads.add(_lead(reads.pop(touch.state), touch))
-    changes = list({touch.step.position or id(touch.step): touch for touch in conflicting(touches, touches)}.values())
-    if not leads and len({(each.step.line, each.state) for each in changes if each.writes}) > 1:
-        leads.add(_lead(changes[0], changes[-1]))
+    writes = [each for each in conflicting(touches, touches) if each.writes]
+    if not leads and len({id(each.step) for each in writes}) > 1:
+        leads.add(_lead(writes[0], writes[-1]))
     return frozenset(leads)
 
 

@@ -66,11 +66,11 @@ def allowed() -> Iterator[None]:
 def copy_of(server: str, name: str | None) -> str:
     """What to connect to in place of this database. With no name, the driver would take its default."""
     known = {place.name: copy for place, copy in copies.items() if place.server == server}
-    if name in known.values():
+    if name is not None and name in known.values():
         return name
     if name is None and len(known) == 1:
         return next(iter(known.values()))
-    if name not in known:
+    if name is None or name not in known:
         refuse(f"it connects to a database on {server} that it did not use in the test, so there is no copy of that")
     return known[name]
 

@@ -28,6 +28,7 @@ _PLUMBING = re.compile(
     r"|peewee|psycopg\w*|asyncpg|pymysql|MySQLdb|aiosqlite|(fake)?redis|cachelib|sentry_sdk|debug_toolbar)\b"
 )
 _SQL_READS, _SQL_WRITES = ("SELECT", "WITH"), ("INSERT", "UPDATE", "DELETE", "REPLACE", "MERGE")
+_COMMITS = ("COMMIT", "END")
 _VERB = re.compile(r"[\s(]*(?:/\*.*?\*/\s*)*(\w*)", re.DOTALL)
 _PLAIN = (int, str, type(None))
 
@@ -46,12 +47,16 @@ class Touch(NamedTuple):
         return self.step.server in SERVERS
 
     @property
+    def is_a_commit(self) -> bool:
+        return verb_of(self.step.text) in _COMMITS
+
+    @property
     def name(self) -> str:
         """As a report gives it."""
         if not self.is_of_a_table:
             return f"key {key_text(self.state)!r}"
         known = [(column, value) for column, value in self.equalities if value is not None]
-        known.sort(key=lambda pair: pair[0] != "id")
+        known = [pair for pair in known if pair[0] == "id" or len(known) == 1]
         return row_text(self.state, *known[0]) if known and not self.only_inserts else self.state
 
     def conflicts_with(self, other: Touch) -> bool:
@@ -123,7 +128,7 @@ def touches_in(steps: Iterable[Step]) -> list[Touch]:
         elif verb in (*_SQL_READS, *_SQL_WRITES):
             found += (touches := _of_a_statement(step))
             pending += [each for each in touches if each.writes]
-        elif verb in ("COMMIT", "END", "BEGIN"):
+        elif verb in (*_COMMITS, "BEGIN"):
             found += [each._replace(step=step) for each in pending if verb != "BEGIN"]
             pending.clear()
     return found

@@ -217,10 +217,16 @@ def patches(psycopg: Any) -> list[Patch]:
             _declare(this, *earlier)
         return result
 
-    def connecting(generator: Any, *arguments: Any, **options: Any) -> Any:
-        """The timing of a handshake is nothing that a schedule could repeat, so it is one step."""
-        with unwatched():
-            return connect(generator, *arguments, **options)
+    def in_one_step(wait: Any) -> Any:
+        """The timing of a handshake is nothing that a schedule could repeat."""
+
+        def waiting_unwatched(*arguments: Any, **options: Any) -> Any:
+            with unwatched():
+                return wait(*arguments, **options)
+
+        return waiting_unwatched
+
+    connecting = in_one_step(connect)
 
     async def connecting_async(generator: Any, *arguments: Any, **options: Any) -> Any:
         if program_place() is None:
@@ -236,6 +242,11 @@ def patches(psycopg: Any) -> list[Patch]:
         replaced(waiting, "wait", _waiting(waiting.wait)),
         replaced(waiting, "wait_async", _awaiting(waiting.wait_async)),
         replaced(waiting, "wait_conn", connecting),
+        *(
+            replaced(waiting, name, in_one_step(vars(waiting)[name]))
+            for name in ["wait_connect"]
+            if name in vars(waiting)
+        ),
         replaced(waiting, "wait_conn_async", connecting_async),
         replaced(cursor, "_convert_query", converting),
         replaced(connection, "_exec_command", commanding),

@@ -46,7 +46,8 @@ def _serving(request: Request, kept: Kept) -> Iterator[Any]:
         shared.load_middleware(is_async=request.is_async)
     sys.modules["django.core.signals"].got_request_exception.connect(note_error)
     handler = copy.copy(shared)
-    if getattr(user := getattr(handler, "_force_user", None), "pk", None) is not None and not request.is_async:
+    user: Any = getattr(handler, "_force_user", None)
+    if getattr(user, "pk", None) is not None and not request.is_async:
         handler._force_user = user = copy.deepcopy(user)
         with contextlib.suppress(sys.modules["django.core.exceptions"].ObjectDoesNotExist, AttributeError):
             user.refresh_from_db()

@@ -24,7 +24,7 @@ _NUMBERS = (13, 12, 11, 14, 10, 9, 8, 7, 6)  # projects favour the lowest few, a
 _STAY_INSIDE = {*COMMANDS, *TOUCH_NOTHING, *"EXEC EVAL EVALSHA SCRIPT KEYS SCAN DBSIZE FLUSHDB INFO TIME".split()}
 _STAY_INSIDE -= {"MOVE", "COPY"}
 _TLS_SETTINGS = ("keyfile", "certfile", "cert_reqs", "ca_certs", "ca_data", "ca_path", "check_hostname", "min_version")
-_READERS = {
+_READERS: dict[bytes, list[Any]] = {
     b"string": ["GET"],
     b"list": ["LRANGE", 0, -1],
     b"hash": ["HGETALL"],

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import NamedTuple
 
-from ..messages import Change
+from ..messages import Change, Row
 from .snapshot import readable
 
 
@@ -26,7 +26,7 @@ def contents() -> Contents:
 
 def changes_since(before: Contents) -> dict[str, Change]:
     cached = contents().cached
-    keys = [
+    keys: list[Row] = [
         {"key": key, "value": readable(cached[key]) if key in cached else None}
         for key in {*before.cached, *cached}
         if before.cached.get(key) != cached.get(key)
@@ -34,5 +34,5 @@ def changes_since(before: Contents) -> dict[str, Change]:
     mails = [
         {name: str(getattr(mail, name, "")) for name in ("to", "subject", "body")} for mail in _outbox()[before.mails :]
     ]
-    found = {"the local cache": keys, "the mail": mails}
+    found: dict[str, list[Row]] = {"the local cache": keys, "the mail": mails}
     return {name: Change(rows, is_a_table=False) for name, rows in found.items() if rows}

@@ -212,13 +212,22 @@ SCRATCH = Scratch(_create)
 
 
 def _redirect_psycopg(psycopg: Any) -> list[Patch]:
-    connect, conninfo = vars(psycopg.BaseConnection)["_connect_gen"].__func__, psycopg.conninfo
+    kinds = psycopg.Connection, psycopg.AsyncConnection
+    parse, parse_async = (kind._get_connection_params.__func__ for kind in kinds)
 
-    def connecting(kind: Any, settings: str = "", **options: Any) -> Any:
-        copy = sandbox.copy_of("PostgreSQL", conninfo.conninfo_to_dict(settings).get("dbname"))
-        return connect(kind, conninfo.make_conninfo(settings, dbname=copy), **options)
+    def to_the_copy(settings: dict[str, Any]) -> dict[str, Any]:
+        return settings | {"dbname": sandbox.copy_of("PostgreSQL", settings.get("dbname"))}
 
-    return [replaced(psycopg.BaseConnection, "_connect_gen", classmethod(connecting))]
+    def parsing(kind: Any, *arguments: Any, **options: Any) -> Any:
+        return to_the_copy(parse(kind, *arguments, **options))
+
+    async def parsing_async(kind: Any, *arguments: Any, **options: Any) -> Any:
+        return to_the_copy(await parse_async(kind, *arguments, **options))
+
+    return [
+        replaced(kinds[0], "_get_connection_params", classmethod(parsing)),
+        replaced(kinds[1], "_get_connection_params", classmethod(parsing_async)),
+    ]
 
 
 def _redirect_psycopg2(psycopg2: Any) -> list[Patch]:
