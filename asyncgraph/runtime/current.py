@@ -20,6 +20,7 @@ UNSEEN_RUNS = "ASYNCGRAPH_UNSEEN_RUNS"  # under a command, names a file that a s
 
 class _Local(_thread._local):
     place: tuple[Scheduler, ControlledThread] | None = None
+    is_suspended = False  # so that its lack of a place is no reason to adopt it
 
 
 local = _Local()
@@ -51,11 +52,12 @@ def current_scope() -> Scope | None:
 @contextlib.contextmanager
 def suspended() -> Iterator[None]:
     """A block in which this thread, and those that it starts, see real locks, loops and clocks."""
-    place, local.place = local.place, None
+    before = local.place, local.is_suspended
+    local.place, local.is_suspended = None, True
     try:
         yield
     finally:
-        local.place = place
+        local.place, local.is_suspended = before
 
 
 def is_asyncio() -> bool:

@@ -19,7 +19,7 @@ from ..web.findings import race_of, window_in
 from ..web.memory import race_in_memory
 from ..web.messages import Refused, Request
 from ..web.noting import SAFE_METHODS, Requests, Seen
-from ..web.overlap import Order, Overlap, scratch_folder
+from ..web.overlap import Cause, Order, Overlap, scratch_folder
 from ..web.pairs import Pair, pairs_in
 from ..web.schedule import RequestSchedule
 from ..web.steps import may_write
@@ -38,6 +38,8 @@ class Overlapped:
     races: list[ProgramRace] = dataclasses.field(default_factory=list)
     doubts: list[str] = dataclasses.field(default_factory=list)
     numbers: set[int] = dataclasses.field(default_factory=set)  # of the requests that were overlapped
+    reported: set[Cause] = dataclasses.field(default_factory=set)  # of the session's failures, which it adds to
+    met_reported: int = 0  # how many of its pairs showed one of those again
     pinned: set[str] = dataclasses.field(default_factory=set)  # the schedules of those races that fail even as warnings
 
     def fails(self, race: ProgramRace) -> bool:
@@ -67,6 +69,7 @@ class Overlaps:
         self._tries: collections.Counter[str] = collections.Counter()  # by lead
         self._only_read: set[str] = set()  # the shapes of requests that were seen to write nothing
         self._writes_seen: set[object] = set()
+        self._reported: set[Cause] = set()
 
     def requests_for(
         self, pinned: Sequence[RequestSchedule], has_time: bool
@@ -81,6 +84,7 @@ class Overlaps:
         found, started = replay(requests, pinned), real_time() - requests.seconds
         if requests.overlaps_them_itself:
             return found
+        found.reported = self._reported
         self._note_readers(requests.seen)
         has_new_writes = self._has_new_writes(requests.seen)
         if pace.seconds_left <= 0:
@@ -120,11 +124,12 @@ class Overlaps:
 
     def _try(self, pair: Pair, found: Overlapped, goes_on_until: float, deadline: float) -> None:
         """A pair that cannot be overlapped counts as a try too, or each test of its route would repeat that."""
-        doubts = len(found.doubts)
+        signs, causes = (len(found.doubts), found.met_reported), len(self._reported)
         race = _race_of(pair, found, (), goes_on_until, deadline)
         for lead in pair.leads:
-            self._tries[lead] += _MOST_TRIES if race is not None and found.fails(race) else 1
-            self._cache.keep_overlap(lead, is_clean=race is None and len(found.doubts) == doubts)
+            if len(self._reported) == causes:  # otherwise, the next test looks for what that race has hidden
+                self._tries[lead] += _MOST_TRIES if race is not None and found.fails(race) else 1
+            self._cache.keep_overlap(lead, is_clean=race is None and (len(found.doubts), found.met_reported) == signs)
         if race is not None and not found.fails(race) and any(_is_alike(race, each) for each in found.races):
             return
         if race is not None:  # a failure says all that a warning about its lines would
@@ -142,16 +147,20 @@ def _race_of(
         if pair.earlier.problem:
             raise Refused(pair.earlier.problem)
         with scratch_folder() as folder, _releasing(pair):
-            overlap = Overlap(pair, folder)
+            overlap = Overlap(pair, folder, reported=found.reported)
             if not overlap.is_possible():
                 return None
             found.numbers |= {pair.earlier.number, pair.later.number}
             if pair.earlier.may_use_memory and overlap.is_a_copy:
                 return race_in_memory(overlap, None if deadline == math.inf else max(deadline - real_time(), 1) / 2)
-            if (witness := overlap.search(known, goes_on_until)) is None:
+            witness = overlap.search(known, goes_on_until)
+            found.met_reported += overlap.met_a_reported_race
+            if witness is None:
                 return None
             race = race_of(overlap, witness, window := window_in(witness))
             race._fix = advice_for(overlap, witness, window)
+            if found.fails(race) and (cause := overlap.cause_of(witness.order)) is not None:
+                found.reported.add(cause)
             return race
     except Refused as refusal:
         found.doubts.append(f"{pair.name} could not be overlapped: {refusal}")

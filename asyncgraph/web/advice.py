@@ -78,7 +78,7 @@ def _is_ended_by_a_row_lock(overlap: Overlap, witness: Witness, window: Window) 
     texts = {step.text, *(reads or [each.step.text for each in window.others if not each.writes][-1:])}
     texts |= {statements.without_values(text, SERVERS[step.server].dialect) for text in texts}
     is_atomic = step.orm == "django" and not overlap.requests[0].is_async
-    locked = Overlap(overlap.pair, overlap.folder, Job((), locked=tuple(texts), is_atomic=is_atomic))
+    locked = Overlap(overlap.pair, overlap.folder, Job((), locked=tuple(texts), is_atomic=is_atomic), overlap.reported)
     try:
         return locked.is_possible() and not _remains(locked.worst_of(locked.two_switches()), witness)
     except Refused:  # the server does not take that statement with a lock, as with an outer join

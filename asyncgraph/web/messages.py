@@ -58,6 +58,8 @@ class Answer(NamedTuple):
     body: Any = None
     location: str = ""
     raised_at: Site | None = None
+    is_a_page: bool = False  # in HTML
+    signs_in: bool = False  # it sets a cookie that is a whole session in itself
 
 
 NO_ANSWER = Answer("never answers", Sort.ERROR)

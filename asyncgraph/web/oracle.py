@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from ..core.text import listing, plural
 from ..search.histories import CANCELLED, Operation, linearization
+from .copies.in_memory import MAIL
 from .masks import Mask
 from .messages import Answer, Outcome, Refused, Request, Sort
 
@@ -20,6 +21,8 @@ _LOOK = 2  # the caller that looks at what is stored
 _LATER_BY = 1.3  # seconds between two equal runs, so that a time in whole seconds differs too
 _OF_SESSIONS = re.compile("session")
 _NO_CONTENT = re.compile("gets (204|3)")
+_GIVES_A_CODE = re.compile(r"[?&#]\w*(code|token|ticket|key)=")  # as the redirect at the end of a sign-in does
+_SHORTEST_SECRET = 8  # characters of a stored text, for a page that shows it to count as giving it away
 Run = Callable[[Sequence[int], float], Outcome]  # runs these requests in turn, with the clock later by so much
 
 
@@ -124,7 +127,7 @@ class Oracle:
 
         if not have_both_succeeded(outcome) or any(map(have_both_succeeded, serials)):
             return None
-        harm = Harm.WARNING if self._only_removes_twice(outcome, serials) else Harm.FAILURE
+        harm = Harm.WARNING if self._gains_nothing(outcome, serials) else Harm.FAILURE
         return Difference(harm, f"both succeed; {self._in_turn()}")
 
     def _succeeds(self, answer: Answer, first: Answer) -> bool:
@@ -135,17 +138,22 @@ class Oracle:
             return True
         return answer.status == first.status and self.mask.location(answer) == self.mask.location(first)
 
-    def _only_removes_twice(self, outcome: Outcome, serials: Sequence[Outcome]) -> bool:
-        """Both are told that it is gone, which is true, and neither gets anything for that."""
-        if self.mask.stored(outcome) not in map(self.mask.stored, serials):
+    def _gains_nothing(self, outcome: Outcome, serials: Sequence[Outcome]) -> bool:
+        """Both are told that it is done, which is true. It is done once, and the second gets nothing for that."""
+
+        def data_of(it: Outcome) -> dict[str, Hashable]:
+            stored = self.mask.stored(it).items()
+            return {name: change for name, change in stored if name != MAIL and not _OF_SESSIONS.search(name)}
+
+        if data_of(outcome) not in map(data_of, serials):
             return False
         if all(request.method == "DELETE" for request in self._requests):
             return True
-        tables = [each for name, each in outcome.changes.items() if each.is_a_table and not _OF_SESSIONS.search(name)]
-        only_removes = bool(tables) and all(len(change.removed) > len(change.added) for change in tables)
-        begins_a_session = any(_OF_SESSIONS.search(name) and _growth(outcome, name) > 0 for name in outcome.changes)
-        gives_nothing = all(_NO_CONTENT.match(answer.status) or not answer.body for answer in outcome.answers)
-        return only_removes and gives_nothing and not begins_a_session
+        if any(_OF_SESSIONS.search(name) and _begins_sessions(outcome, serials, name) for name in outcome.changes):
+            return False
+        if any(answer.signs_in for answer in outcome.answers):
+            return False
+        return all(_only_confirms(answer, outcome) for answer in outcome.answers)
 
     def _other_difference(self, outcome: Outcome, serials: Sequence[Outcome]) -> Difference:
         stored, usual = self.mask.stored(outcome), [self.mask.stored(each) for each in serials]
@@ -168,6 +176,19 @@ class Oracle:
 def _growth(outcome: Outcome, table: str) -> int:
     change = outcome.changes.get(table)
     return len(change.added) - len(change.removed) if change is not None and change.is_a_table else 0
+
+
+def _begins_sessions(outcome: Outcome, serials: Sequence[Outcome], table: str) -> bool:
+    return _growth(outcome, table) > max(0, *(_growth(each, table) for each in serials))
+
+
+def _only_confirms(answer: Answer, outcome: Outcome) -> bool:
+    """A page that shows what it has just removed may be the one look at a secret."""
+    if _NO_CONTENT.match(answer.status) or not answer.body:
+        return not _GIVES_A_CODE.search(answer.location)
+    gone = [change.removed for change in outcome.changes.values() if len(change.removed) > len(change.added)]
+    texts = [value for rows in gone for row in rows for value in row.values() if isinstance(value, str)]
+    return answer.is_a_page and not any(len(text) >= _SHORTEST_SECRET and text in answer.body for text in texts)
 
 
 def _gist(outcome: Outcome) -> Hashable:

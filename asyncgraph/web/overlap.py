@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from ..core.sites import Site
 from ..runtime.clock import real_time
 from .messages import Job, Outcome, Refused, Sort
 from .oracle import Difference, Harm, Oracle, by_request
-from .pairs import Pair
+from .pairs import Pair, state_of
 from .schedule import RequestSchedule
 from .steps import conflicting, touches_in
 from .turns import AT_ONCE
+
+Cause = tuple[str, Site | None]  # a table or key, and the line whose write of it comes too late
 
 
 class Order(NamedTuple):
@@ -32,15 +35,21 @@ class Witness(NamedTuple):
 
 
 class Overlap:
-    """`base` has what every run shares. Its folder, and the pair's fork, last for as long as it is used."""
+    """`base` has what every run shares. Its folder, and the pair's fork, last for as long as it is used.
 
-    def __init__(self, pair: Pair, folder: str, base: Job | None = None) -> None:
+    A race that has been `reported` is looked past, or one in a middleware would hide those of every route.
+    """
+
+    def __init__(self, pair: Pair, folder: str, base: Job | None = None, reported: Container[Cause] = ()) -> None:
         assert pair.earlier.request is not None and pair.later.request is not None
         self.pair, self.folder, self.runs = pair, folder, 0
         self.requests = pair.earlier.request, pair.later.request
         self.oracle = Oracle(self.requests, self._in_turn)
         self._base = base or Job(())
         self._switched: dict[Order, Outcome] = {}
+        self.reported = reported
+        self._explained: set[str] = set()  # the differences that those causes make
+        self.met_a_reported_race = False
 
     @property
     def is_a_copy(self) -> bool:
@@ -94,6 +103,15 @@ class Overlap:
             orders += [Order(first, (position,)) for position in positions[1:]]
         return orders + ([Order(0, (AT_ONCE,))] if self.requests[0].is_async else [])
 
+    def cause_of(self, order: Order) -> Cause | None:
+        """What the held request has used last, and where it goes on to write that."""
+        own = touches_in(step for step in self.oracle.serial(order.requests).steps if step.who == 0)
+        writes = [each for each in own if each.writes and not each.is_a_commit and each.step.position >= order.pauses[0]]
+        for used in reversed([each for each in own if each.step.position < order.pauses[0]]):
+            if (write := next((each for each in writes if each.state == used.state), None)) is not None:
+                return state_of(write), write.step.line
+        return None
+
     def _three_switches(self) -> Iterator[Order]:
         for order, outcome in list(self._switched.items()):
             touches = touches_in(outcome.steps)
@@ -120,6 +138,11 @@ class Overlap:
             if len(order.pauses) == 1:
                 self._switched[order] = outcome
             difference = self.oracle.difference_in(by_request(outcome, order.requests))
+            if difference is not None and self.cause_of(order) in self.reported:
+                self._explained.add(difference.text)
+                self.met_a_reported_race = True
+            if difference is not None and difference.text in self._explained:
+                continue
             if difference is not None and (worst is None or difference.harm is Harm.FAILURE):
                 worst = self._confirmed(order, outcome, difference) or worst
                 if worst is not None and worst.difference.harm is Harm.FAILURE:

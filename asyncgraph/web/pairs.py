@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import itertools
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..core.secrets import key_text
 from .noting import Seen
 from .steps import Touch, conflicting, touches_in
+
+_VALUES = re.compile(r"'[^']*'|\d+|%s|[?$,()\s]")
 
 
 class Pair(NamedTuple):
@@ -42,8 +45,14 @@ def pairs_in(requests: Sequence[Seen]) -> Iterator[Pair]:
 
 
 def _lead(one: Touch, other: Touch) -> str:
-    state = one.state if one.is_of_a_table else re.sub(r"\d+", "0", key_text(one.state))
-    return f"{state} {one.step.line} {other.step.line}"
+    """The statements count too, since one helper's line may send them all."""
+    texts = zlib.crc32(_VALUES.sub("", one.step.text + other.step.text).encode(errors="replace"))
+    return f"{state_of(one)} {one.step.line} {other.step.line} {texts}"
+
+
+def state_of(touch: Touch) -> str:
+    """The same for the keys of two users."""
+    return touch.state if touch.is_of_a_table else re.sub(r"\d+", "0", key_text(touch.state))
 
 
 def _of_a_copy(touches: Sequence[Touch]) -> frozenset[str]:

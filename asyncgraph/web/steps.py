@@ -65,9 +65,8 @@ class Touch(NamedTuple):
 
 
 def step_of(call: StoreCall, who: int = 0, position: int = 0) -> Step:
-    line = own_line = call.stack[-1] if call.stack else None
-    orm = ""
-    for frame in _frames() if line is None else ():
+    line, own_line, orm = None, None, ""
+    for frame in _frames():
         module, file = str(frame.f_globals.get("__name__")), frame.f_code.co_filename
         if not is_library(file) and not file.startswith("<"):
             own_line = Site(file, frame.f_lineno)
@@ -75,6 +74,8 @@ def step_of(call: StoreCall, who: int = 0, position: int = 0) -> Step:
         if line is None and not _PLUMBING.match(module) and module.partition(".")[0] not in sys.stdlib_module_names:
             line = Site(file, frame.f_lineno)
         orm = orm or (found[1] if (found := _ORMS.match(module)) else "")
+    if call.stack and not orm:  # the scheduler may be sending it, on behalf of a task
+        line = own_line = call.stack[-1]
     return Step(who, position, call.server, call.text, _plain(call.values), line or own_line, own_line, orm)
 
 

@@ -33,6 +33,7 @@ HARD_PROGRAMS = {
     "a task that is a turn ahead of two others": 26636,
     "a job whose result gains a turn while it still races with a callback": 31787,
     "a try that fails since a waiter with a timeout has gone first": 35852,
+    "a timer that must pass another without gaining a turn": 11650,
 }
 
 

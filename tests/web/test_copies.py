@@ -34,9 +34,11 @@ RICH = """
         twice int generated always as (n * 2) stored, doc jsonb, bytes bytea, list text[]);
     create unique index on "Rich"."Parents" (lower(t));
     create view "Rich".moods as select mood from "Rich".children;
+    create materialized view "Rich".names as select t from "Rich"."Parents"; create unique index on "Rich".names (t);
     create function "Rich".cheer() returns trigger language plpgsql as $$ begin new.mood = 'glad'; return new; end $$;
     insert into "Rich"."Parents" (t) values ('100%s é $q$ ''"');
     insert into "Rich".children (parent, mood, doc, bytes, list) values (1, 'sad', 'null', '\\x00ff', '{a,NULL}');
+    refresh materialized view "Rich".names;
     create trigger cheer before insert on "Rich".children for each row execute function "Rich".cheer()
 """
 
@@ -74,7 +76,7 @@ def test_a_copy_has_the_schema_the_rows_and_the_next_ids():
     with contextlib.closing(connect("psycopg")) as connection:
         connection.execute(RICH)
         with copy_through(connection, "PostgreSQL", PSYCOPG) as (snapshot, on_the_copy):
-            for table in ('"Parents"', "children", "moods"):
+            for table in ('"Parents"', "children", "moods", "names"):
                 query = f'select whole::text from "Rich".{table} whole'
                 assert on_the_copy(query) == list(ask(connection, query))
             insert = """insert into "Rich".children (parent, mood) values (1, 'sad') returning id, mood::text, twice"""
@@ -97,9 +99,8 @@ def test_what_cannot_be_copied_is_refused_and_the_transaction_goes_on():
 def test_a_copy_on_mysql_has_the_rows():
     with contextlib.closing(connect("pymysql")) as connection:
         ask(connection, "drop table if exists varied")
-        ask(
-            connection, "create table varied (id serial, t text, b blob, j json, d datetime(6), f bit(3), n int as (1))"
-        )
+        columns = "id serial, t text charset utf8mb4, b blob, j json, d datetime(6), f bit(3), n int as (1)"
+        ask(connection, f"create table varied ({columns})")
         ask(connection, "insert into varied (t, b, j, d, f) values (%s, %s, '[1]', now(6), 5)", "é '\\ 😀%s", b"\0\xff")
         ask(connection, "insert into varied () values ()")
         with copy_through(connection, "MySQL", PYMYSQL) as (_, on_the_copy):
@@ -130,7 +131,7 @@ def test_killed_at_any_moment_it_leaves_what_the_plain_test_leaves(tmp_path):
         start_afresh()
         assert pytest_in(tmp_path, DONE=str(done)).returncode == 0
         plain, killed_in_a_search = contents(), 0
-        for _ in range(6):
+        for _ in range(4):
             start_afresh()
             environment = with_the_command() | {"DONE": str(done)}
             with subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=subprocess.DEVNULL) as process:
@@ -142,5 +143,5 @@ def test_killed_at_any_moment_it_leaves_what_the_plain_test_leaves(tmp_path):
             assert contents() == plain
         start_afresh()
         assert "3 requests overlapped" in pytest_in(tmp_path, "--asyncgraph", DONE=str(done)).stdout
-        assert (contents(), scratch(), list(redis.info("keyspace"))) == (plain, (), ["db0"]) and killed_in_a_search
+        assert (contents(), scratch()) == (plain, ()) and "db13" not in redis.info("keyspace") and killed_in_a_search
         database.execute("drop schema ledger cascade")

@@ -36,7 +36,7 @@ def adopt_this_thread(scheduler: Scheduler) -> ControlledThread:
 
 def adopt_if_it_shares(thing: Any) -> tuple[Scheduler, ControlledThread] | None:
     """Called by a thread that takes no turns, when it uses a lock or a queue."""
-    for scheduler in schedulers:
+    for scheduler in () if local.is_suspended else schedulers:
         preexisting = scheduler.world.preexisting
         thread = vars(threading)["_active"].get(_thread.get_ident())
         if id(thing) in preexisting.shared and thread in preexisting.threads and not scheduler.is_closed:

@@ -106,11 +106,20 @@ class Requests:
         start = self._run.events[self._run.index_after(reversal.serial - 1)]
         is_a_turn = start.segment.kind == "Turn"
         stops_the_loop = is_a_turn or (start.segment.loop is not None and start is not race.first)
-        passes = (is_a_turn and self._passes_another(race)) or (stops_the_loop and self._a_thread_passes(race, start))
+        passes = (is_a_turn or self._overtakes_a_turn(race, start)) and self._passes_another(race)
+        passes = passes or (stops_the_loop and self._a_thread_passes(race, start))
         if passes and isinstance(held := self._reverser.force(race.first, second_of(race)), Reversal):
             self.all.append(Request(held, None, race))
             if race.first.segment.loop is not None:
                 self.all.append(Request(held, None, race, first=race.first.process))
+
+    def _overtakes_a_turn(self, race: Race, start: Event) -> bool:
+        """Whether the second's delivery, to go before the first's, comes in an earlier turn than it did."""
+        ends = race.first.segment, race.second.segment
+        if any(end.loop is None for end in ends):
+            return False
+        first, second = map(self._reverser.root_of, ends)
+        return first is start.segment and second.turns > first.turns
 
     def _clear_the_loop(self, race: Race) -> None:
         """A thread's race can be reversed only if no callback that follows its first is ahead of one that it needs."""

@@ -41,8 +41,8 @@ async def send(request: Request, kept: Kept) -> Answer:
     await application({**copy.deepcopy(request.given), "state": dict(state)}, receive, respond)
     if not started:
         return NO_ANSWER
-    headers = {bytes(name).lower(): bytes(value) for name, value in started.get("headers", ())}
-    return answer_of(started["status"], bytes(body), headers.get(b"location", b"").decode("latin-1"))
+    headers = [(str(name, "latin-1"), str(value, "latin-1")) for name, value in started.get("headers", ())]
+    return answer_of(started["status"], bytes(body), headers)
 
 
 def _noting(application: Any) -> Any:

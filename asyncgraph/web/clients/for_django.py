@@ -61,7 +61,8 @@ def _answer(response: Any) -> Answer:
     else:
         chunks = () if getattr(response, "is_async", False) else response.streaming_content
         body = b"".join(itertools.islice(chunks, _MOST_CHUNKS))
-    return answer_of(response.status_code, body, response.get("Location", ""))
+    cookies = [("Set-Cookie", cookie.OutputString()) for cookie in response.cookies.values()]
+    return answer_of(response.status_code, body, [*response.items(), *cookies])
 
 
 def send(request: Request, kept: Kept) -> Answer:

@@ -38,7 +38,7 @@ def send(request: Request, kept: Kept) -> Answer:
     body = bytearray()
 
     def start_response(status: str, headers: list[tuple[str, str]], error: Any = None) -> Any:
-        started[:] = int(status[:3]), {name.lower(): value for name, value in headers}
+        started[:] = int(status[:3]), headers
         return body.extend
 
     if "flask" in sys.modules:
@@ -50,7 +50,7 @@ def send(request: Request, kept: Kept) -> Answer:
             body += chunk
             if len(body) > LONGEST_BODY:
                 break
-    return answer_of(started[0], bytes(body), started[1].get("location", ""))
+    return answer_of(started[0], bytes(body), started[1])
 
 
 def _noting(called: Any, application: Any = None) -> Any:

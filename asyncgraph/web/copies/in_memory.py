@@ -8,6 +8,8 @@ from typing import NamedTuple
 from ..messages import Change, Row
 from .snapshot import readable
 
+MAIL = "the mail"
+
 
 class Contents(NamedTuple):
     cached: dict[str, bytes]
@@ -34,5 +36,5 @@ def changes_since(before: Contents) -> dict[str, Change]:
     mails = [
         {name: str(getattr(mail, name, "")) for name in ("to", "subject", "body")} for mail in _outbox()[before.mails :]
     ]
-    found: dict[str, list[Row]] = {"the local cache": keys, "the mail": mails}
+    found: dict[str, list[Row]] = {"the local cache": keys, MAIL: mails}
     return {name: Change(rows, is_a_table=False) for name, rows in found.items() if rows}

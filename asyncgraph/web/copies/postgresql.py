@@ -46,6 +46,10 @@ _SEQUENCES = f"""
             quote_literal(c.oid::regclass)),
         coalesce(pg_sequence_last_value(c.oid), seqstart), pg_sequence_last_value(c.oid) is not null)
     from pg_class c join pg_sequence on seqrelid = c.oid where {_OWN_RELATIONS}"""
+# A view that was stale is fresh in the copy. If that matters, the request's status shows it.
+_REFRESHES = f"""
+    select format('refresh materialized view %s', c.oid::regclass) from pg_class c
+    where relkind = 'm' and relispopulated and {_OWN_RELATIONS} order by c.oid"""
 _ORPHANS = f"""
     select datname::text from pg_database d
     where datname ~ '{SCRATCH_NAMES}' and pg_get_userbyid(datdba) = current_user
@@ -140,6 +144,7 @@ class _Snapshot(Tables):
         self._schema = ["set check_function_bodies = off", *(statement for _, statement in stages)]
         self._tables = [_Table(*row) for row in ask(_TABLES)]
         self._sequences = [row[0] for row in ask(_SEQUENCES)]
+        self._refreshes = [row[0] for row in ask(_REFRESHES)]
         self.generated = {table.name: table.generated.split() for table in self._tables}
         self._records: dict[_Table, list[str]] = {}
         rows = ask(f"{self._select('{}::text')} limit {MOST_ROWS + 1}")
@@ -170,6 +175,7 @@ class _Snapshot(Tables):
             _as_one(inserts),
             *(f"alter table {table} enable trigger user" for table in triggered),
             f"select array[{', '.join(self._sequences)}]::bigint[]",
+            *self._refreshes,
         ):
             database.connection.rows(statement, ())
         return database.name

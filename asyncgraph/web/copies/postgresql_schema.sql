@@ -24,9 +24,9 @@ with schemas as (
 )
 select stage::text, statement from (
     select 0, oid, case when relrowsecurity then 'row security' when relkind = 'r' then 'inherited tables or rules'
-        else 'partitioned tables, foreign tables or materialized views' end
+        else 'partitioned or foreign tables' end
     from relations
-    where relkind in ('p', 'f', 'm') or relrowsecurity
+    where relkind in ('p', 'f') or relrowsecurity
         or relkind = 'r' and (relhasrules or oid in (select inhrelid from pg_inherits))
     union all
     select 0, oid, 'an extension that reaches other databases' from pg_extension where extname ~ '^dblink$|_fdw$'
@@ -75,11 +75,13 @@ select stage::text, statement from (
         format('alter table %s add constraint %I %s', name, conname, pg_get_constraintdef(c.oid))
     from relations r join pg_constraint c on conrelid = r.oid where contype in ('p', 'u', 'x', 'c', 'f')
     union all
-    select 6, indexrelid, pg_get_indexdef(indexrelid) from relations join pg_index on indrelid = oid
+    select case relkind when 'm' then 9 else 6 end, indexrelid, pg_get_indexdef(indexrelid)
+    from relations join pg_index on indrelid = oid
     where (indisunique or indisexclusion)
         and indexrelid not in (select conindid from pg_constraint where contype in ('p', 'u', 'x'))
     union all
-    select 8, oid, format('create view %s as %s', name, pg_get_viewdef(oid)) from relations where relkind = 'v'
+    select 8, oid, format('create %s view %s as %s', case relkind when 'm' then 'materialized' end, name, pg_get_viewdef(oid))
+    from relations where relkind in ('v', 'm')
     union all
     select 9, t.oid, pg_get_triggerdef(t.oid) from relations r join pg_trigger t on tgrelid = r.oid
     where not tgisinternal and tgenabled <> 'D'
