@@ -72,6 +72,7 @@ class WaitPolicy:
     """A policy at work on the waits of one scope."""
 
     patience: float = 200  # picks for which a step may be passed over, and 8 more for each other step that is ready
+    waits_out_long_calls = False  # a thread keeps its turn, however long it blocks or computes
 
     def add(self, wait: Wait) -> None:
         raise NotImplementedError

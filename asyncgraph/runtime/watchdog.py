@@ -70,7 +70,7 @@ class Watchdog:
                     continue
                 if scheduler.scope.allowance.seconds_overdue() > _LOOK_ALONE and scheduler.is_timed():
                     self._stop(holder)
-                elif len(scheduler.threads) > 1:
+                elif len(scheduler.threads) > 1 and not scheduler.scope.waits.waits_out_long_calls:
                     self._look_at(holder)
         finally:
             self.running.release()

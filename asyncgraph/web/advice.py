@@ -66,7 +66,8 @@ def _remains(found: Witness | None, witness: Witness) -> bool:
 
 def _reads_a_row_that_is_there(window: Window) -> bool:
     """A row that is yet to be inserted cannot be locked."""
-    changes_it = any(each.writes and not each.only_inserts for each in window.others)
+    writes = [each for each in window.others if each.writes]
+    changes_it = bool(writes) and not writes[0].only_inserts
     return window.opened.is_of_a_table and verb_of(window.opened.step.text) == "SELECT" and changes_it
 
 

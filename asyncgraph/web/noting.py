@@ -6,7 +6,6 @@ Nothing here changes what the test does. The overlapping comes afterwards, and w
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -17,16 +16,17 @@ from ..runtime.clock import real_time
 from ..runtime.current import program_place
 from ..runtime.observer import Observer
 from ..runtime.scheduler import Scheduler
-from ..watch.adapters.stores import StoreCall, unwatched
+from ..runtime.threads.controlled import ControlledThread
+from ..watch.adapters.stores import StoreCall, follower, unwatched
 from . import copies
 from .forks import Fork
 from .messages import Place, Refused, Request, Step
 from .steps import may_write, step_of, uses_data
 
 Describe = Callable[[], tuple[Request, Sequence[Any]]]  # the request, and an object for each of its needs
+Caller = tuple[Scheduler, ControlledThread] | None
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _MOST_FORKS = 12  # that one test keeps
-_is_in_a_request = contextvars.ContextVar("is in a request", default=False)
 
 
 @dataclasses.dataclass(eq=False)
@@ -134,18 +134,19 @@ def _reason(error: Exception, otherwise: str) -> str:
 class noted:
     """The block in which a client makes a request. A request that the application itself makes is a part of another.
 
+    `caller` is where the test called the client, which may serve the request in a thread from before the test.
     This is a class, since the functions of `contextlib` are watched themselves.
     """
 
-    def __init__(self, describe: Describe, is_in_a_task: bool = False) -> None:
-        self._describe, self._is_in_a_task = describe, is_in_a_task
+    def __init__(self, describe: Describe, is_in_a_task: bool = False, caller: Caller = None) -> None:
+        self._describe, self._is_in_a_task, self._caller = describe, is_in_a_task, caller
         self._requests: Requests | None = None
 
     def __enter__(self) -> Seen:
-        place = program_place()
-        if place is None or _is_in_a_request.get() or (requests := place[0].scope.find(Requests)) is None:
+        place = program_place() or self._caller
+        if place is None or follower.get() is not None or (requests := place[0].scope.find(Requests)) is None:
             return Seen()
-        self._requests, self._token = requests, _is_in_a_request.set(True)
+        self._requests, self._token = requests, follower.set(requests.store_called)
         is_in_another_thread = not self._is_in_a_task and place[1] is not place[0].first
         with unwatched():
             self._seen = requests.begin(self._describe, place[0], is_in_another_thread)
@@ -156,4 +157,4 @@ class noted:
             with unwatched():
                 self._requests.end(self._seen)
             with contextlib.suppress(ValueError):  # the collector may close a coroutine, in another context
-                _is_in_a_request.reset(self._token)
+                follower.reset(self._token)

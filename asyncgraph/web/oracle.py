@@ -20,7 +20,7 @@ from .messages import Answer, Outcome, Refused, Request, Sort
 _LOOK = 2  # the caller that looks at what is stored
 _LATER_BY = 1.3  # seconds between two equal runs, so that a time in whole seconds differs too
 _OF_SESSIONS = re.compile("session")
-_NO_CONTENT = re.compile("gets (204|3)")
+_REDIRECT, _OVER_A_LIMIT = "gets 3", "gets 429"
 _GIVES_A_CODE = re.compile(r"[?&#]\w*(code|token|ticket|key)=")  # as the redirect at the end of a sign-in does
 _SHORTEST_SECRET = 8  # characters of a stored text, for a page that shows it to count as giving it away
 Run = Callable[[Sequence[int], float], Outcome]  # runs these requests in turn, with the clock later by so much
@@ -147,6 +147,8 @@ class Oracle:
 
         if data_of(outcome) not in map(data_of, serials):
             return False
+        if any(answer.status == _OVER_A_LIMIT for each in serials for answer in each.answers):
+            return False
         if all(request.method == "DELETE" for request in self._requests):
             return True
         if any(_OF_SESSIONS.search(name) and _begins_sessions(outcome, serials, name) for name in outcome.changes):
@@ -183,11 +185,14 @@ def _begins_sessions(outcome: Outcome, serials: Sequence[Outcome], table: str) -
 
 
 def _only_confirms(answer: Answer, outcome: Outcome) -> bool:
-    """A page that shows what it has just removed may be the one look at a secret."""
-    if _NO_CONTENT.match(answer.status) or not answer.body:
+    """Any other answer may be a grant. So may a page that shows what it has just removed, such as a secret."""
+    if answer.status.startswith(_REDIRECT):
         return not _GIVES_A_CODE.search(answer.location)
-    gone = [change.removed for change in outcome.changes.values() if len(change.removed) > len(change.added)]
-    texts = [value for rows in gone for row in rows for value in row.values() if isinstance(value, str)]
+    tables = [each for name, each in outcome.changes.items() if each.is_a_table and not _OF_SESSIONS.search(name)]
+    shrunk = [each for each in tables if len(each.removed) > len(each.added)]
+    if not answer.body:
+        return bool(tables) and shrunk == tables
+    texts = [value for each in shrunk for row in each.removed for value in row.values() if isinstance(value, str)]
     return answer.is_a_page and not any(len(text) >= _SHORTEST_SECRET and text in answer.body for text in texts)
 
 

@@ -7,16 +7,15 @@ import tempfile
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..core.sites import Site
 from ..runtime.clock import real_time
 from .messages import Job, Outcome, Refused, Sort
 from .oracle import Difference, Harm, Oracle, by_request
-from .pairs import Pair, state_of
+from .pairs import Pair, source_of
 from .schedule import RequestSchedule
 from .steps import conflicting, touches_in
 from .turns import AT_ONCE
 
-Cause = tuple[str, Site | None]  # a table or key, and the line whose write of it comes too late
+Cause = str  # the read that goes stale, and the write that rests on it
 
 
 class Order(NamedTuple):
@@ -106,10 +105,12 @@ class Overlap:
     def cause_of(self, order: Order) -> Cause | None:
         """What the held request has used last, and where it goes on to write that."""
         own = touches_in(step for step in self.oracle.serial(order.requests).steps if step.who == 0)
-        writes = [each for each in own if each.writes and not each.is_a_commit and each.step.position >= order.pauses[0]]
+        writes = [
+            each for each in own if each.writes and not each.is_a_commit and each.step.position >= order.pauses[0]
+        ]
         for used in reversed([each for each in own if each.step.position < order.pauses[0]]):
             if (write := next((each for each in writes if each.state == used.state), None)) is not None:
-                return state_of(write), write.step.line
+                return f"{source_of(used)} {source_of(write)}"
         return None
 
     def _three_switches(self) -> Iterator[Order]:

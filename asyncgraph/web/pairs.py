@@ -45,14 +45,13 @@ def pairs_in(requests: Sequence[Seen]) -> Iterator[Pair]:
 
 
 def _lead(one: Touch, other: Touch) -> str:
-    """The statements count too, since one helper's line may send them all."""
-    texts = zlib.crc32(_VALUES.sub("", one.step.text + other.step.text).encode(errors="replace"))
-    return f"{state_of(one)} {one.step.line} {other.step.line} {texts}"
+    return f"{source_of(one)} {source_of(other)}"
 
 
-def state_of(touch: Touch) -> str:
-    """The same for the keys of two users."""
-    return touch.state if touch.is_of_a_table else re.sub(r"\d+", "0", key_text(touch.state))
+def source_of(touch: Touch) -> str:
+    """Its state, line and statement, with no values. The line is too little, since one helper may send them all."""
+    state = touch.state if touch.is_of_a_table else re.sub(r"\d+", "0", key_text(touch.state))
+    return f"{state} {touch.step.line} {zlib.crc32(_VALUES.sub('', touch.step.text).encode(errors='replace'))}"
 
 
 def _of_a_copy(touches: Sequence[Touch]) -> frozenset[str]:

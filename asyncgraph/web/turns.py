@@ -32,6 +32,7 @@ class Turns(WaitPolicy):
     """First come, first served, but for the one step that is held."""
 
     patience = math.inf
+    waits_out_long_calls = True  # or the held request would go on while the other hashes a password
 
     def __init__(self) -> None:
         self.held: Any = None  # a sending, or a thread

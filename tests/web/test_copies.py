@@ -9,7 +9,7 @@ import time
 
 import pytest
 from helpers import with_the_command
-from shops import WITHOUT_SLOW_PLUGINS, copy_of, pytest_in, report_on
+from shops import WITHOUT_SLOW_PLUGINS, copy_of, failures_of_first_requests, pytest_in
 from stores.connections import ask, connect
 
 from asyncgraph.watch.adapters.drivers import PYMYSQL
@@ -49,17 +49,13 @@ def url_of(driver):
     return os.environ["POSTGRESQL_URL"].replace("postgresql", f"postgresql+{driver}", 1)
 
 
-@pytest.mark.parametrize("driver", ["psycopg", "psycopg2", "mysql+pymysql", "mysql+mysqldb"])
-def test_what_a_fixture_has_not_committed_is_copied(tmp_path, driver):
-    report = report_on("sqlalchemy_shop", tmp_path, "-k", "flask", URL=url_of(driver))
-    assert list(report.races) == ["flask_racy"] and report.tests["flask_locked"]["requests"] == 1
-    assert report.races["flask_racy"]["fix"]["advice"][0].startswith("read it with with_for_update()")
-
-
-@pytest.mark.parametrize("driver", ["asyncpg", "psycopg"])
-def test_so_it_is_for_tasks(tmp_path, driver):
-    report = report_on("sqlalchemy_shop", tmp_path, "-k", "awaited", URL=url_of(driver))
-    assert "both succeed" in report.races["awaited"]["headline"]
+def test_what_a_fixture_has_not_committed_is_copied(tmp_path):
+    drivers = {"URLS": ["psycopg", "psycopg2", "mysql+pymysql", "mysql+mysqldb"], "ASYNC_URLS": ["asyncpg", "psycopg"]}
+    urls = {name: " ".join(map(url_of, each)) for name, each in drivers.items()}
+    failures = failures_of_first_requests("sqlalchemy_shop", tmp_path, "-k", "not overridden and not first", **urls)
+    assert [name.partition("[")[0] for name in failures] == ["flask_racy"] * 4 + ["lasting"] * 4 + ["awaited"] * 2
+    assert all("both succeed" in text and "Checked: " in text for text in failures.values())
+    assert all("with_for_update()" in text for name, text in failures.items() if "flask" in name)
 
 
 @contextlib.contextmanager

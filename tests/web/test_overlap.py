@@ -1,11 +1,12 @@
 """Sequential tests of whole applications, on SQLite."""
 
 import json
+import re
 import shlex
 
 import pytest
 from helpers import TESTS
-from shops import copy_of, pytest_in, report_on
+from shops import copy_of, failures_of_first_requests, pytest_in, report_on
 
 pytest.importorskip("flask")
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("web")]
@@ -28,6 +29,7 @@ def shop(folder):
         ("signup", "members[name = ann]", "one raises IntegrityError at test_flask_shop.py"),
         ("tag", "tags[name = new]", "they add 2 rows to tags; one at a time, they add 1"),
         ("code", "codes[secret = ...]", "both succeed"),
+        ("sign_in", "codes[secret = ...]", "both succeed"),
         ("task", "vouchers[code = TEN]", "one at a time, the second raises ValueError"),
         ("memory", "SEATS", "one at a time, the second returns False"),
     ],
@@ -40,6 +42,18 @@ def test_what_no_serial_order_gives_fails_its_test(shop, test, state, words):
     assert f"FAILED test_flask_shop.py::test_{test}" in shop.output
 
 
+def test_a_race_in_every_route_is_reported_once_and_hides_no_other(tmp_path):
+    report = report_on("flask_shop", tmp_path, "-k", "signup or hits or voucher", MAKES_SETTINGS="1")
+    assert {test: race["resources"][0].partition("[")[0] for test, race in report.races.items()} == {
+        "voucher": "settings", "signup": "members", "hits": "pages"
+    }  # fmt: skip
+
+
+def test_a_held_request_waits_while_the_other_is_in_a_long_call(shop):
+    story = shop.output.partition("_ test_signup _")[2].partition("What happened:")[2]
+    assert re.findall(r"request (\d) sends (\w+)", story)[:3] == [("1", "select"), ("2", "select"), ("2", "insert")]
+
+
 def test_a_finding_has_both_statements_with_their_lines(shop, folder):
     lines = (folder / "test_flask_shop.py").read_text().splitlines()
     accesses = shop.races["task"]["accesses"]
@@ -47,8 +61,8 @@ def test_a_finding_has_both_statements_with_their_lines(shop, folder):
     assert all(each["statement"] in lines[each["line"] - 1] for each in accesses)
 
 
-@pytest.mark.parametrize("test", ["hits", "delete"])
-def test_a_lost_hit_or_a_second_delete_is_a_warning_and_its_test_passes(shop, folder, test):
+@pytest.mark.parametrize("test", ["hits", "delete", "close"])
+def test_a_lost_hit_or_a_success_that_gains_nothing_is_a_warning_and_its_test_passes(shop, folder, test):
     assert shop.races[test]["severity"] == "warning" and f"FAILED test_flask_shop.py::test_{test}" not in shop.output
     assert "warning" in {
         each["level"] for each in json.loads((folder / "report.sarif").read_text())["runs"][0]["results"]
@@ -77,7 +91,7 @@ def test_no_report_holds_a_code_or_a_token(shop, folder):
 
 
 def test_the_last_line_counts_the_requests(shop):
-    assert "; 10 requests overlapped" in shop.output
+    assert "; 12 requests overlapped" in shop.output
 
 
 def test_a_marker_or_an_option_turns_it_off(shop, folder):
@@ -127,8 +141,15 @@ def test_django_in_a_transaction_or_not_with_its_cache_and_its_mail(tmp_path):
     assert "select_for_update() inside transaction.atomic()" in report.races["racy"]["fix"]["advice"][0]
 
 
-@pytest.mark.parametrize(("url", "tests"), [("sqlite://", "flask or overridden"), ("sqlite+aiosqlite://", "awaited")])
-def test_a_session_that_a_fixture_shares_is_no_race_and_hides_none(tmp_path, url, tests):
-    report = report_on("sqlalchemy_shop", tmp_path, "-k", tests, URL=url)
-    assert {test: each["requests"] for test, each in report.tests.items()} == dict.fromkeys(report.tests, 1)
-    assert set(report.races) == set(report.tests) - {"flask_locked"}
+def test_a_session_that_a_fixture_shares_is_no_race_and_hides_none(tmp_path):
+    failures = failures_of_first_requests(
+        "sqlalchemy_shop", tmp_path, URLS="sqlite://", ASYNC_URLS="sqlite+aiosqlite://"
+    )
+    assert [name.partition("[")[0] for name in failures] == [
+        "flask_racy",
+        "overridden",
+        "lasting",
+        "lasting",
+        "awaited",
+    ]
+    assert all("both succeed" in text for text in failures.values())

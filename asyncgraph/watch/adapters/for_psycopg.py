@@ -21,7 +21,7 @@ from ..log import user_stack
 from .drivers import Aside, Connector
 from .servers import POSTGRESQL
 from .sessions import Driver, Session
-from .stores import Request, unwatched
+from .stores import Request, StoreCall, announce, is_followed, unwatched
 
 _READ = 1  # what a generator yields when it waits for a reply
 _stacks: dict[int, Any] = {}  # by descriptor, the user's lines that led to the present call
@@ -70,6 +70,8 @@ def _declare(connection: Any, sql: str, values: Any) -> None:
     if (session := _session_of(connection)) is not None:
         session.is_pipelined = bool(connection._pipeline)
         session.will_send(sql, values, _stacks.get(connection.fileno()), joins=session.is_pipelined)
+    elif is_followed():
+        announce(StoreCall(POSTGRESQL.name, connection, sql, values, PSYCOPG))
 
 
 class _Exchange:

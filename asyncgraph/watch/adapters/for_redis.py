@@ -17,7 +17,7 @@ from ...runtime.failures import guarded
 from ...runtime.replacing import Patch, replaced
 from ..log import READ, WRITE
 from .redis_keys import ANSWER_AT_ONCE, COMMANDS, TOUCH_NOTHING
-from .stores import Request, StoreCall, announce
+from .stores import Request, StoreCall, announce, is_followed
 
 _SERVER = "Redis"
 _OPTIONS = ("NX", "XX", "EX", "PX", "GET", "KEEPTTL")
@@ -84,7 +84,7 @@ _packed: weakref.WeakKeyDictionary[Any, Sequence[Any]] = weakref.WeakKeyDictiona
 
 @guarded
 def _before_sending(connection: Any, commands: Sequence[Any] | None) -> None:
-    for words in map(_words_of, commands or [["UNKNOWN"]]) if program_place() is not None else ():
+    for words in map(_words_of, commands or [["UNKNOWN"]]) if program_place() is not None or is_followed() else ():
         announce(StoreCall(_SERVER, connection, _shown(words), words))
     writer = getattr(connection, "_writer", None)
     sock = writer.get_extra_info("socket") if writer is not None else getattr(connection, "_sock", None)

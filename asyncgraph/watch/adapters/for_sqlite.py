@@ -31,7 +31,7 @@ from ..sorts import CURSORS
 from .catalog import Catalog
 from .servers import SQLITE
 from .statements import parse
-from .stores import Request, StoreCall, announce
+from .stores import Request, StoreCall, announce, is_followed
 from .transactions import Transaction
 
 __tracebackhide__ = True
@@ -241,6 +241,8 @@ def _ordered(kind: Any, name: str) -> Patch:
 
     @functools.wraps(original)
     def method(owner: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if is_followed() and is_a(owner, kind):
+            _announce(_connection_of(owner), name, arguments)
         if (place := program_place()) is None or not is_a(owner, kind):
             return original(owner, *arguments, **keywords)
         (scheduler, me), connection = place, _connection_of(owner)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable, Iterator, Sequence
+import contextvars
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ...core.sites import Site
 from ...runtime.clock import overhead
-from ...runtime.current import current_place, program_place, suspended
+from ...runtime.current import current_place, local, program_place, suspended
 from ...runtime.loops.base import running_loop_hidden
 from ..log import (
     READ,
@@ -64,9 +65,20 @@ class StoreCall(NamedTuple):
     stack: tuple[Site, ...] | None = None  # the user's lines that led to it, unless they are the caller's
 
 
+# Who is told in place of the observers, where a call that a test makes goes on in a thread from before the test.
+follower: contextvars.ContextVar[Callable[[StoreCall], None] | None] = contextvars.ContextVar("follower", default=None)
+
+
+def is_followed() -> bool:
+    """Whether this thread takes no turns, and its statements are to be announced all the same."""
+    return follower.get() is not None and current_place() is None and not local.is_suspended
+
+
 def announce(call: StoreCall) -> None:
     for observer in place[0].scope.observers if (place := current_place()) is not None else ():
         observer.store_called(call)
+    if is_followed() and (tell := follower.get()) is not None:
+        tell(call)
 
 
 class Request:

@@ -22,7 +22,7 @@ from ...runtime.threads.controlled import ControlledThread
 from ..log import WRITE_ALL, hook_outside_code, note_write, state
 from .catalog import Values
 from .sessions import Driver, Session
-from .stores import unwatched
+from .stores import StoreCall, announce, is_followed, unwatched
 
 __tracebackhide__ = True
 
@@ -55,6 +55,11 @@ def _declare(driver: Driver, scheduler: Scheduler, call: Call) -> tuple[Session,
     return session, sql
 
 
+def _only_announce(driver: Driver, call: Call | None) -> None:
+    if call is not None and call.sql is not None:
+        announce(StoreCall(driver.server.name, call.connection, call.sql, call.values, driver))
+
+
 def _is_declared(call: Call) -> bool:
     """One of the driver's methods may call another."""
     session = Session.of_connection.get(call.connection)
@@ -66,6 +71,8 @@ def ordered(driver: Driver, kind: type, name: str, describe: Describe) -> Patch:
 
     @functools.wraps(original)
     def method(owner: Any, /, *arguments: Any, **options: Any) -> Any:
+        if is_followed():
+            _only_announce(driver, describe(owner, *arguments, **options))
         place = program_place()
         if place is None or (call := describe(owner, *arguments, **options)) is None:
             return original(owner, *arguments, **options)
@@ -143,6 +150,8 @@ def ordered_async(driver: Driver, kind: type, name: str, describe: Describe) -> 
 
     @functools.wraps(original)
     async def method(owner: Any, /, *arguments: Any, **options: Any) -> Any:
+        if is_followed():
+            _only_announce(driver, describe(owner, *arguments, **options))
         place = program_place()
         call = describe(owner, *arguments, **options) if place is not None else None
         if (

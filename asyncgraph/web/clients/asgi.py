@@ -9,10 +9,11 @@ from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
+from ...runtime.current import program_place
 from ...runtime.replacing import Patch, replaced
 from ..answers import LONGEST_BODY, answer_of, status_of
 from ..messages import NO_ANSWER, Answer, Kept, Request
-from ..noting import noted
+from ..noting import Caller, noted
 from .shared import around_its_app, plain_items, will_call
 
 __tracebackhide__ = True
@@ -45,7 +46,7 @@ async def send(request: Request, kept: Kept) -> Answer:
     return answer_of(started["status"], bytes(body), headers)
 
 
-def _noting(application: Any) -> Any:
+def _noting(caller: Caller, application: Any) -> Any:
     async def call(scope: dict[str, Any], receive: Any, respond: Any) -> Any:
         def described() -> tuple[Request, list[Any]]:
             needs = id(application), ("state", id(application))
@@ -65,7 +66,7 @@ def _noting(application: Any) -> Any:
         will_call(application, receive, respond)
         if scope["type"] != "http":
             return await application(scope, receive, respond)
-        with noted(described, is_in_a_task=True) as seen:
+        with noted(described, is_in_a_task=True, caller=caller) as seen:
             return await application(scope, receiving, responding)
 
     return call
@@ -77,7 +78,7 @@ def for_starlette(module: Any) -> list[Patch]:
     @functools.wraps(handle)
     def handle_request(transport: Any, request: Any) -> Any:
         will_call(handle)
-        return handle(around_its_app(transport, _noting), request)
+        return handle(around_its_app(transport, functools.partial(_noting, program_place())), request)
 
     return [replaced(module._TestClientTransport, "handle_request", handle_request)]
 
@@ -88,6 +89,6 @@ def for_httpx(httpx: Any) -> list[Patch]:
     @functools.wraps(handle)
     async def handle_async_request(transport: Any, request: Any) -> Any:
         will_call(handle)
-        return await handle(around_its_app(transport, _noting), request)
+        return await handle(around_its_app(transport, functools.partial(_noting, None)), request)
 
     return [replaced(httpx.ASGITransport, "handle_async_request", handle_async_request)]

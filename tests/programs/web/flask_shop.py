@@ -1,5 +1,7 @@
 """A Flask shop on sqlite3, with one ordinary test for each route. The route's name says what is expected of it."""
 
+import ctypes
+import os
 import secrets
 import socket
 import sqlite3
@@ -8,7 +10,7 @@ import uuid
 from contextlib import closing
 
 import pytest
-from flask import Flask, g, request
+from flask import Flask, g, redirect, request, session
 from werkzeug.security import generate_password_hash
 
 from asyncgraph.testing import as_request
@@ -18,12 +20,14 @@ SCHEMA = """
     create table members (id integer primary key, name text unique, digest text, joined real, token text);
     create table tags (id integer primary key, name text);
     create table pages (id integer primary key, hits integer, title text); insert into pages values (1, 0, '');
+    create table settings (id integer primary key);
     create table codes (secret text); insert into codes values ('hunter2-hunter2')
 """
 
 
 def create_app(file):
     app = Flask(__name__)
+    app.secret_key = "only for these tests"
 
     def db():
         if "db" not in g:
@@ -33,6 +37,11 @@ def create_app(file):
     def one(sql, *values):
         rows = db().execute(sql, values).fetchall()
         return rows[0][0] if rows else None
+
+    @app.before_request
+    def make_settings():
+        if "MAKES_SETTINGS" in os.environ and not one("select id from settings"):
+            db().execute("insert into settings default values")
 
     @app.post("/voucher")
     def voucher():
@@ -45,6 +54,7 @@ def create_app(file):
     def signup():
         if one("select id from members where name = ?", "ann"):
             return "taken", 409
+        ctypes.CDLL(None).usleep(60_000)  # as Argon2 waits for threads of its own
         one("insert into members (name) values (?)", "ann")
         return "ok", 201
 
@@ -60,6 +70,21 @@ def create_app(file):
             return "unknown", 401
         one("delete from codes where secret = ?", request.form["code"])
         return {"token": secrets.token_hex()}
+
+    @app.post("/sign_in")
+    def sign_in():
+        if not one("select secret from codes where secret = ?", request.form["code"]):
+            return "unknown", 401
+        db().execute("delete from codes")
+        session["user"] = "ann@example.com"
+        return redirect("/")
+
+    @app.post("/close")
+    def close():
+        if one("select title from pages where id = 1") == "closed":
+            return "closed", 400
+        one("update pages set title = 'closed' where id = 1")
+        return redirect("/")
 
     @app.get("/hits")
     def hits():
@@ -105,7 +130,7 @@ def create_app(file):
 
     @app.post("/shared")
     def shared():
-        one("update pages set title = ? where id = 1", one("select title from pages where id = 1") + ".")
+        one("update pages set hits = ?", one("select hits from pages") + 1)
         return "ok"
 
     return app
@@ -137,6 +162,14 @@ def test_tag(client):
 
 def test_code(client):
     assert client.post("/code/Zx81kQp02LmN7vB3aa", data={"code": "hunter2-hunter2"}).status_code == 200
+
+
+def test_sign_in(client):
+    assert client.post("/sign_in", data={"code": "hunter2-hunter2"}).status_code == 302
+
+
+def test_close(client):
+    assert client.post("/close").status_code == 302
 
 
 def test_hits(client):

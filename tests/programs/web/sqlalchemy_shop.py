@@ -1,4 +1,4 @@
-"""A shop on SQLAlchemy, whose fixture gives all requests one session and rolls it back. URL names the database."""
+"""A shop on SQLAlchemy, whose fixture gives all requests one session and rolls it back. It is given its URLs."""
 
 import os
 
@@ -12,8 +12,8 @@ from sqlalchemy import StaticPool, String, create_engine, select
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
-URL = os.environ["URL"]
-OPTIONS = {"poolclass": StaticPool, "connect_args": {"check_same_thread": False}} if "sqlite" in URL else {}
+URLS, ASYNC_URLS = (os.environ.get(name, "").split() for name in ("URLS", "ASYNC_URLS"))
+IN_MEMORY = {"poolclass": StaticPool, "connect_args": {"check_same_thread": False}}
 
 
 class Base(DeclarativeBase):
@@ -67,9 +67,13 @@ def set_up(connection):
     connection.execute(Voucher.__table__.insert(), {"code": "TEN"})
 
 
-@pytest.fixture
-def session():
-    engine = create_engine(URL, **OPTIONS)
+def driver_of(url):
+    return url.partition(":")[0]
+
+
+@pytest.fixture(params=URLS, ids=driver_of)
+def session(request):
+    engine = create_engine(request.param, **(IN_MEMORY if "sqlite" in request.param else {}))
     with engine.connect() as connection:
         set_up(connection)
         with Session(connection, join_transaction_mode="rollback_only") as session:
@@ -99,9 +103,22 @@ def test_overridden(session):
     assert TestClient(api).post("/racy").status_code == 200
 
 
-@pytest_asyncio.fixture
-async def async_session():
-    engine = create_async_engine(URL, **OPTIONS)
+@pytest.fixture(scope="module")
+def lasting_client():
+    with TestClient(api) as client:
+        yield client
+
+
+@pytest.mark.parametrize("time", ["first", "again"])
+def test_lasting(session, lasting_client, time):
+    """The second time, the client's threads are from before the test."""
+    api.dependency_overrides[get_session] = lambda: session
+    assert lasting_client.post("/racy").status_code == 200
+
+
+@pytest_asyncio.fixture(params=ASYNC_URLS, ids=driver_of)
+async def async_session(request):
+    engine = create_async_engine(request.param, **(IN_MEMORY if "sqlite" in request.param else {}))
     async with engine.connect() as connection:
         await connection.run_sync(set_up)
         async with AsyncSession(connection, join_transaction_mode="rollback_only") as session:
