@@ -47,13 +47,16 @@ def test_the_code_does_what_the_page_says(page, tmp_path, monkeypatch):
         pytest.importorskip("pygraphviz")
     if ">>> import dask" in page.read_text("utf-8"):
         pytest.importorskip("dask")
+    if " --ds " in page.read_text("utf-8"):
+        pytest.importorskip("pytest_django")
     for directory in (EXAMPLES, GRAPHS):
         shutil.copytree(directory, tmp_path / directory.relative_to(ROOT))
     monkeypatch.chdir(tmp_path)
     names = {}
     for language, text in blocks(page):
         if language == "python":
-            Path(re.match(r"# (\S+\.py)\n", text)[1]).write_text(text, "utf-8")
+            (path := Path(re.match(r"# (\S+\.py)\n", text)[1])).parent.mkdir(exist_ok=True)
+            path.write_text(text, "utf-8")
         elif language == "pycon":
             session = doctest.DocTestParser().get_doctest(text, names, page.name, str(page), 0)
             assert not doctest.DocTestRunner(optionflags=LOOSELY).run(session, clear_globs=False).failed

@@ -39,6 +39,7 @@ _BUDGET = 60.0
 _SHARE_FOR_NEW_LEADS = 0.1  # of what is left, since most tests have none
 _RESERVE = 0.3  # of the budget, which a test with no new lead does not draw on for more than its share
 _RUNS_FOR_A_PROOF, _RUNS_FOR_A_LEAD = 12, 2
+_KEPT_FROM_REQUESTS = 0.2  # of the later tests' part of the budget, for those that have an order of their own
 _UNDER_HYPOTHESIS = (
     "Hypothesis draws other examples in each run; order them with schedules(), or with the marker's seeds"
 )
@@ -178,11 +179,12 @@ class Suite:
         pinned, is_on = test.marker.pinned_requests, overlaps_requests(test.item)
         if not (is_on or pinned):
             return test.run(order), Overlapped()
-        with self._overlaps.requests_for(pinned, is_on and self._seconds_left > 0) as requests:
+        for_later_tests = self._budget * self._tests_left / self._tests if self._tests_left else 0
+        pace = Pace(self._seconds_left - for_later_tests * _KEPT_FROM_REQUESTS, self._seconds_left - for_later_tests)
+        with self._overlaps.requests_for(pinned, is_on and pace.seconds_left > 0) as requests:
             run, started = test.run(order, requests=requests), real_time()
             if run.withheld.has_failed or run.withheld.was_skipped or run.withheld.was_expected_to_fail:
                 return run, Overlapped()
-            pace = Pace(self._seconds_left, self._seconds_left - self._budget * self._tests_left / self._tests)
             overlapped = self._overlaps.search(requests, pinned, pace) if is_on else overlaps.replay(requests, pinned)
         if requests.seen:
             self._seconds_left = max(self._seconds_left - (real_time() - started + requests.seconds), 0)

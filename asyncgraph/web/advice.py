@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from ..core.race import Fix
 from ..watch.adapters import statements
 from ..watch.adapters.servers import SERVERS
@@ -12,6 +14,7 @@ from .overlap import Order, Overlap, Witness
 from .steps import Touch, touches_in, verb_of
 
 _NOT_CHECKED = "Not checked, since it is no change that a search can make."
+_MORE_THAN_EQUALITIES = re.compile(r"(?is)\bwhere\b.*(\b(i?like|or|in|is|not|between|upper|lower)\b|[<>~])")
 _LOCK_THE_ROW = {
     "django": "read it with select_for_update() inside transaction.atomic()",
     "sqlalchemy": "read it with with_for_update(), in the transaction that writes",
@@ -118,6 +121,6 @@ def _without_a_lock(witness: Witness, window: Window) -> str | None:
     if closed.only_inserts and error is not None and any(word in error.status for word in ("Integrity", "Unique")):
         return f"a unique key of {opened.state} refuses the later insert at {_where(closed)}: {_CATCH_IT[orm]}"
     if closed.only_inserts and witness.difference.has_more_rows and opened.state in witness.difference.tables:
-        on = f" ({', '.join(columns)})" if columns else ""
+        on = f" ({', '.join(columns)})" if columns and not _MORE_THAN_EQUALITIES.search(opened.step.text) else ""
         return f"add {_MAKE_IT_UNIQUE[orm]} on what it looks for in {opened.state}{on}, and {_CATCH_IT[orm]}"
     return None

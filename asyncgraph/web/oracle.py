@@ -19,7 +19,7 @@ from .messages import Answer, Outcome, Refused, Request, Sort
 
 _LOOK = 2  # the caller that looks at what is stored
 _LATER_BY = 1.3  # seconds between two equal runs, so that a time in whole seconds differs too
-_OF_SESSIONS = re.compile("session")
+OF_SESSIONS = re.compile("session")
 _REDIRECT, _OVER_A_LIMIT = "gets 3", "gets 429"
 _GIVES_A_CODE = re.compile(r"[?&#]\w*(code|token|ticket|key)=")  # as the redirect at the end of a sign-in does
 _SHORTEST_SECRET = 8  # characters of a stored text, for a page that shows it to count as giving it away
@@ -36,6 +36,7 @@ class Difference(NamedTuple):
     tables: tuple[str, ...] = ()  # that show it
     has_more_rows: bool = False
     error: Answer | None = None
+    is_only_a_success: bool = False  # one more than there should be, which has added no rows
 
 
 def by_request(outcome: Outcome, order: Sequence[int]) -> Outcome:
@@ -128,7 +129,7 @@ class Oracle:
         if not have_both_succeeded(outcome) or any(map(have_both_succeeded, serials)):
             return None
         harm = Harm.WARNING if self._gains_nothing(outcome, serials) else Harm.FAILURE
-        return Difference(harm, f"both succeed; {self._in_turn()}")
+        return Difference(harm, f"both succeed; {self._in_turn()}", is_only_a_success=not _more_rows(outcome, serials))
 
     def _succeeds(self, answer: Answer, first: Answer) -> bool:
         """As it does when it comes first. A form may refuse with 200, or by a redirect to another page."""
@@ -143,7 +144,7 @@ class Oracle:
 
         def data_of(it: Outcome) -> dict[str, Hashable]:
             stored = self.mask.stored(it).items()
-            return {name: change for name, change in stored if name != MAIL and not _OF_SESSIONS.search(name)}
+            return {name: change for name, change in stored if name != MAIL and not OF_SESSIONS.search(name)}
 
         if data_of(outcome) not in map(data_of, serials):
             return False
@@ -151,7 +152,7 @@ class Oracle:
             return False
         if all(request.method == "DELETE" for request in self._requests):
             return True
-        if any(_OF_SESSIONS.search(name) and _begins_sessions(outcome, serials, name) for name in outcome.changes):
+        if any(OF_SESSIONS.search(name) and _growth(outcome, name) > 0 for name in outcome.changes):
             return False
         if any(answer.signs_in for answer in outcome.answers):
             return False
@@ -180,15 +181,11 @@ def _growth(outcome: Outcome, table: str) -> int:
     return len(change.added) - len(change.removed) if change is not None and change.is_a_table else 0
 
 
-def _begins_sessions(outcome: Outcome, serials: Sequence[Outcome], table: str) -> bool:
-    return _growth(outcome, table) > max(0, *(_growth(each, table) for each in serials))
-
-
 def _only_confirms(answer: Answer, outcome: Outcome) -> bool:
     """Any other answer may be a grant. So may a page that shows what it has just removed, such as a secret."""
     if answer.status.startswith(_REDIRECT):
         return not _GIVES_A_CODE.search(answer.location)
-    tables = [each for name, each in outcome.changes.items() if each.is_a_table and not _OF_SESSIONS.search(name)]
+    tables = [each for name, each in outcome.changes.items() if each.is_a_table and not OF_SESSIONS.search(name)]
     shrunk = [each for each in tables if len(each.removed) > len(each.added)]
     if not answer.body:
         return bool(tables) and shrunk == tables
@@ -203,7 +200,7 @@ def _gist(outcome: Outcome) -> Hashable:
 
 def _more_rows(outcome: Outcome, serials: Sequence[Outcome]) -> Difference | None:
     """A spare session is only one more browser that is signed in."""
-    for table in sorted(name for name in outcome.changes if not _OF_SESSIONS.search(name)):
+    for table in sorted(name for name in outcome.changes if not OF_SESSIONS.search(name)):
         growth, usual = _growth(outcome, table), max(_growth(each, table) for each in serials)
         if growth > max(usual, 0):
             text = f"they add {plural(growth, 'row')} to {table}; one at a time, they add {max(usual, 0) or 'none'}"

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from ..runtime.clock import real_time
 from .messages import Job, Outcome, Refused, Sort
-from .oracle import Difference, Harm, Oracle, by_request
+from .oracle import OF_SESSIONS, Difference, Harm, Oracle, by_request
 from .pairs import Pair, source_of
 from .schedule import RequestSchedule
-from .steps import conflicting, touches_in
+from .steps import Touch, conflicting, touches_in
 from .turns import AT_ONCE
 
 Cause = str  # the read that goes stale, and the write that rests on it
@@ -104,7 +104,7 @@ class Overlap:
 
     def cause_of(self, order: Order) -> Cause | None:
         """What the held request has used last, and where it goes on to write that."""
-        own = touches_in(step for step in self.oracle.serial(order.requests).steps if step.who == 0)
+        own = self._touches_of_the_first(order)
         writes = [
             each for each in own if each.writes and not each.is_a_commit and each.step.position >= order.pauses[0]
         ]
@@ -138,7 +138,7 @@ class Overlap:
             outcome = self.run(order.requests, pauses=order.pauses)
             if len(order.pauses) == 1:
                 self._switched[order] = outcome
-            difference = self.oracle.difference_in(by_request(outcome, order.requests))
+            difference = self._difference_in(outcome, order)
             if difference is not None and self.cause_of(order) in self.reported:
                 self._explained.add(difference.text)
                 self.met_a_reported_race = True
@@ -148,7 +148,24 @@ class Overlap:
                 worst = self._confirmed(order, outcome, difference) or worst
                 if worst is not None and worst.difference.harm is Harm.FAILURE:
                     break
+            if difference is not None and difference.is_only_a_success and self._is_held_on_a_session(order):
+                self._explained.add(difference.text)
         return worst
+
+    def _difference_in(self, outcome: Outcome, order: Order) -> Difference | None:
+        """Where only its session would have refused the second, one browser has sent the same form twice."""
+        difference = self.oracle.difference_in(by_request(outcome, order.requests))
+        if difference is not None and difference.is_only_a_success and self._is_held_on_a_session(order):
+            return difference._replace(harm=Harm.WARNING)
+        return difference
+
+    def _is_held_on_a_session(self, order: Order) -> bool:
+        own = self._touches_of_the_first(order)
+        before = [each for each in conflicting(own, own) if each.step.position < order.pauses[0]]
+        return bool(before) and OF_SESSIONS.search(before[-1].state) is not None
+
+    def _touches_of_the_first(self, order: Order) -> list[Touch]:
+        return touches_in(step for step in self.oracle.serial(order.requests).steps if step.who == 0)
 
     def _confirmed(self, order: Order, outcome: Outcome, difference: Difference) -> Witness | None:
         """It must repeat. A mere difference must also outlast another look at what varies by chance."""
@@ -156,7 +173,7 @@ class Overlap:
         if difference.harm is Harm.WARNING:
             self.oracle.mask.learn(outcome, again)
             self.oracle.repeat(order.requests, again=True)
-        differences = [self.oracle.difference_in(by_request(each, order.requests)) for each in (outcome, again)]
+        differences = [self._difference_in(each, order) for each in (outcome, again)]
         if differences[0] is None or differences[1] is None or differences[0].harm is not differences[1].harm:
             return None
         return Witness(order, outcome, differences[0])

@@ -30,6 +30,7 @@ def shop(folder):
         ("tag", "tags[name = new]", "they add 2 rows to tags; one at a time, they add 1"),
         ("code", "codes[secret = ...]", "both succeed"),
         ("sign_in", "codes[secret = ...]", "both succeed"),
+        ("link", "used_links", "the second is sent to another page"),
         ("task", "vouchers[code = TEN]", "one at a time, the second raises ValueError"),
         ("memory", "SEATS", "one at a time, the second returns False"),
     ],
@@ -61,7 +62,7 @@ def test_a_finding_has_both_statements_with_their_lines(shop, folder):
     assert all(each["statement"] in lines[each["line"] - 1] for each in accesses)
 
 
-@pytest.mark.parametrize("test", ["hits", "delete", "close"])
+@pytest.mark.parametrize("test", ["hits", "delete", "close", "confirm"])
 def test_a_lost_hit_or_a_success_that_gains_nothing_is_a_warning_and_its_test_passes(shop, folder, test):
     assert shop.races[test]["severity"] == "warning" and f"FAILED test_flask_shop.py::test_{test}" not in shop.output
     assert "warning" in {
@@ -91,7 +92,7 @@ def test_no_report_holds_a_code_or_a_token(shop, folder):
 
 
 def test_the_last_line_counts_the_requests(shop):
-    assert "; 12 requests overlapped" in shop.output
+    assert "; 14 requests overlapped" in shop.output
 
 
 def test_a_marker_or_an_option_turns_it_off(shop, folder):
@@ -135,7 +136,7 @@ def test_django_in_a_transaction_or_not_with_its_cache_and_its_mail(tmp_path):
     assert found == {
         **dict.fromkeys(["racy", "racy_too", "awaited"], voucher),
         "limited": ("state", "key 'tried'"),
-        "remind": ("warning", "shop_voucher"),
+        "remind": ("warning", "shop_voucher[uses = 5]"),
     }
     assert report.tests["locked"]["requests"] == 1
     assert "select_for_update() inside transaction.atomic()" in report.races["racy"]["fix"]["advice"][0]

@@ -119,7 +119,8 @@ def _equalities(tree: Any, exp: Any) -> dict[str, Any]:
         if isinstance(node, exp.Parameter) and node.name.isdecimal():
             return Parameter(int(node.name) - 1)
         if isinstance(node, exp.Placeholder):
-            is_plain = not any(tree.args.get(part) for part in ("limit", "with", "with_", "conflict", "returning"))
+            parts = map(tree.args.get, ("limit", "offset", "with", "with_", "conflict", "returning"))
+            is_plain = not any(part.find(exp.Placeholder) for part in parts if part)  # theirs may be out of turn
             return Parameter(node.this) if node.this else Parameter(places[id(node)]) if is_plain else None
         if isinstance(node, exp.Literal):
             return node.this if node.is_string else int(node.this) if node.this.isdecimal() else None

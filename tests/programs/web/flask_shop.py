@@ -21,6 +21,8 @@ SCHEMA = """
     create table tags (id integer primary key, name text);
     create table pages (id integer primary key, hits integer, title text); insert into pages values (1, 0, '');
     create table settings (id integer primary key);
+    create table sessions (step text); insert into sessions values ('asked');
+    create table used_links (id integer primary key);
     create table codes (secret text); insert into codes values ('hunter2-hunter2')
 """
 
@@ -78,6 +80,21 @@ def create_app(file):
         db().execute("delete from codes")
         session["user"] = "ann@example.com"
         return redirect("/")
+
+    @app.post("/link")
+    def link():
+        is_valid = one("select 1 from used_links") is None
+        one("insert into sessions values (?)", "signed in" if is_valid else "refused")
+        one("insert or ignore into used_links values (1)")
+        return redirect("/" if is_valid else "/sign_in")
+
+    @app.post("/confirm")
+    def confirm():
+        if one("select step from sessions") != "asked":
+            return "start again", 400
+        one("update pages set title = 'seen' where title != ?", one("select max(title) from pages") + "?")
+        one("update sessions set step = 'done'")
+        return {"confirmed": True}
 
     @app.post("/close")
     def close():
@@ -166,6 +183,14 @@ def test_code(client):
 
 def test_sign_in(client):
     assert client.post("/sign_in", data={"code": "hunter2-hunter2"}).status_code == 302
+
+
+def test_link(client):
+    assert client.post("/link").location == "/"
+
+
+def test_confirm(client):
+    assert client.post("/confirm").status_code == 200
 
 
 def test_close(client):
