@@ -105,7 +105,10 @@ class Positions(Observer):
             self._sendings[thing] = who, self._counts[who]
 
     def taken(self, wait: Wait) -> None:
-        self._latest = self._sendings.pop(wait, self._latest)
+        """A task's statement may be declared long before it is sent, which is when it takes its place."""
+        if wait in self._sendings:
+            self._latest = self._sendings.pop(wait)
+            self.steps.sort(key=lambda step: (step.who, step.position) == self._latest)
 
     def store_called(self, call: StoreCall) -> None:
         if call.text.endswith(copies.sqlite.OUR_OWN):

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 import signal
 import subprocess
 import time
@@ -55,6 +56,7 @@ def test_what_a_fixture_has_not_committed_is_copied(tmp_path):
     failures = failures_of_first_requests("sqlalchemy_shop", tmp_path, "-k", "not overridden and not first", **urls)
     assert [name.partition("[")[0] for name in failures] == ["flask_racy"] * 4 + ["lasting"] * 4 + ["awaited"] * 2
     assert all("both succeed" in text and "Checked: " in text for text in failures.values())
+    assert all(re.findall(r"request (\d) sends UPDATE", text) == ["2", "1"] for text in failures.values())
     assert all("with_for_update()" in text for name, text in failures.items() if "flask" in name)
 
 
