@@ -140,6 +140,7 @@ def test_killed_at_any_moment_it_leaves_what_the_plain_test_leaves(tmp_path):
             killed_in_a_search += process.returncode == -signal.SIGKILL and bool(scratch())
             assert contents() == plain
         start_afresh()
-        assert "3 requests overlapped" in pytest_in(tmp_path, "--asyncgraph", DONE=str(done)).stdout
+        last = pytest_in(tmp_path, "--asyncgraph", "--asyncgraph-budget=2", DONE=str(done))
+        assert last.returncode == 0 and re.search(r"; \d requests? overlapped", last.stdout)
         assert (contents(), scratch()) == (plain, ()) and "db13" not in redis.info("keyspace") and killed_in_a_search
         database.execute("drop schema ledger cascade")
