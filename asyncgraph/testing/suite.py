@@ -187,7 +187,9 @@ class Suite:
                 return run, Overlapped()
             overlapped = self._overlaps.search(requests, pinned, pace) if is_on else overlaps.replay(requests, pinned)
         if requests.seen:
-            self._seconds_left = max(self._seconds_left - (real_time() - started + requests.seconds), 0)
+            spent = min(real_time() - started + requests.seconds, self._seconds_left)
+            self._seconds_left -= spent
+            self._reserve -= spent * _RESERVE  # it is a part of what the tests' own searches have
         return run, overlapped
 
     def _cause_of(self, race: ProgramRace, command: str) -> dict[str, Any]:
