@@ -116,6 +116,9 @@ class Finding(NamedTuple):
             if self.code == "request":  # its row or key is that of whichever test came first
                 state = re.sub(r"\d+", "0", state) if state.startswith("key ") else state.partition("[")[0]
             lines = {entry(state, access._site, "") for access in writes if access.file}
+            if self.code == "request" and not lines:  # a framework's `save` writes for many routes
+                callers = [access.called_from for access in self.found.accesses if "read" not in access.action]
+                lines = {entry(state, caller, "") for caller in callers if caller}
             return lines or {(self.code, state, file, "") for file in files or [""]}
         if not isinstance(self.found, GraphRace):
             return {entry("", op.site, op.name) for op in self.found.ops}
