@@ -66,7 +66,8 @@ class SegmentRecorder(Watcher):
         self._queued_in_step = 0
         self._starts: dict[Actor, list[Segment]] = {}  # edges for an actor's next step
         self._last_of: dict[Actor, Segment] = {}
-        self._executor_locks = collections.Counter[ControlledThread | None]()  # that each thread holds
+        # How many each thread holds. A `Counter` would run Python code that the program may use too.
+        self._executor_locks: dict[ControlledThread | None, int] = collections.defaultdict(int)
         self._turns_begun = 0
         self._real_seconds = 0.0
         self.notes_stops = False  # for the line sweep
