@@ -11,7 +11,7 @@ from .clients.for_django import LOCAL_CACHE
 from .findings import Window
 from .messages import Job, Refused
 from .overlap import Order, Overlap, Witness
-from .steps import Touch, touches_in, verb_of
+from .steps import Touch, verb_of
 
 _NOT_CHECKED = "Not checked, since it is no change that a search can make."
 _MORE_THAN_EQUALITIES = re.compile(r"(?is)\bwhere\b.*(\b(i?like|or|in|is|not|between|upper|lower)\b|[<>~])")
@@ -102,8 +102,7 @@ def _is_ended_by_a_lock(overlap: Overlap, witness: Witness, window: Window) -> b
 
 
 def _start_of_the_lock(overlap: Overlap, request: int, window: Window) -> int | None:
-    steps = [step for step in overlap.oracle.serial((request, 1 - request)).steps if step.who == 0]
-    touches = [each for each in touches_in(steps) if each.state == window.opened.state]
+    touches = [each for each in overlap.touches_if_first(request) if each.state == window.opened.state]
     at_that_line = [each for each in touches if each.step.line == window.opened.step.line]
     return next((each.step.position for each in (*at_that_line, *touches)), None)
 

@@ -94,17 +94,14 @@ class Overlap:
         """One request is held before a step that conflicts with the other's, once it has made such a step."""
         orders = []
         for first in (0,) if self.is_a_copy else (0, 1):
-            own, others = (
-                touches_in(step for step in self.oracle.serial(order).steps if step.who == 0)
-                for order in ((first, 1 - first), (1 - first, first))
-            )
+            own, others = self.touches_if_first(first), self.touches_if_first(1 - first)
             positions = sorted({touch.step.position for touch in conflicting(own, others)})
             orders += [Order(first, (position,)) for position in positions[1:]]
         return orders + ([Order(0, (AT_ONCE,))] if self.requests[0].is_async else [])
 
     def cause_of(self, order: Order) -> Cause | None:
         """What the held request has used last, and where it goes on to write that."""
-        own = self._touches_of_the_first(order)
+        own = self.touches_if_first(order.first)
         writes = [
             each for each in own if each.writes and not each.is_a_commit and each.step.position >= order.pauses[0]
         ]
@@ -138,17 +135,18 @@ class Overlap:
             outcome = self.run(order.requests, pauses=order.pauses)
             if len(order.pauses) == 1:
                 self._switched[order] = outcome
-            difference = self._difference_in(outcome, order)
-            if difference is not None and self.cause_of(order) in self.reported:
+            if (difference := self._difference_in(outcome, order)) is None:
+                continue
+            if self.cause_of(order) in self.reported:
                 self._explained.add(difference.text)
                 self.met_a_reported_race = True
-            if difference is not None and difference.text in self._explained:
+            if difference.text in self._explained:
                 continue
-            if difference is not None and (worst is None or difference.harm is Harm.FAILURE):
+            if worst is None or difference.harm is Harm.FAILURE:
                 worst = self._confirmed(order, outcome, difference) or worst
                 if worst is not None and worst.difference.harm is Harm.FAILURE:
                     break
-            if difference is not None and difference.is_only_a_success and self._is_held_on_a_session(order):
+            if difference.is_only_a_success and self._is_held_on_a_session(order):
                 self._explained.add(difference.text)
         return worst
 
@@ -160,12 +158,12 @@ class Overlap:
         return difference
 
     def _is_held_on_a_session(self, order: Order) -> bool:
-        own = self._touches_of_the_first(order)
+        own = self.touches_if_first(order.first)
         before = [each for each in conflicting(own, own) if each.step.position < order.pauses[0]]
         return bool(before) and OF_SESSIONS.search(before[-1].state) is not None
 
-    def _touches_of_the_first(self, order: Order) -> list[Touch]:
-        return touches_in(step for step in self.oracle.serial(order.requests).steps if step.who == 0)
+    def touches_if_first(self, request: int) -> list[Touch]:
+        return touches_in(step for step in self.oracle.serial((request, 1 - request)).steps if step.who == 0)
 
     def _confirmed(self, order: Order, outcome: Outcome, difference: Difference) -> Witness | None:
         """It must repeat. A mere difference must also outlast another look at what varies by chance."""
