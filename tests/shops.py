@@ -33,8 +33,10 @@ def failures_of_first_requests(program, folder, *options, **environment):
     """Each test's first request meets its own copy. With no search of the test itself, this is quick."""
     copy_of(program, folder)
     output = pytest_in(folder, "--asyncgraph-schedule=rq1:1+1:", *options, **environment).stdout
+    # Where `CI` is set, pytest's summary repeats each failure in full.
+    failures = output.partition("short test summary info")[0]
     assert "could not be overlapped" not in output and "ERROR" not in output, output
-    parts = re.split(r"(?m)^_+ test_(\S+) _+$", output)
+    parts = re.split(r"(?m)^_+ test_(\S+) _+$", failures)
     return dict(zip(parts[1::2], parts[2::2], strict=True))
 
 
