@@ -65,7 +65,7 @@ class ScriptProcess:
             _exit(ending.status)
         self.on_main_thread_end()
         if not (ending.error or self.is_stopping):
-            later = self._attempt(_join_threads)
+            later = self._attempt(join_threads)
             ending = later if later.error else ending
         atexit._run_exitfuncs()
         return ending._replace(was_stopped=self.is_stopping)
@@ -155,7 +155,7 @@ def _lingering() -> Optional[threading.Thread]:
     return next((each for each in others if not each.daemon and each.is_alive()), None)
 
 
-def _join_threads() -> None:
+def join_threads() -> None:
     """As Python does when it exits. Pools must still work afterwards."""
     for hook in reversed(getattr(threading, "_threading_atexits", ())):
         hook()

@@ -13,6 +13,8 @@ been taken, and `A+` for as long as anything else can go. `@2` takes a step that
 as a fault, when it is offered the second time. `A+A` stops a thread at a switch point, and lets it go on at once.
 After each `;` come a run's name and its steps, as in version 1.
 
+Version 4 is like version 3, but the child processes that run Python take turns too.
+
 Version 2 is like version 3, but `A+3` passes A over three times, and it is replayed with fewer switch points.
 """
 
@@ -32,6 +34,7 @@ _DEPARTURES = {
     2: re.compile(r"([\w.:-]+)(?:\+(\d{1,9})|@(\d{1,9}))", re.ASCII),
     3: re.compile(r"([\w.:/-]+)(?:\+([\w.:/-]*)|@(\d{1,9}))", re.ASCII),
 }
+_DEPARTURES[4] = _DEPARTURES[3]
 _RUN = re.compile(r"([\w.-]+)=(.*)", re.ASCII)
 
 
@@ -130,10 +133,10 @@ FIRST_COME = ScopeSchedule({}, {}, {})
 def parse_schedule(text: str) -> Schedule | ScopeSchedule:
     header = re.match(r"ag(\d{1,9}):", text.strip(), re.ASCII)
     if header is None:
-        raise ScheduleError(f"{text[:60]!r} is not a schedule, which starts with 'ag1:', 'ag2:' or 'ag3:'.")
+        raise ScheduleError(f"{text[:60]!r} is not a schedule, which starts with 'ag1:', 'ag2:', 'ag3:' or 'ag4:'.")
     version, body = int(header[1]), text.strip()[header.end() :]
-    if version not in (1, 2, 3):
-        raise ScheduleError(f"This schedule has format {version}; this release reads formats 1 to 3.")
+    if version not in (1, 2, 3, 4):
+        raise ScheduleError(f"This schedule has format {version}; this release reads formats 1 to 4.")
     return Schedule.from_body(body) if version == 1 else ScopeSchedule.from_body(body, version)
 
 

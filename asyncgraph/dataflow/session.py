@@ -15,7 +15,7 @@ from ..core import nest
 from ..core.schedule import parse_schedule
 from ..errors import OpError, ScheduleError, TraceLimitError
 from ..policies.setting import Setting, fresh_seed
-from ..runtime.current import UNSEEN_RUNS, current_scope
+from ..runtime.current import UNSEEN_RUNS, scope_for_graphs
 from ..search.budget import SEARCH_SECONDS, SEARCH_STATES, Budget
 from .executor.call import Call
 from .executor.request import Request, make_request
@@ -62,7 +62,7 @@ class Session:
             raise ValueError(f"max_concurrency must be 1 or more, or None; got {max_concurrency}.")
         if backend not in (None, "asyncio", "trio"):
             raise ValueError(f"backend must be 'asyncio' or 'trio', not {backend!r}.")
-        scope = current_scope()
+        scope = scope_for_graphs()
         self.graph = graph or defaults.get_default_graph()
         if scope is None and UNSEEN_RUNS in os.environ:
             with contextlib.suppress(OSError):
@@ -130,7 +130,7 @@ class Session:
             raise
 
     def _begin(self, request: Request, schedule: str | None, timeout: float | None, is_async: bool) -> Call:
-        if (scope := current_scope()) is not self._scope:
+        if (scope := scope_for_graphs()) is not self._scope:
             self._join(scope)
         setting = Setting(request.plan, self._unset(request.plan), self.seed, next(self._run_indices))
         limit = self._timeout if timeout is None else timeout
@@ -170,7 +170,7 @@ class Session:
         request = self._request(op, None)
         setting = Setting(request.plan, self._unset(request.plan), self.seed, next(self._background_indices))
         environment = self._environment._replace(stall_timeout=None)
-        scope = current_scope()
+        scope = scope_for_graphs()
         for observer in scope.run_observers() if scope else ():
             observer.background_run(self, request)
         Call(request, setting, self._policy, environment, None, scope, False).finish()

@@ -72,6 +72,9 @@ class Holds(WaitPolicy):
         self.happened(key)
         return False
 
+    def labels(self) -> Collection[str]:
+        return self._labels
+
     def pick(self) -> Wait:
         picked = self._due_take()
         while picked is None:

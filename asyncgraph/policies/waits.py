@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+from collections.abc import Collection
 from typing import Any, cast
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
@@ -19,12 +20,14 @@ _SWITCH_ODDS = (2, 8, 3, 32, 2, 128, 4)  # against a switch of threads, the firs
 class Actor:
     """Whatever takes steps: a task, a thread, an executor's job, an event loop or a socket."""
 
-    __slots__ = ("counts", "key", "kind", "label", "origin", "owner", "user")
+    __slots__ = ("counts", "key", "kind", "label", "noun", "origin", "owner", "process", "user")
 
     def __init__(self, key: str, kind: str, owner: Actor | None = None) -> None:
         self.key = key  # the same in every run that has gone the same way
         self.kind = kind
         self.label = ""  # the user's function, once it has been seen
+        self.noun = ""  # what a story calls it, if not its kind
+        self.process = ""  # the key of the child process that it is in
         self.origin: Any = None  # what is known of its start, to name it by if it never runs the user's code
         self.owner = owner  # the op whose function it works for
         self.user: Actor | None = None  # for a socket, the task or thread that last used it
@@ -47,6 +50,7 @@ class Wait(Step):
     __slots__ = ("actor", "key", "rank", "since")
     kind = "Wait"
     may_wake_threads = False
+    is_remote = False  # a child process takes it, and tells its own observers
 
     def __init__(self, actor: Actor, key: str, rank: int = READY) -> None:
         self.actor = actor
@@ -91,6 +95,10 @@ class WaitPolicy:
         A thread can reach millions of points, so most must pass without one.
         """
         return False
+
+    def labels(self) -> Collection[str] | None:
+        """The switch points that `pauses_at` must hear of. None if it may stop a thread at any."""
+        return None
 
 
 class _Ticket(Step):
@@ -138,3 +146,6 @@ class BuiltIn(WaitPolicy):
     def pauses_at(self, actor: Actor, label: str, count: int) -> bool:
         """The chance falls with the count, so a long loop stops only a few times."""
         return self._rng is not None and not self._rng.below(self._switch_odds + count - 1)
+
+    def labels(self) -> Collection[str] | None:
+        return () if self._rng is None else None

@@ -41,13 +41,25 @@ class WeakActors:
 
 
 class Actors:
-    def __init__(self) -> None:
+    """In a child process, `first` is the actor of its first thread."""
+
+    def __init__(self, first: Actor | None = None) -> None:
         self.known = WeakActors()
         self.sockets: dict[Hashable, Actor] = {}
         self.concurrent: set[Actor] = set()  # the ops whose functions have had two things going at once
         self.has_any = False  # but the thread that opened the scope
         self.has_threads = False
-        self._root = Actor("", "scope")
+        self._root = Actor("" if first is None else first.key + ".", "scope")
+        self._root.process = "" if first is None else first.key
+        self._by_key: dict[str, Actor] = {} if first is None else {first.key: first}  # those that other processes know
+
+    @property
+    def process_key(self) -> str:
+        return self._root.process
+
+    @property
+    def main_key(self) -> str:
+        return self._root.key + "main"
 
     def of(self, thing: Any, kind: str) -> Actor:
         """One that was not made in this scope is numbered when it is first met."""
@@ -55,11 +67,17 @@ class Actors:
         actor: Actor | None = known.get(thing)
         if actor is None:
             actor = known[thing] = Actor(self._root.next_key(_MARKS[kind]), kind)
+            actor.process = self._root.process
             self.has_any = self.has_any or kind != "socket"
         return actor
 
     def child_of(self, maker: Actor, mark: str, kind: str) -> Actor:
         """It is named after its maker, so that the name holds when other tasks go in another order."""
+        actor = self._new_child(maker, mark, kind)
+        actor.process = self._root.process
+        return actor
+
+    def _new_child(self, maker: Actor, mark: str, kind: str) -> Actor:
         owner = OWNER.get()
         self.has_any = True
         self.has_threads = self.has_threads or kind == "thread"
@@ -71,4 +89,20 @@ class Actors:
         if len(key) >= _LONGEST_KEY:
             key = f"x{zlib.crc32(key.encode()):x}"
         # A plain thread may come to serve other ops than the one that starts it.
-        return Actor(key, kind, None if mark == ".h" else owner)
+        return Actor(key, kind, None if mark in (".h", ".p") else owner)
+
+    def known_by_key(self, actor: Actor) -> Actor:
+        return self._by_key.setdefault(actor.key, actor)
+
+    def refer(self, thing: Any) -> tuple[Any, ...] | None:
+        """What another process needs in order to `resolve` an actor."""
+        if type(thing) is not Actor:
+            return None
+        self.known_by_key(thing)
+        return thing.key, thing.kind, thing.label, thing.noun, thing.process, thing.origin, thing.user
+
+    def resolve(self, key: str, kind: str, label: str, noun: str, process: str, origin: Any, user: Any) -> Actor:
+        actor = self._by_key.get(key) or self.known_by_key(Actor(key, kind))
+        actor.label, actor.origin = actor.label or label, actor.origin or origin
+        actor.noun, actor.process, actor.user = noun, process, user
+        return actor

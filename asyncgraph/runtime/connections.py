@@ -140,6 +140,7 @@ class Connections:
         self.known: dict[int, Connection] = {}
         self.listeners: dict[Any, Connection] = {}  # by port or path
         self.in_flight: Connection | None = None
+        self.may_be_freed = False  # another process has run, and may have ended a request's wait for a lock
         self.unanswered: dict[Connection, int] = {}  # each with how many choices there had been when it was sent
 
     def of(self, descriptor: int) -> Connection:
@@ -182,19 +183,24 @@ class Connections:
         A server that is known to answer is given `patience`, after which a timer overtakes its reply.
         """
         connection, self.in_flight = self.in_flight, None
-        if connection is None:
+        was_asked, self.may_be_freed = self.may_be_freed, False
+        if connection is None and not was_asked:
             return []
-        earlier = [each for each in self.unanswered if each is not connection]
+        earlier = [each for each in self.unanswered if each is not connection and (connection or each.protocol)]
+        if connection is not None:
+            self._await_own_reply(connection, next_timer, patience, choices)
+        freed = [each for each in earlier if _is_answered(each, each.grace / 4, patience)]
+        for each in freed:
+            del self.unanswered[each]
+        return freed
+
+    def _await_own_reply(self, connection: Connection, next_timer: float, patience: float, choices: int) -> None:
         self.unanswered.pop(connection, None)
         if _is_answered(connection, min(max(next_timer, connection.grace), _LONGEST_GRACE), patience):
             connection.grace = _GRACE
         elif not connection.is_closed:
             connection.grace /= 2  # a peer that only listens must not slow down every message
             self.unanswered[connection] = choices
-        freed = [each for each in earlier if _is_answered(each, each.grace / 4, patience)]
-        for each in freed:
-            del self.unanswered[each]
-        return freed
 
     def answered_late(self) -> Iterable[tuple[Connection, int]]:
         for connection in [each for each in self.unanswered if each.is_closed or is_ready(each.descriptor)]:

@@ -58,7 +58,7 @@ def controlling(scope: Scope, on_running_loop: bool = False) -> Iterator[Schedul
         stack.callback(scheduler.owners.pop, scope)
         scope.is_open = True
         scope.allowance.start_clock()
-        scope.actors.known[place[1]] = Actor("main", "thread")
+        scope.actors.known[place[1]] = Actor(scope.actors.main_key, "thread")
         if scope.is_self_contained:
             scheduler.engage()
         if scope.is_trial:
@@ -69,9 +69,14 @@ def controlling(scope: Scope, on_running_loop: bool = False) -> Iterator[Schedul
             _join_loop(scheduler, place[1], stack)
         for observer in scope.observers:
             observer.scope_opens(stack)
+        was_interrupted = False
         try:
             yield scheduler
+        except KeyboardInterrupt:
+            was_interrupted = True
+            raise
         finally:
+            scheduler.finish_processes(scope, was_interrupted)
             if not scheduler.is_closed:
                 scheduler.world.note_limits()
             for observer in scope.observers:

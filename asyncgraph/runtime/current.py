@@ -49,6 +49,14 @@ def current_scope() -> Scope | None:
     return scope
 
 
+def scope_for_graphs() -> Scope | None:
+    """A graph's runs are ordered only in the root, so a child that makes one goes its own way."""
+    place = current_place()
+    if place is not None and place[0].processes is not None and not place[0].processes.is_root:
+        place[0].close()
+    return current_scope()
+
+
 @contextlib.contextmanager
 def suspended() -> Iterator[None]:
     """A block in which this thread, and those that it starts, see real locks, loops and clocks."""

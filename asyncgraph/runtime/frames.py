@@ -15,6 +15,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 
 from ..agent.places import is_library
 from ..core.sites import Site
+from ..core.unpatched import getframe
 
 _PRIMITIVES = {
     "Lock": "a lock",
@@ -27,6 +28,8 @@ _PRIMITIVES = {
     "MemoryObjectReceiveStream": "a stream",
     "MemoryObjectSendStream": "a stream",
 }
+# Beyond these lie the lines that started the loop, or the process.
+OUTERMOST = frozenset(("Loop._run_observed", "unrolled_run", "Popen._launch"))
 _JOINS = ("__aexit__", "_aexit", "_wait", "_nested_child_finished")  # where a task waits for other tasks to end
 
 
@@ -91,6 +94,18 @@ def raised_through(error: BaseException) -> list[Site]:
 
 def module_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", ""))
+
+
+def calling_frame() -> Any:
+    """The innermost that is neither ours nor Python's, if there is one."""
+    frame: Any = getframe(1)
+    while frame is not None:
+        package = module_of(frame).partition(".")[0]
+        is_pythons = not package or (package in sys.stdlib_module_names and is_library(frame.f_code.co_filename))
+        if package != "asyncgraph" and not is_pythons:
+            return frame
+        frame = None if frame.f_code.co_qualname in OUTERMOST else frame.f_back
+    return None
 
 
 def primitive_awaited(frames: list[FrameType]) -> Any:

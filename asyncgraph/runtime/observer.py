@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import enum
-from collections.abc import Mapping, Sequence
-from types import FunctionType
+from collections.abc import Callable, Mapping, Sequence
+from types import CodeType, FunctionType
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
@@ -102,6 +102,35 @@ class Observer:
 
     def op_runs(self, actor: Actor, name: str, site: Site | None) -> None:
         """An op of a run that has company touches state."""
+
+    # These come only in a scope that has several processes.
+
+    def processes_begin(self, group: Any) -> None:
+        """`group` is this process's part among them."""
+
+    def for_a_child(self, is_forked: bool) -> Callable[[Any], Observer] | None:
+        """What makes its twin in a child's scope. That is pickled, and gives an observer of the same class."""
+
+    def process_made(self, actor: Actor, thing: Any) -> None:
+        """A child, or the job of a pool of them. `thing` is its `Process`, its function or its name."""
+
+    def actor_ends(self, actor: Actor, how: str) -> None:
+        """Such a child or job does."""
+
+    def will_run(self, code: CodeType, names: dict[str, Any]) -> CodeType | None:
+        """A child's main code is about to run. This may return the code to run in its place."""
+
+    def turn_leaves(self, shared: Any) -> None:
+        """Another process is about to run. What is put in `shared` goes with the turn."""
+
+    def turn_arrives(self, shared: Any) -> None:
+        pass
+
+    def news(self) -> Any:
+        """In a child, what its twin in the root is to `hear` with the next message."""
+
+    def hear(self, news: Any) -> None:
+        pass
 
     # The rest come only if `follows_steps` is set.
 

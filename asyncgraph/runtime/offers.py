@@ -31,8 +31,10 @@ class Offers:
         self.idle_at = clock.now  # when nothing was last ready
         self.is_real_time = False  # a server's clock is real, so from the first request on, no time is skipped
         self.loops_idle_at = clock.now
+        self.has_callbacks_elsewhere = False  # a child's loop has
         self._picks = self._unpicked_turns = self._results = self._paused_loops = 0
         self._tick: Tick | None = None
+        self._busy: list[LoopControl] = []  # the loops that have callbacks
 
     def offer(self, wait: Wait) -> None:
         if wait.rank in (READY, SLOW):
@@ -49,7 +51,7 @@ class Offers:
             if wait.kind == "Task" or (wait.kind == "Thread" and wait.actor.kind != "thread"):
                 self._paused_loops += change
 
-    def _remove(self, wait: Wait) -> bool:
+    def remove(self, wait: Wait) -> bool:
         if wait in self.ready:
             del self.ready[wait]
             self._count(wait, -1)
@@ -57,7 +59,7 @@ class Offers:
         return self.optional.pop(wait, False) is None
 
     def withdraw(self, wait: Wait) -> None:
-        if self._remove(wait):
+        if self.remove(wait):
             self.scope.withdraw(wait)
 
     def has_any(self) -> bool:
@@ -73,15 +75,15 @@ class Offers:
         self.timers.skipped = 0.0
         self.idle_at = self.loops_idle_at = self.clock.now
 
-    def pick(self, is_work_outstanding: Callable[[], bool]) -> Wait | None:
-        """The next step, or None if nothing is ready."""
-        scope, timers, ready = self.scope, self.timers, self.ready
+    def collect(self) -> Turn | None:
+        """Bring the offers up to date. Returns a turn that must be taken with no pick, if there is one."""
+        scope, timers = self.scope, self.timers
         while self.departures:
             self.withdraw(self.departures.popleft())
         timers.offer_due(keeps_fixed_order=scope.rules.keeps_timers_in_order)
         while self.arrivals:
             self.offer(self.arrivals.popleft())
-        busy = [loop for loop in self.loops if loop.has_callbacks()]
+        busy = self._busy = [loop for loop in self.loops if loop.has_callbacks()]
         if not (busy and scope.rules.keeps_timers_in_order and timers.is_any_overdue()):
             for loop in busy:
                 self._offer_turn(loop)
@@ -93,12 +95,19 @@ class Offers:
             self.withdraw(turn)
             return turn
         self._unpicked_turns = 0
+        return None
+
+    def pick(self, is_work_outstanding: Callable[[], bool]) -> Wait | None:
+        """The next step, or None if nothing is ready."""
+        if (turn := self.collect()) is not None:
+            return turn
+        scope, ready, busy = self.scope, self.ready, self._busy
         if self.faults:
             self._offer_faults(bool(busy))
         if not ready:
             return None
         oldest = next(iter(ready))
-        scope.rules.offer_later_times(self, bool(busy), is_work_outstanding)
+        scope.rules.offer_later_times(self, bool(busy) or self.has_callbacks_elsewhere, is_work_outstanding)
         return self._ask_policy(oldest)
 
     def _ask_policy(self, oldest: Wait) -> Wait:
@@ -114,13 +123,13 @@ class Offers:
             else len(self.ready)
         )
         if self._picks - oldest.since > scope.waits.patience + 8 * others:
-            self._remove(oldest)
+            self.remove(oldest)
             scope.take_without_asking(oldest)
             return oldest
         if oldest.rank:
             oldest = next((wait for wait in self.ready if not wait.rank), oldest)
         picked = scope.pick(oldest, has_choice=len(self.ready) + len(self.optional) > 1)
-        self._remove(picked)
+        self.remove(picked)
         return picked
 
     def _offer_turn(self, loop: LoopControl) -> None:

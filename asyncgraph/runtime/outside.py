@@ -21,6 +21,17 @@ from .clock import real_sleep, real_time
 from .replacing import copy_of_builtin
 
 CAN_LOOK = os.path.exists("/proc/self/task")
+
+
+def _has_process_descriptors() -> bool:
+    try:
+        os.close(os.pidfd_open(os.getpid()))
+    except (AttributeError, OSError):  # Linux has them from 5.3 on, and a sandbox may forbid them
+        return False
+    return True
+
+
+CAN_ORDER_PROCESSES = CAN_LOOK and _has_process_descriptors()
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK") if CAN_LOOK else 100
 _BLIND_GRACE = 0.005  # what work gets to settle where there is no way to look at it
 start_real_thread = copy_of_builtin(_thread.start_new_thread)
@@ -93,6 +104,12 @@ def is_alive(pid: int) -> bool:
     except OSError:
         return False
     return True
+
+
+def parent_of(pid: int) -> int:
+    """0 once it has been waited for."""
+    fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return int(fields[1]) if fields else 0
 
 
 def process_paths(pids: Iterable[int]) -> list[str]:

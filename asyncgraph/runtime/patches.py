@@ -14,11 +14,16 @@ from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
-from . import processes, sockets, time_functions
+from . import sockets, time_functions
 from .current import local
 from .loops import asyncio_loop
+from .outside import CAN_ORDER_PROCESSES
 from .replacing import SharedPatches, when_imported
 from .threads import lifecycle, locks
+
+_children: Any = importlib.import_module(
+    f".processes.{'starting' if CAN_ORDER_PROCESSES else 'strangers'}", __package__
+)
 
 
 def _install_clocks(stack: contextlib.ExitStack) -> None:
@@ -31,7 +36,7 @@ virtual_clocks = SharedPatches(_install_clocks)
 
 def _install(stack: contextlib.ExitStack) -> None:
     stack.enter_context(virtual_clocks)
-    for module in (locks, lifecycle, sockets, processes, asyncio_loop):
+    for module in (locks, lifecycle, sockets, _children, asyncio_loop):
         for patch in module.patches():
             stack.enter_context(patch)
     stack.enter_context(

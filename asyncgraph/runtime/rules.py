@@ -31,6 +31,7 @@ class Rules:
 
     has_switch_points = True  # and with them, the watching of code, and tasks whose hashes repeat
     orders_all_waits = True  # also for sockets, child processes, trio, and threads from before the scope
+    orders_processes = True  # or else a child that runs Python is outside work, as any other is
     keeps_timers_in_order = True  # by rules 3 and 4 of `timers.py`
     sleeps_read_the_clock = False
     lets_newcomers_barge = True  # past those who wait for a lock
@@ -52,7 +53,11 @@ class Rules:
         offers.offer_tick(has_callbacks, is_work_outstanding)
 
 
-class _Version2(Rules):
+class _Version3(Rules):
+    orders_processes = False
+
+
+class _Version2(_Version3):
     has_switch_points = orders_all_waits = keeps_timers_in_order = False
     lets_newcomers_barge = expires_deadlines_at_any_turn = False
     sleeps_read_the_clock = offers_timers_early = True
@@ -96,7 +101,13 @@ class _Version2(Rules):
 
 
 def rules_for(order: Any) -> Rules:
-    return _Version2(order) if isinstance(order, ScopeReplay) and order.schedule.version == 2 else Rules()
+    version = order.schedule.version if isinstance(order, ScopeReplay) else None
+    return _Version2(order) if version == 2 else _Version3() if version == 3 else Rules()
+
+
+def version_for(has_processes: bool) -> int:
+    """The two differ only for a program that starts a child, so an older release can follow any other schedule."""
+    return 4 if has_processes else 3
 
 
 def can_be_shrunk(schedule: ScopeSchedule) -> bool:

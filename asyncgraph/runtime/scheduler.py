@@ -16,9 +16,10 @@ import _imp
 import asyncio
 import collections
 import logging
+import signal
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
@@ -35,9 +36,14 @@ from .observer import Sync
 from .offers import Offers
 from .outside import own_path, start_helper, thread_path
 from .scope import Scope
-from .threads.controlled import AWAY, DONE, PARKED, PAUSED, RUNNING, ControlledThread, Gate, Resume, at_once
+from .threads.controlled import AWAY, DONE, PARKED, PAUSED, RUNNING, ControlledThread, Gate, Hides, Resume, at_once
 from .timers import HOLD, Timer
 from .world import World
+
+if TYPE_CHECKING:
+    from .processes.group import Group
+
+CLOCK = "the clock"  # the process that takes each `Tick`
 
 __tracebackhide__ = True  # a deadlock is raised through here, and pytest need not show that
 
@@ -75,6 +81,7 @@ class Scheduler:
             Scope, tuple[ControlledThread, Any]
         ] = {}  # the thread, and perhaps the task, that opened each scope
         self.lock_waiters: collections.Counter[int] = collections.Counter()
+        self.processes: Group | None = None  # once the program has children that take turns, or is one
         self.is_closed = False
         self.handovers = 0
         self.lock = Gate()
@@ -87,10 +94,15 @@ class Scheduler:
         """Whether there is anything to schedule but one thread's runs."""
         return self.clock.is_virtual
 
+    @property
+    def has_others(self) -> bool:
+        """Whether another thread or process takes turns."""
+        return len(self.threads) > 1 or self.processes is not None
+
     def engage(self) -> None:
         """To be called when a loop or a thread comes or goes."""
         was_engaged = self.is_engaged
-        self.clock.set_virtual(bool(self.loops) or len(self.threads) > 1 or self.scope.is_self_contained)
+        self.clock.set_virtual(bool(self.loops) or self.has_others or self.scope.is_self_contained)
         if self.is_engaged and not was_engaged:
             self.offers.note_idle()
         self.world.look_around()
@@ -146,6 +158,15 @@ class Scheduler:
                 return self.scope.actors.of(running, "loop" if running is loop else "task")
         return self.actor_of(me)
 
+    def process_of(self, wait: Wait) -> str:
+        """Who takes the step: a thread, which a loop's turn belongs to as well, the clock, or else the step itself."""
+        if wait.is_remote:
+            return str(getattr(wait, "process"))  # noqa: B009
+        thread = getattr(getattr(wait, "control", None) if wait.kind == "Turn" else wait, "thread", None)
+        if thread is not None:
+            return self.actor_of(thread).key
+        return CLOCK if wait.kind == "Tick" else wait.key
+
     def has_company(self, me: ControlledThread, is_async: bool) -> bool:
         """Whether another thread or task could act while the calling one is in a graph's run."""
         if len(self.threads) > 1 or not is_async:
@@ -155,10 +176,15 @@ class Scheduler:
 
     # Giving up the turn.
 
-    def switch_point(self, me: ControlledThread, label: str) -> None:
-        """Another thread could go here, although this one would not block. The policy says whether one does."""
-        scope = self.scope
-        if len(self.threads) == 1 or me.is_idle_worker or me.is_picking or me.is_collecting:
+    def switch_point(self, me: ControlledThread, label: str, is_outside: bool = False) -> None:
+        """Another thread could go here, although this one would not block. The policy says whether one does.
+
+        Another process could too, if what follows uses state that `is_outside` this one's memory.
+        """
+        scope, processes = self.scope, self.processes if is_outside else None
+        if (len(self.threads) == 1 and processes is None) or me.is_idle_worker or me.is_picking or me.is_collecting:
+            return
+        if me.hides is Hides.EVERYTHING or (me.hides is Hides.MEMORY and not is_outside):
             return
         if not scope.rules.has_switch_points:
             return
@@ -182,6 +208,8 @@ class Scheduler:
             self.block(me, at_once, PAUSED)
         for observer in scope.step_observers:
             observer.point_reached(actor, label, count)
+        if processes is not None:
+            processes.goes_on(me)
 
     def block(
         self,
@@ -202,13 +230,28 @@ class Scheduler:
             self.timers.add(alarm)
         try:
             self._pass_turn(me, PARKED)
+            while me.signals:
+                self._handle_signal(me)
         finally:
             me.until = me.pause = None
             if alarm is not None:
                 self.timers.cancel(alarm)
-        if len(self.threads) == 1 and not self.loops:
+        if self.processes is not None:
+            self.processes.goes_on(me)
+        elif len(self.threads) == 1 and not self.loops:
             self.engage()
         self.raise_error_in(me)
+
+    def _handle_signal(self, me: ControlledThread) -> None:
+        """The wait goes on afterwards, unless the handler raises an error."""
+        wait, me.pause = (me.until, me.why, me.site, me.pause), None
+        if me.step is not None:
+            self.offers.withdraw(me.step)
+            me.step = None
+        self.scope.will_call(signal.getsignal(number := me.signals.pop()))
+        signal.raise_signal(number)
+        me.until, me.why, me.site, me.pause = wait
+        self._pass_turn(me, PARKED)
 
     def raise_error_in(self, me: ControlledThread) -> None:
         if me.error is not None:
@@ -301,20 +344,25 @@ class Scheduler:
         while not self.is_closed:
             if has_python_run and (worker := self._gather()) is not None:
                 return worker, None
-            step = self.offers.pick(self.world.is_outstanding)
-            if not self.scope.allowance.steps_taken % 256 or step is None:
-                self.check_time()
-            if step is None:
-                self.world.idle(self._has_news)
-            elif (thread := self._take(step)) is not None:
+            step = self.pick() if self.processes is None else self.processes.next_step()
+            if step is not None and (thread := self._take(step)) is not None:
                 return thread, step
-            has_python_run = step is None or step.may_wake_threads
+            has_python_run = step is None or step.may_wake_threads or self.processes is not None
         return None, None
 
+    def pick(self) -> Wait | None:
+        """With nothing ready, it lets time pass and returns None."""
+        step = self.offers.pick(self.world.is_outstanding)
+        if not self.scope.allowance.steps_taken % 256 or step is None:
+            self.check_time()
+        if step is None:
+            self.world.idle(self._has_news)
+        return step
+
     def _take(self, step: Wait) -> ControlledThread | None:
-        for observer in self.scope.step_observers:
+        for observer in () if step.is_remote else self.scope.step_observers:
             observer.taken(step)
-        if self.scope.rules.takes_time(step):
+        if self.scope.rules.takes_time(step) and not step.is_remote:
             self.clock.now += STEP_TICK
         thread: ControlledThread | None = step.take()
         return thread
@@ -325,6 +373,11 @@ class Scheduler:
 
     def _gather(self) -> ControlledThread | None:
         """Offer what has become ready. A pool's idle worker goes on at once, and is returned."""
+        while (worker := self._gather_here()) is None and self.processes is not None and self.processes.gather():
+            pass
+        return worker
+
+    def _gather_here(self) -> ControlledThread | None:
         offers = self.offers
         self.world.settle()
         for loop in self.loops:
@@ -377,6 +430,8 @@ class Scheduler:
         """Raise the error where the scope was opened. Returns the thread that must run for that."""
         self.scope.stop(error)
         self._stops += 1
+        if self.processes is not None and self.processes.scope is self.scope:
+            self.processes.stop()
         owner, task = self.owners[self.scope]
         if task is not None and self._stops < _CANCELS and owner.until is None:
             if self._stops < _CANCELS // 2 or not raise_at_its_await(task, error):
@@ -387,6 +442,11 @@ class Scheduler:
             real_sleep(0.01)
         return owner
 
+    def finish_processes(self, scope: Scope, was_interrupted: bool = False) -> None:
+        """The scope is at its end."""
+        if self.processes is not None and self.processes.scope is scope and not self.is_closed:
+            self.processes.finish(was_interrupted)
+
     def close(self) -> None:
         """Let every thread and loop go its own way."""
         with self.lock:
@@ -396,6 +456,8 @@ class Scheduler:
         lead = self.clock.lead()
         self.clock.set_virtual(False)
         self.world.close()
+        if self.processes is not None:
+            self.processes.close()
         for loop in list(self.loops):
             loop.release(lead)
         for thread in self.threads:

@@ -24,7 +24,7 @@ from ..policies.waits import FAULT, READY, Actor, Wait, WaitPolicy
 from .actors import Actors
 from .limits import CLEANUP_SECONDS, CLEANUP_STEPS, USUAL_LIMITS, Allowance, Limits
 from .observer import Observer, Sync
-from .rules import rules_for
+from .rules import rules_for, version_for
 
 _KEPT_EVENTS, _KEPT_RUNS = 300_000, 2_000  # past these a scope has no schedule
 
@@ -83,6 +83,10 @@ class Scope:
         self.task_class: Any = None
         self.times_threads = False  # the time limit holds even while no loop runs
         self.is_self_contained = False  # nothing outside can end a wait, so even a lone thread waits by the scheduler
+        self.orders_processes = True  # or else its children are outside work, as those must be that are to outlast it
+        self.has_processes = False
+        self.ends_children = False  # none of them may outlive it
+        self.left_running: list[Any] = []  # the children that have
         self.first_run_name = ""  # if the scope is about that one run
         self.has_other_hashes = False
         self._log: list[LogEntry] = []
@@ -176,14 +180,14 @@ class Scope:
         self.waits.add(wait)
         if len(self._log) < _KEPT_EVENTS:
             self._log.append((OFFERED, wait.key, wait.rank))
-        for observer in self.step_observers:
+        for observer in () if wait.is_remote else self.step_observers:
             observer.offered(wait)
 
     def withdraw(self, wait: Wait) -> None:
         self.waits.discard(wait)
         if len(self._log) < _KEPT_EVENTS:
             self._log.append((WITHDRAWN, wait.key, READY))
-        for observer in self.step_observers:
+        for observer in () if wait.is_remote else self.step_observers:
             observer.withdrawn(wait)
 
     def pick(self, oldest: Wait, has_choice: bool) -> Wait:
@@ -226,7 +230,8 @@ class Scope:
             return self.rules.stored_schedule
         holds, takes = departures(self._log)
         runs = {trace.setting.name: trace.among_others() for trace in self.runs}
-        return ScopeSchedule(holds, takes, {name: run for name, run in runs.items() if len(run.steps) > 1})
+        runs = {name: run for name, run in runs.items() if len(run.steps) > 1}
+        return ScopeSchedule(holds, takes, runs, version_for(self.has_processes))
 
     def keep_run(self, trace: Any) -> None:
         if not self.is_trial and self.error is None:  # training may take any time, so each run renews the limits

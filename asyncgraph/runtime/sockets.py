@@ -68,11 +68,18 @@ def _note_user(scheduler: Scheduler, me: ControlledThread, connection: Connectio
     user = scheduler.current_actor(me)
     if user.kind != "loop":
         scheduler.scope.actors.of(connection.identity, "socket").user = user
+    if scheduler.processes and not connection.is_inside and scheduler.processes.is_inside(connection.descriptor):
+        _doubt_among_processes(scheduler, me)
+
+
+def _doubt_among_processes(scheduler: Scheduler, me: ControlledThread) -> None:
+    if scheduler.processes is not None and not me.hides:
+        scheduler.scope.evidence.doubt("its processes talk over a socket, and the orders of that talk are not searched")
 
 
 def begin_request(scheduler: Scheduler, me: ControlledThread, connection: Connection) -> None:
     """A thread is about to send to a server. Another's request must be settled first."""
-    scheduler.switch_point(me, "send")
+    scheduler.switch_point(me, "send", is_outside=True)
     if scheduler.world.connections.in_flight not in (None, connection):
         scheduler.world.await_reply()
 
@@ -125,7 +132,7 @@ def _sending(name: str) -> Any:
         if is_request:
             begin_request(scheduler, me, connection)
         else:
-            scheduler.switch_point(me, "send")
+            scheduler.switch_point(me, "send", is_outside=True)
         result = _send_now(sock, me, name, data, options)
         scheduler.scope.synchronized(Sync.SEND, connection)
         if is_request:
@@ -168,7 +175,7 @@ def _receiving(name: str) -> Any:
             return original(sock, *arguments, **options)
         scheduler, me, connection = found
         _note_user(scheduler, me, connection)
-        scheduler.switch_point(me, "receive")
+        scheduler.switch_point(me, "receive", is_outside=True)
         flags = arguments[2 if name.endswith("_into") else 1 :][:1]
         is_a_try = bool(flags and flags[0] & _DONT_WAIT) or sock.gettimeout() == 0
         if not is_a_try:
@@ -209,7 +216,7 @@ def _connecting(name: str) -> Any:
         if (found := _place_and_connection(sock)) is None or sock.type != socket.SOCK_STREAM:
             return original(sock, address)
         scheduler, me, connection = found
-        scheduler.switch_point(me, "connect")
+        scheduler.switch_point(me, "connect", is_outside=True)
         try:
             return original(sock, address)
         finally:
@@ -241,7 +248,7 @@ def _accept(sock: Any) -> Any:
         return _real_accept(sock)
     scheduler, me, listener = found
     if _is_ordered(scheduler):
-        scheduler.switch_point(me, "accept")
+        scheduler.switch_point(me, "accept", is_outside=True)
         _wait_for(sock, me, for_writing=False)
     accepted, address = _real_accept(sock)
     for entry in listener.backlog:
@@ -250,6 +257,8 @@ def _accept(sock: Any) -> Any:
             scheduler.world.connections.place(entry[1], accepted.fileno())
             scheduler.scope.synchronized(Sync.GET, listener)
             break
+    else:
+        _doubt_among_processes(scheduler, me)
     return accepted, address
 
 
@@ -262,6 +271,8 @@ def _socketpair(*arguments: Any, **options: Any) -> Any:
         first, second = (place[0].world.connections.of(end.fileno()) for end in pair)
         first.peer, second.peer = second, first
         first.is_inside = second.is_inside = True
+        if place[0].processes is not None:
+            place[0].processes.note_pair([end.fileno() for end in pair])
     return pair
 
 
@@ -297,7 +308,7 @@ def _selected(
     timeout: float | None,
 ) -> Any:
     scheduler, me = place
-    scheduler.switch_point(me, "select")
+    scheduler.switch_point(me, "select", is_outside=True)
 
     def can_go() -> bool:
         try:
@@ -305,9 +316,13 @@ def _selected(
         except (OSError, ValueError):  # its own call will say what is wrong
             return True
 
+    if scheduler.processes is not None:
+        scheduler.processes.note_select(descriptors, timeout, None)
     left = True if timeout == 0 or can_go() else wait_for_descriptors(me, descriptors, can_go, timeout)
+    if scheduler.processes is not None:
+        scheduler.processes.note_select(descriptors, timeout, can_go())
     for descriptor in descriptors if not scheduler.is_closed else ():
-        if timeout is not None:  # it may be a pipe's, which is known as a file is
+        if timeout is not None and scheduler.processes is None:  # it may be a pipe's, which is known as a file is
             scheduler.scope.synchronized(Sync.TRY, descriptor)
         if (connection := scheduler.world.connections.known.get(descriptor)) is not None:
             scheduler.scope.synchronized(Sync.TRY if timeout == 0 else Sync.PEEK, connection)

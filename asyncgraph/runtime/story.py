@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import collections
 import gc
+import itertools
 import re
 import sys
 import types
 from asyncio import Future
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple
@@ -76,6 +77,7 @@ class Story(Observer):
         self._places: dict[Actor, Site] = {}
         self._passed: set[str] = set()
         self._has_room = True
+        self._told = 0, 0  # how many of its lines and actors a child has sent to the root
 
     @classmethod
     def of(cls, scope: Scope) -> Story:
@@ -100,6 +102,14 @@ class Story(Observer):
                 actor.label = actor.label or code.co_name
             actor.origin = _Origin(_library_name(function, code), user_site(getframe(1)))
             self._actors[actor] = None
+
+    def process_made(self, actor: Actor, thing: Any) -> None:
+        if type(thing) is str:
+            actor.label, self._actors[actor] = thing, None
+        elif thing is None:
+            actor.origin, self._actors[actor] = _Origin("forked", user_site(getframe(1))), None
+        else:
+            self.actor_made(actor, thing)
 
     def label(self, actor: Actor, own: Sequence[FrameType]) -> None:
         self._actors[actor] = None
@@ -178,7 +188,7 @@ class Story(Observer):
             self._moved(actor, None, "ends")
 
     def thread_resumes(self, thread: ControlledThread, wait: Wait | None) -> None:
-        if wait is None or wait.kind != "Turn":
+        if (wait is None and not thread.hides) or (wait is not None and wait.kind != "Turn"):
             self._count()
 
     def point_reached(self, actor: Actor, label: str, count: int) -> None:
@@ -244,6 +254,36 @@ class Story(Observer):
         self._add(None, f"fault '{kind}': {what.format(who)}", site, actor)
         self._lines[-1] = self._lines[-1]._replace(fault=kind, delay=delay)
 
+    # A child tells its part of the story to the root.
+
+    def for_a_child(self, is_forked: bool) -> Callable[[Scope], Observer]:
+        return partial(Story, focus=self._focus)
+
+    def actor_ends(self, actor: Actor, how: str) -> None:
+        if self._has_room:
+            self._moved(actor, None, how)
+
+    def turn_leaves(self, shared: Any) -> None:
+        shared["moment"] = self.moment
+
+    def turn_arrives(self, shared: Any) -> None:
+        self.moment = shared.get("moment", self.moment)
+
+    def news(self) -> Any:
+        lines, actors = self._lines[self._told[0] :], list(itertools.islice(self._actors, self._told[1], None))
+        self._told = len(self._lines), len(self._actors)
+        return (lines, actors, self.errors, self.thread_errors) if lines or actors or self.errors else None
+
+    def hear(self, news: Any) -> None:
+        lines, actors, errors, thread_errors = news
+        self._actors.update(dict.fromkeys(actors))
+        self.errors.update(errors)
+        self.thread_errors += [each for each in thread_errors if each not in self.thread_errors]
+        for line in lines if self._has_room else ():
+            self._lines.append(line)
+            if line.lane is not None and line.site is not None:
+                self._places[line.lane] = line.site
+
     # What is noted beside the story.
 
     def tasks_left(self, tasks: list[Any]) -> None:
@@ -303,11 +343,11 @@ def _title(actor: Actor) -> str:
     if actor.kind in ("loop", "socket"):
         return "the callbacks" if actor.kind == "loop" else "a connection"
     if actor.label:
-        return f"{actor.kind} {actor.label}"
+        return f"{actor.noun or actor.kind} {actor.label}"
     if actor.origin is None:
-        return f"a library's {actor.kind}"
+        return f"a library's {actor.noun or actor.kind}"
     function, site = actor.origin
-    return f"{actor.kind} {function}" + (f" (started at line {site.line})" if site else "")
+    return f"{actor.noun or actor.kind} {function}" + (f" (started at line {site.line})" if site else "")
 
 
 def _function_of(thing: Any) -> Any:

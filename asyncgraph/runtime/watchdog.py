@@ -35,7 +35,7 @@ _watchdogs: dict[Scheduler, Watchdog] = {}
 def watch_over(scheduler: Scheduler) -> None:
     if scheduler not in _watchdogs:
         _watchdogs[scheduler] = Watchdog(scheduler)
-    elif len(scheduler.threads) == 2:
+    elif len(scheduler.threads) == 2 or scheduler.processes is not None:
         _watchdogs[scheduler].wake()
 
 
@@ -64,13 +64,13 @@ class Watchdog:
         scheduler = self._scheduler
         try:
             while not (scheduler.is_closed or self.is_dismissed):
-                self._bell.acquire(True, _UNSEEN_GRACE / 5 if len(scheduler.threads) > 1 else _LOOK_ALONE)
+                self._bell.acquire(True, _UNSEEN_GRACE / 5 if scheduler.has_others else _LOOK_ALONE)
                 holder = scheduler.holder
                 if holder is None or holder.is_picking or scheduler.is_closed:
                     continue
                 if scheduler.scope.allowance.seconds_overdue() > _LOOK_ALONE and scheduler.is_timed():
                     self._stop(holder)
-                elif len(scheduler.threads) > 1 and not scheduler.scope.waits.waits_out_long_calls:
+                elif scheduler.has_others and not scheduler.scope.waits.waits_out_long_calls:
                     self._look_at(holder)
         finally:
             self.running.release()
@@ -100,6 +100,8 @@ class Watchdog:
             self._slept = self._slept + min(now - self._looked_at, _UNSEEN_GRACE / 4) if is_waiting else 0.0
             self._computed += (seconds - self._seconds) / overhead.slowdown
         self._seconds, self._looked_at, self._progress = seconds, now, moved
+        if holder.hides and not is_asleep:  # such as a worker that imports what its job needs
+            self._computed = 0.0
         if self._slept > _UNSEEN_GRACE * (1 if CAN_LOOK else 20):
             self._take_turn_from(holder, "blocked in a call that the scheduler cannot see", 0)
         elif CAN_LOOK and self._computed > (grace := self._grace_for(holder)):
@@ -123,7 +125,7 @@ class Watchdog:
         for observer in scheduler.scope.step_observers:
             observer.thread_stops(holder)
         others = [thread for thread in scheduler.threads if thread.state == PARKED and thread.until and thread.until()]
-        if others or scheduler.offers.has_any() or scheduler.timers.next_time() is not None:
+        if others or scheduler.processes or scheduler.offers.has_any() or scheduler.timers.next_time() is not None:
             where = f" at {holder.site}" if holder.site else ""
             scheduler.scope.evidence.doubt(f"a thread {why}{where} while others went on, so real time set the order")
         scheduler.clock.now += seconds
@@ -154,4 +156,4 @@ def _stop_before_a_fork() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_stop_before_a_fork)
+    os.register_at_fork(before=_stop_before_a_fork, after_in_child=_watchdogs.clear)

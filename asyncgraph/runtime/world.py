@@ -10,7 +10,7 @@ import math
 import signal
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
@@ -23,8 +23,11 @@ from .offers import Offers
 from .outside import CAN_LOOK, Settler, is_alive, process_paths, thread_path
 from .preexisting import Preexisting
 from .story import Story
-from .threads.controlled import A_LONG_CALL, AWAY, PARKED, ControlledThread
-from .waiting import Waiting, who_waits
+from .threads.controlled import A_LONG_CALL, AWAY, PARKED, ControlledThread, Hides
+from .waiting import Waiting, Waits, waits_in, who_waits
+
+if TYPE_CHECKING:
+    from .processes.group import Group
 
 __tracebackhide__ = True  # a deadlock is raised through here, and pytest need not show that
 
@@ -41,6 +44,7 @@ class World:
         self.preexisting = Preexisting()
         self.settler = Settler()
         self.children: set[int] = set()  # one that has ended stays until the next settling, so that its end is seen
+        self.processes: Group | None = None
         self._offers = offers
         self._clock = offers.clock
         self._threads = threads
@@ -73,6 +77,8 @@ class World:
     # Settling.
 
     def settle(self) -> None:
+        if self.processes is not None and self.processes.is_root:
+            self.connections.may_be_freed = True
         if self.connections.in_flight is not None or self.connections.unanswered:
             self.await_reply()
         if self.children or self.has_free_threads():
@@ -141,13 +147,25 @@ class World:
     # With nothing ready.
 
     def _descriptors(self) -> list[int]:
-        waiting = [thread.descriptors for thread in self._threads if thread.state == PARKED]
+        """Those that are waited on. What another of the scope's processes will make ready is left out."""
+        parked = [each for each in self._threads if each.state == PARKED and each.hides is not Hides.EVERYTHING]
+        waiting = [thread.descriptors for thread in parked]
         waiting += [loop.descriptors() for loop in self._offers.loops if loop.is_parked]
-        return [descriptor for descriptors in waiting for descriptor in descriptors]
+        found = [descriptor for descriptors in waiting for descriptor in descriptors]
+        return found if self.processes is None else [each for each in found if not self.processes.is_inside(each)]
+
+    def _has_other_processes(self) -> bool:
+        others = set(_multiprocessing_children())
+        if self.processes is None:
+            return bool(others - self._earlier_processes)
+        if self.processes.has_work_elsewhere() or any(each.waits_for_a_stranger for each in self._threads):
+            return True
+        # One from before the scope may hold any of multiprocessing's locks and queues.
+        return self.processes.is_root and not all(self.processes.controls(each.pid) for each in others)
 
     def _has_work_going(self) -> bool:
         """Whether a process or a thread is doing something that the program may be waiting for."""
-        if self.children or set(_multiprocessing_children()) - self._earlier_processes:
+        if self.children or self._has_other_processes():
             return True
         # An adopted thread that is away is at work only if it lost its turn in the middle of a call.
         if any(each.state == AWAY and (each.why == A_LONG_CALL or not each.is_adopted) for each in self._threads):
@@ -189,9 +207,16 @@ class World:
             return True
         return not (all(map(self.connections.is_idle, descriptors)) or self.who_waits().only_for_each_other)
 
-    def who_waits(self) -> Waiting:
+    def waits_here(self) -> Waits:
         scope = self._offers.scope
-        return who_waits(Story.of(scope), scope.actors, self._offers.loops, self._threads)
+        waits = waits_in(Story.of(scope), scope.actors, self._offers.loops, self._threads)
+        for lock, actor, site in self.processes.held.values() if self.processes is not None else ():
+            waits.lines.extend([(actor, f"holds {lock.title}, which it took", site)] if site else [])
+        return waits
+
+    def who_waits(self) -> Waiting:
+        elsewhere = self.processes.waits_elsewhere() if self.processes is not None else []
+        return who_waits(Story.of(self._offers.scope), [self.waits_here(), *elsewhere])
 
     def _wait_for_a_visitor(self, has_news: Callable[[], bool], is_listening: bool) -> None:
         """Nothing that we know of can happen. A client, a signal or a thread from outside the scope still may."""

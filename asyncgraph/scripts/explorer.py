@@ -82,6 +82,9 @@ class Explorer(CallWatcher):
             self.scope.allowance.start_clock()
             self.scope.times_threads = True
 
+    def processes_begin(self, group: Any) -> None:
+        self.threads_begin()
+
     def examine(self, place: CallSite, session: Session, request: Request, setting: Setting) -> None:
         from ..dataflow.check.races import report_on
         from ..dataflow.search.graphs import must_rerun

@@ -17,7 +17,7 @@ from ..agent.hosting import Ending, ScriptProcess, StopScript
 from ..agent.places import PACKAGE_DIRECTORY
 from ..core.text import printable
 from ..core.verdict import Evidence
-from ..errors import LimitError, ScheduleError
+from ..errors import DeadlockError, LimitError, ScheduleError
 from ..runtime.control import controlling
 from ..runtime.current import UNSEEN_RUNS, current_place, suspended
 from ..runtime.limits import MAX_SECONDS, MAX_STEPS, Limits
@@ -28,7 +28,6 @@ from ..runtime.scope import Scope
 from ..runtime.story import Story
 from ..runtime.threads.controlled import at_once
 from ..search.trials import follow
-from ..watch.instrument import watched_code
 from ..watch.log import state
 from ..watch.watcher import Watcher, may_start_threads
 from .script import Script
@@ -40,6 +39,7 @@ if TYPE_CHECKING:
     from ..compat.interop.live import Agent, Conversation, LiveCall
 
 _TAIL_BYTES = 2000
+_SECONDS_FOR_CHILDREN = 60.0  # on the virtual clock
 _ON_PATH = os.path.join(PACKAGE_DIRECTORY, "compat", "v1", "on_path")
 _IN_OTHER_PROCESSES = "another process of the script's runs a session, and its calls are not seen"
 
@@ -64,6 +64,7 @@ class Host(Observer):
             real_time=script.real_time,
         )
         self.scope.observe(self)
+        self.scope.ends_children = True
         self.scope.how_to_repeat = script.command()
         self.script = script
         self.calls = 0
@@ -124,6 +125,7 @@ class Host(Observer):
         def ended(ending: Ending) -> int:
             if self.scope.is_open and self._scheduler is not None:
                 state.set_on(False)
+                self._scheduler.finish_processes(self.scope)
                 self._scheduler.freeze()
             take_streams_back()
             os.chdir(home)
@@ -155,10 +157,18 @@ class Host(Observer):
                 self._process.on_main_thread_end = lambda: setattr(scheduler.first, "has_ended", True)
                 self.prepare()
                 ending = self._process.run(str(script.path), script.arguments)
+                if not (ending.error or ending.was_stopped or self.scope.error):
+                    self._let_children_finish(scheduler)
                 self.story.end()
         except ScheduleError as error:
             raise BadInput(str(error)) from None
         return self._process.finish(ending)
+
+    def _let_children_finish(self, scheduler: Scheduler) -> None:
+        """Without us they would go on after the script. None outlives it, so each gets some time to end by itself."""
+        if (group := scheduler.processes) is not None and group.is_any_at_work():
+            with contextlib.suppress(DeadlockError, LimitError):
+                scheduler.block(scheduler.first, lambda: not group.is_any_at_work(), "", _SECONDS_FOR_CHILDREN)
 
     def _seed_numpy(self, module: Any) -> list[Any]:
         module.seed(self.script.data_seed)
@@ -179,11 +189,7 @@ class Host(Observer):
         watcher.outcome.append(sys.stdout)
         watcher.outcome_is_everything = bool(self.script.compare)
         watcher.outcome_directory = os.path.join(os.getcwd(), "")
-        state.set_on(False)
-        try:
-            return watched_code(code, names)
-        finally:
-            state.set_on(True)
+        return watcher.will_run(code, names)
 
     def has_drawn_random_numbers(self) -> bool:
         return not self.script.tensorflow and random.getstate() != self._random_state

@@ -64,7 +64,7 @@ class Script:
                 words += ["--" + name.replace("_", "-"), str(getattr(self, name))]
         if self.real_time:
             words.append("--real-time")
-        if not any(option.startswith(("ag2:", "ag3:")) for option in options):  # that names its own faults
+        if not any(option.startswith(("ag2:", "ag3:", "ag4:")) for option in options):  # that names its own faults
             words += [word for fault in self.faults for word in ("--fault", fault)]
         return shell_command([*words, *options, *(["--", *self.arguments] if self.arguments else [])])
 

@@ -110,6 +110,9 @@ def _in_each_function(accesses: Sequence[NamedAccess]) -> tuple[Span, ...]:
 def exclusive_spans(sides: Sequence[Sequence[NamedAccess]]) -> Iterator[Advice]:
     """Each side is one actor's accesses. The narrowest spans come first."""
     levels = [_levels([access.stack for access in side]) for side in sides]
+    if len({side[0].process for side in sides}) > 1:
+        yield from _spans_for_processes(sides, levels)
+        return
     kinds = [False, True] if any(side[0].is_thread for side in sides) else [True]
     seen = set()
     if kinds == [True] and (merged := _in_each_function([access for side in sides for access in side])):
@@ -127,12 +130,27 @@ def exclusive_spans(sides: Sequence[Sequence[NamedAccess]]) -> Iterator[Advice]:
             yield Advice(f"hold one {lock} {_lines(merged, sides)}", "those lines exclusive", merged)
 
 
+def _spans_for_processes(
+    sides: Sequence[Sequence[NamedAccess]], levels: Sequence[list[tuple[str, list[int]]]]
+) -> Iterator[Advice]:
+    seen = set()
+    for outwards, widening in itertools.product(range(3), (0, 2)):
+        possible = [[span for file, lines in own if (span := _span(file, lines, False, widening))] for own in levels]
+        spans = [some[min(outwards, len(some) - 1)]._replace(is_shared=True) for some in possible if some]
+        if len(spans) == len(sides) and (merged := _merged(spans)) not in seen:
+            seen.add(merged)
+            lock = "one lock that the processes share, such as a multiprocessing.Lock or flock on a file"
+            yield Advice(f"hold {lock}, {_lines(merged, sides)}", "those lines exclusive", merged)
+
+
 def in_order(first: NamedAccess, then: NamedAccess) -> Advice:
     """`first` and `then` are as the order that works has them."""
     early, late = (
         access.stack[-1] if access.stack and is_library(access.site.file) else access.site for access in (first, then)
     )
     means = "by moving that line to a callback that comes after both" if "callback" in then.who else "with an Event"
+    if first.process != then.process:
+        means = "by joining it, or with a multiprocessing.Event"
     return Advice(
         f"make {then.who} at {late.brief} wait until {first.who} has passed {early.brief}, such as {means}",
         "that order",
@@ -162,4 +180,6 @@ def lock_order(cycle: Sequence[tuple[Held, Held]]) -> Iterator[Advice]:
         places = [(held.stack[-1] if use_own_lines and held.stack else held.site) for held, _ in cycle]
         spans = [_span(place.file, [place.line], is_async, 0) for place in places]
         if all(spans):
+            is_shared = len({held.process for held, _ in cycle}) > 1
+            spans = [span._replace(is_shared=is_shared) for span in spans if span is not None]
             yield Advice(text, "one order of the locks", _merged([span for span in spans if span is not None]))

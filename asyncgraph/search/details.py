@@ -124,6 +124,7 @@ class _Teller:
             self._store_of(access) if is_a_statement else None,
             frozenset(rivals),
             _serial_of(segment, access.first),
+            actor.process if actor else "",
         )
 
 
@@ -185,7 +186,11 @@ def lock_table(recording: Recording, names: Mapping[Actor, str]) -> list[Held]:
                 stack, name = _stack_of(segment, use.hook), lock_name(use.hook)
                 place = len(table)
                 held = Held(use.lock[1], name, names[segment.actor], segment.loop is None, use.hook.site, stack, True)
-                table.append(held._replace(since=segment.moment, serials=(_serial_of(segment, use.point), 0)))
+                table.append(
+                    held._replace(
+                        process=segment.actor.process, since=segment.moment, serials=(_serial_of(segment, use.point), 0)
+                    )
+                )
             if place is None:
                 continue
             if use.operation is Sync.ACQUIRE:

@@ -10,14 +10,16 @@ import functools
 import linecache
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
+from ..runtime.current import current_place
 from ..runtime.observer import Observer
 from ..runtime.replacing import replaced
+from ..runtime.scope import Scope
 from ..watch import adapters
 from ..watch.instrument import set_substitutes
 from .orders import Span
@@ -39,13 +41,22 @@ class Exclusion(Observer):
         if self._spans:
             stack.enter_context(replaced(builtins, _LOCK, self._lock))
 
-    def _lock(self, is_async: bool) -> Any:
+    def for_a_child(self, is_forked: bool) -> Callable[[Scope], Observer]:
+        return functools.partial(_in_a_child, self._spans, tuple(self._rewrites.items()))
+
+    def _lock(self, is_async: bool, is_shared: bool) -> Any:
+        if is_shared and (place := current_place()) is not None and place[0].processes is not None:
+            return place[0].processes.lock_for_advice()
         if is_async not in self._locks:
             on_trio = is_async and asyncio._get_running_loop() is None
             self._locks[is_async] = (
                 sys.modules["trio"].Lock() if on_trio else asyncio.Lock() if is_async else threading.RLock()
             )
         return self._locks[is_async]
+
+
+def _in_a_child(spans: Sequence[Span], rewrites: Sequence[tuple[str, str]], scope: Scope) -> Exclusion:
+    return Exclusion(spans, rewrites)
 
 
 def parsed(file: str) -> ast.Module | None:
@@ -103,7 +114,11 @@ def _substitutes(spans: tuple[Span, ...]) -> dict[tuple[str, str, int], CodeType
             function = function_at.__wrapped__(tree, span.first)
             if (place := statements_over((function or tree).body, span.first, span.last)) is not None:
                 block, start, end = place
-                lock = ast.withitem(ast.Call(ast.Name(_LOCK, ast.Load()), [ast.Constant(span.is_async)], []))
+                lock = ast.withitem(
+                    ast.Call(
+                        ast.Name(_LOCK, ast.Load()), [ast.Constant(span.is_async), ast.Constant(span.is_shared)], []
+                    )
+                )
                 locked = (ast.AsyncWith if span.is_async else ast.With)([lock], block[start : end + 1])
                 block[start : end + 1] = [ast.copy_location(locked, block[start])]
                 locked.end_lineno = locked.body[-1].end_lineno

@@ -39,6 +39,7 @@ class Span(NamedTuple):
     first: int
     last: int
     is_async: bool
+    is_shared: bool = False  # the lock is one that all processes have
 
 
 class Precedence(NamedTuple):
@@ -171,12 +172,13 @@ class NamedAccess(NamedTuple):
     store: Store | None = None  # if it is a statement
     rivals: frozenset[str] = frozenset()  # the actors that its actor races with on the resource
     serial: int = 0  # which orders the accesses of one moment
+    process: str = ""  # the key of its child process
 
 
 class Held(NamedTuple):
     """A lock that an actor holds or waits for at the end of a run."""
 
-    lock: int
+    lock: Hashable
     name: str
     who: str
     is_thread: bool
@@ -186,6 +188,7 @@ class Held(NamedTuple):
     since: int = 0  # the moments between which it was held, for the timeline
     until: int | None = None
     serials: tuple[int, int] = (0, 0)  # its two ends' places in those moments
+    process: str = ""
 
 
 class Analysis(NamedTuple):

@@ -49,7 +49,7 @@ def _smaller(schedule: ScopeSchedule, keys: list[str]) -> Iterator[ScopeSchedule
             gone = set(keys[start : start + size])
             holds = {key: until for key, until in schedule.holds.items() if key not in gone}
             takes = {key: count for key, count in schedule.takes.items() if key not in gone}
-            yield ScopeSchedule(holds, takes, schedule.runs)
+            yield schedule._replace(holds=holds, takes=takes)
             if holds and size * 4 >= len(keys):  # with the others gone, a step may need to be held for longer
-                yield ScopeSchedule(dict.fromkeys(holds, ""), takes, schedule.runs)
+                yield schedule._replace(holds=dict.fromkeys(holds, ""), takes=takes)
         size = size // 2

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from ..agent.places import is_library
@@ -135,7 +135,7 @@ def lock_cycle(locks: Sequence[Held]) -> list[tuple[Held, Held]]:
     waits = {each.who: each for each in locks if each.until is None and each.is_waiting}
     holders = {each.lock: each for each in locks if each.until is None and not each.is_waiting}
     for start in waits.values():
-        chain, wanted = dict[int, tuple[Held, Held]](), start
+        chain, wanted = dict[Hashable, tuple[Held, Held]](), start
         while (held := holders.get(wanted.lock)) is not None and held.who in waits and held.lock not in chain:
             wanted = waits[held.who]
             chain[held.lock] = held, wanted

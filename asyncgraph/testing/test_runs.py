@@ -77,6 +77,7 @@ class ScopedRun:
 
 
 _RUN = pytest.StashKey[ScopedRun]()
+_LEFT_RUNNING = pytest.StashKey[list[Any]]()
 
 
 def run_once(item: pytest.Item, run: ScopedRun) -> ScopedRun:
@@ -87,6 +88,7 @@ def run_once(item: pytest.Item, run: ScopedRun) -> ScopedRun:
         del item.stash[_RUN]
         run.close()
         keep_clocks_ahead()
+        _replace_children(item, run)
     if run.our_failure is not None:
         raise run.our_failure
     # Another plugin has the last word on a report, as when it allows a retry or expects a failure.
@@ -95,6 +97,14 @@ def run_once(item: pytest.Item, run: ScopedRun) -> ScopedRun:
     elif not run.failure:
         run.failure, run.ending = ("call", None), "the test fails"
     return run
+
+
+def _replace_children(item: pytest.Item, run: ScopedRun) -> None:
+    """A test may leave children for later tests. Each rerun that does so takes the place of the run before it."""
+    if run.scope is not None and run.scope.left_running:
+        for child in item.stash.get(_LEFT_RUNNING, []):
+            child.kill()
+        item.stash[_LEFT_RUNNING] = run.scope.left_running
 
 
 def command_for(item: pytest.Item, *options: str) -> str:
@@ -161,6 +171,7 @@ def pytest_fixture_setup(fixturedef: pytest.FixtureDef[Any]) -> Generator[None, 
         outer.will_call(inspect.unwrap(fixturedef.func))
         return (yield)
     scope = Scope("fifo", outer.seed, limits=NO_LIMITS)
+    scope.orders_processes = False
     scope.observe(Watcher(scope, False))
     started = real_time()
     try:

@@ -26,7 +26,7 @@ from ..core.introspection import (
     stored_attribute,
 )
 from ..core.unpatched import program_frame
-from . import containers, lifetimes, process_state, thread_locals
+from . import containers, lifetimes, process_state, shared_memory, thread_locals
 from .callbacks import Reach, reach_of
 from .classes import remember
 from .instrument import UNWATCHED, discover, discover_attribute, watch_function
@@ -57,7 +57,7 @@ from .streams import ask_if_open
 
 # What a read of an attribute amounts to, by the type of its owner.
 _OWN, NOTHING, _MAYBE_OF_THE_CLASS, _IN_ITS_DICT, _OF_A_CLASS, _THE_DICT, _INHERITED = range(1, 8)
-_COMPUTED, _PROXIED, _OF_A_STREAM, _OF_A_WEAK_COLLECTION, _GOT_BY_C, _OF_THE_INTERPRETER = range(8, 14)
+_COMPUTED, _PROXIED, _OF_A_STREAM, _OF_A_WEAK_COLLECTION, _GOT_BY_C, _OF_THE_INTERPRETER, _OF_C_MEMORY = range(8, 15)
 _READ_BY_PYTHON = frozenset("__class__ __bases__ __code__ __defaults__ __kwdefaults__ cell_contents".split())
 # These hand out what the interpreter reads or changes with no hook.
 _INSIDES = frozenset("__kwdefaults__ __subclasses__ gi_frame gi_running gi_suspended cr_frame ag_frame".split())
@@ -82,6 +82,8 @@ def _treatment(kind: type, name: str) -> int:
         return _OF_THE_INTERPRETER
     if sort == PROXY:
         return _PROXIED
+    if is_c_memory(kind) and is_descriptor(found) and not name.startswith("_"):
+        return _OF_C_MEMORY
     if sort == STREAM and name == "closed":
         return _OF_A_STREAM
     if name == "data" and any(module_of_class(base) in ("weakref", "_weakrefset") for base in mro_of(kind)):
@@ -148,6 +150,8 @@ def _prepare(hook: Hook, owner: Any, name: str, treatment: int) -> None:
         lifetimes.use_weak_collection()
     elif treatment == _OF_THE_INTERPRETER:
         process_state.change_unseen(hook)
+    elif treatment == _OF_C_MEMORY:
+        shared_memory.use(owner, False, hook)
     elif treatment == _GOT_BY_C and type(found := class_attribute(type(owner), name)) is property:
         _call_getter(hook, owner, found.fget)
 
@@ -207,7 +211,7 @@ class ReadAttribute(NumberedHook):
                 discover(names.get("__getattr__"))
         elif treatment == _PROXIED:
             containers.note_proxied(owner, self.name, READ, self)
-        elif treatment in (_OF_A_CLASS, _COMPUTED, _OF_A_WEAK_COLLECTION, _GOT_BY_C, _OF_THE_INTERPRETER):
+        elif treatment in (_OF_A_CLASS, _COMPUTED, _OF_A_WEAK_COLLECTION, _GOT_BY_C, _OF_THE_INTERPRETER, _OF_C_MEMORY):
             _prepare(self, owner, self.name, treatment)
             log[id(owner) + self.tag] = None
         elif treatment in (_THE_DICT, _INHERITED, _OF_A_STREAM):
@@ -248,7 +252,7 @@ def _is_read_unseen(owner: Any, name: str, value: Any) -> bool:
 
 def write_attribute(hook: Hook, owner: Any, name: str, value: Any, mark: Hashable) -> None:
     kind = type(owner)
-    if _is_read_unseen(owner, name, value):
+    if _is_read_unseen(owner, name, value) and not shared_memory.use(owner, True, hook):
         process_state.change_unseen(hook)
     if issubclass(kind, ModuleType | _local):
         owner = _namespace(hook, owner, name, writes=True)

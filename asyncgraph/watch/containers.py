@@ -24,6 +24,7 @@ from ..core.introspection import (
     name_of,
     stored_attribute,
 )
+from . import shared_memory
 from .callbacks import Reach, reach_of
 from .instrument import discover, meet_type
 from .keys import ANY_KEY, has_key, token_of
@@ -37,6 +38,7 @@ from .log import (
     READ_ALL,
     READ_INDEX,
     READ_ITEMS,
+    READ_SIZE,
     WORLD,
     WRITE,
     WRITE_ALL,
@@ -149,6 +151,8 @@ def read_item(container: Any, key: Any, hook: Hook, may_insert: bool = True) -> 
         look_at(container, hook)
         if sort == ARRAY:
             look_inside(key, hook, orders_dicts=True)
+    elif is_c_memory(type(container)):
+        shared_memory.use(container, False, hook, key)
 
 
 def write_item(container: Any, key: Any, value: Any, hook: Hook, mark: Hashable) -> None:
@@ -166,7 +170,7 @@ def write_item(container: Any, key: Any, value: Any, hook: Hook, mark: Hashable)
         if sort != LIST or type(key) is slice:
             copy_from(value, hook)
             look_inside(key, hook, orders_dicts=True)
-    elif is_c_memory(type(container)):
+    elif is_c_memory(type(container)) and not shared_memory.use(container, True, hook, key):
         change_unseen(hook)
 
 
@@ -249,6 +253,8 @@ def look_at(thing: Any, hook: Hook, action: Action = READ_ALL) -> None:
         advance(thing, hook, action)
     elif sort == PROXY:
         note_proxied(thing, None, READ_ALL, hook)
+    elif state.has_processes and action != READ_SIZE:
+        shared_memory.use(thing, False, hook)
 
 
 def _assume_its_order(member: type, hook: Hook) -> None:
@@ -415,6 +421,7 @@ def touch_deeply(
             change(thing, hook)
         elif sort == PYTHON:
             note_read(thing, None, READ_ITEMS, hook)
+            shared_memory.use(thing, False, hook)
         else:
             is_unordered = not orders_dicts and sort in (DICT, SET) and not is_a(thing, collections.OrderedDict)
             look_at(thing, hook, READ_ITEMS if is_unordered else READ_ALL)

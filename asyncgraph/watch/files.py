@@ -14,6 +14,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 from ..agent.places import is_library
 from ..core.introspection import class_attribute, is_a, stored_attribute
 from ..core.unpatched import path_text, realpath, split_path
+from ..runtime.processes.notes import INTERCEPTED
 from .containers import change, look_at, look_inside
 from .effects import Arguments, Effect, Keywords, rows, varies
 from .instrument import WATCHED, gives_a_path, watch_function
@@ -33,7 +34,7 @@ from .log import (
     note_named,
     state,
 )
-from .process_state import DIRECTORY, ENVIRONMENT, settings_of
+from .process_state import DIRECTORY, ENVIRONMENT, IDENTITY, settings_of
 from .streams import descriptor_of, duplicated, map_made, names_of, note_position, other_names, release_lock, use_lock
 
 _LONGEST_PATH = 1024
@@ -62,7 +63,7 @@ def with_path(given: Any, hook: Hook, note: Callable[[str], None], folder: Any =
             return
         state.note_outside_change()
         for each in {parent, split_path(real)[0]}:
-            _read_the_way_to(each, hook)
+            read_the_way_to(each, hook)
         for each in dict.fromkeys((own, real)):
             note(each)
 
@@ -82,7 +83,7 @@ def with_path(given: Any, hook: Hook, note: Callable[[str], None], folder: Any =
         note_named(WORLD, None, WRITE_ALL, hook)
 
 
-def _read_the_way_to(folder: str, hook: Hook) -> None:
+def read_the_way_to(folder: str, hook: Hook) -> None:
     """A path leads elsewhere once a folder or a link on the way has been renamed."""
     parent, name = split_path(folder)
     while name:
@@ -107,6 +108,11 @@ def _note_file(action: Action, hook: Hook, path: str) -> None:
 
 def ask(hook: Hook, path: str) -> None:
     _note_file(READ_ITEMS, hook, path)
+
+
+def note_entry_read(hook: Hook, path: str) -> None:
+    folder, name = split_path(path)
+    note_named(("file", folder), name, READ, hook)
 
 
 def _is_only_text(hook: Hook, path: str) -> None:
@@ -296,7 +302,42 @@ _OTHERS: dict[tuple[str, str], Effect] = {
 }
 
 
+def note_call(name: str, hook: Hook, arguments: Arguments, keywords: Keywords) -> None:
+    """A function of `os` that no hook has noted. A rename is no blind write here, as it may fail or be read through."""
+    effect = _on_paths(_changed, _changed) if name in ("rename", "replace") else _OF_OS[name]
+    effect(hook, None, arguments, keywords)
+
+
+def _unless_intercepted(effect: Effect) -> Effect:
+    def either(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
+        if not state.has_processes:
+            effect(hook, owner, arguments, keywords)
+            return
+        state.note_outside_change()
+        if effect is _open:
+            awaited.append((hook, None))
+        for each in arguments[1:]:  # such as a buffer
+            (change if effect in _FILL_BUFFERS else look_at)(each, hook)
+
+    return either
+
+
+def _asks_for_its_id(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:
+    if not is_library(hook.function.file):
+        note_named(IDENTITY, None, READ, hook)
+    varies(hook, owner, arguments, keywords)
+
+
+_FILL_BUFFERS = _OF_OS["readv"], _OF_OS["preadv"]
+_OF_OS["getpid"] = _asks_for_its_id
+
+
 def effect_of(module: str, name: str) -> Effect | None:
+    effect = _effect_of(module, name)
+    return _unless_intercepted(effect) if effect is not None and name in INTERCEPTED else effect
+
+
+def _effect_of(module: str, name: str) -> Effect | None:
     if module in ("posix", "nt"):
         return _OF_OS.get(name, _does_anything_to_files)
     return _OTHERS.get((module, name), _does_anything_to_files if module == "fcntl" else None)

@@ -31,15 +31,15 @@ from .log import (
 )
 from .operations import note_wait_given_up
 from .primitives.future import is_done
+from .processes import ProcessRecorder
 from .segments import Segment
 from .streams import names_of
-from .thread_uses import ThreadRecorder
 
 _WAKES = hook_outside_code("task", "", None, is_soft=True)
 _SEEN_LATER = hook_outside_code("seen later", "", None, is_soft=True)
 
 
-class Recorder(ThreadRecorder):
+class Recorder(ProcessRecorder):
     def __init__(self, scope: Scope, *entry_points: Any, is_detailed: bool = False, is_late: bool = False) -> None:
         super().__init__(scope, *entry_points, is_detailed=is_detailed, is_late=is_late)
         self._unread: dict[Connection, list[Segment]] = {}  # the sends that have reached each socket
@@ -148,6 +148,8 @@ class Recorder(ThreadRecorder):
     def synchronized(self, operation: Sync, thing: Any) -> None:
         if local.place is not None and local.place[1].is_collecting:
             return  # a finalizer can run in the middle of our own bookkeeping
+        if local.place is not None and local.place[1].hides and not local.place[1].is_picking:
+            return
         if is_a(thing, Connection):
             self._socket_used(operation, thing)
         elif operation is Sync.TRY:

@@ -25,6 +25,7 @@ from ..core.sites import Site
 from ..core.unpatched import getframe, program_frame
 from ..runtime.current import local
 from ..runtime.failures import absorb
+from ..runtime.frames import OUTERMOST
 
 
 class Action(enum.IntEnum):
@@ -205,13 +206,14 @@ class State:
     """Hooks look at `is_special` first. While it is false, all that they do is log."""
 
     __slots__ = (
-        "adds_ints", "changes", "entered", "expected", "is_detailed", "is_on", "is_special", "is_threaded", "listener",
-        "noted", "outside_changes", "preempts", "trail",
+        "adds_ints", "changes", "entered", "expected", "has_processes", "is_detailed", "is_on", "is_special",
+        "is_threaded", "listener", "noted", "outside_changes", "preempts", "trail",
     )  # fmt: skip
 
     def __init__(self) -> None:
         self.is_on = False  # a step of a watched program is running
-        self.is_threaded = False
+        self.is_threaded = False  # or among processes
+        self.has_processes = False  # so the system's calls tell of their own accesses
         self.is_detailed = False  # each access notes the user's lines that led to it
         self.is_special = True
         self.preempts = False
@@ -274,7 +276,9 @@ def is_skipped(hook: Hook) -> bool:
     listener, me = state.listener, place[1]
     if listener is None or not (state.is_on or listener.takes_turn_again(me)):
         return True
-    if me.is_picking or me.is_collecting or (me is not place[0].holder and not listener.takes_turn_again(me)):
+    if me.is_picking or me.is_collecting or me.hides:
+        return True
+    if me is not place[0].holder and not listener.takes_turn_again(me):
         return True
     if me.instructions:
         _end_instructions(me.instructions, hook)
@@ -368,7 +372,7 @@ def user_stack() -> tuple[Site, ...]:
     sites = []
     while frame is not None:
         file = frame.f_code.co_filename
-        if frame.f_code.co_name in ("_run_observed", "unrolled_run"):  # beyond lies the line that started the loop
+        if frame.f_code.co_qualname in OUTERMOST:
             break
         if not is_library(file) and not file.startswith("<string"):
             sites.append(Site(file, frame.f_lineno))

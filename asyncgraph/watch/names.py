@@ -17,7 +17,7 @@ from .keys import OPAQUE
 from .log import WORLD, Hook
 from .parts import SeenAccess
 
-_NAMED = (
+OUTSIDE = (
     "file",
     "stream",
     "server",
@@ -31,6 +31,8 @@ _NAMED = (
     "file lock",
     "tried lock",
     "session",
+    "kernel",
+    "shared memory",
 )
 _FOR_USERS = re.compile("Queue|Event$|Memory|Lock|Semaphore")
 _OF_ATTRIBUTES = ("attribute", "set attribute", "global", "set global", "cell", "set cell")
@@ -39,7 +41,7 @@ _OF_ATTRIBUTES = ("attribute", "set attribute", "global", "set global", "cell", 
 def is_outside(access: SeenAccess) -> bool:
     """Whether the state is no Python object: a file, a table, a server."""
     identity: Any = access.resource[0]
-    return identity[0] in _NAMED
+    return identity[0] in OUTSIDE
 
 
 def is_own(access: SeenAccess) -> bool:
@@ -65,6 +67,10 @@ def state_name(access: SeenAccess, other: SeenAccess | None = None) -> str:
     thing, hook, part = access.thing, access.hook, access.part
     if identity == WORLD:
         return "state that could not be watched"
+    if identity[0] == "kernel":
+        return hook.name
+    if identity[0] == "shared memory":
+        return _expression(hook, hook.name or (other.hook.name if other else "")) or "shared memory"
     if is_outside(access):
         return _outside_name(identity, part)
     if thing is not None and thing.used_by and (name := _expression(thing.used_by, _container(thing.used_by))):

@@ -180,7 +180,7 @@ def _by_object(recording: Recording) -> dict[Hashable, _Uses]:
             key, part, action, mark, hook = kept[entry]
             is_by_name = key in classes and action == READ
             identities = [] if is_by_name else [(key, lives.get(key, 0)) if type(key) is int else key]
-            if mark is OF_AN_ITERATOR:
+            if type(mark) is str and mark == OF_AN_ITERATOR:
                 identities = [(key, lives.get(key, 0), OF_AN_ITERATOR)]
             elif key in same:
                 identities.append((same[key], lives.get(same[key], 0)))

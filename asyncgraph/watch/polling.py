@@ -66,13 +66,13 @@ class Loop(Hook):
         is_alike = all(trail == self.trails[0] for trail in self.trails)
         if is_alike and not self.details and state.outside_changes == self.outside_changes:
             self._wait(scheduler, me)
-        elif len(scheduler.threads) > 1:
+        elif scheduler.has_others:
             scheduler.clock.now += _SECONDS_A_TURN
             scheduler.block(me, at_once, "")
 
     def _wait(self, scheduler: Scheduler, me: ControlledThread) -> None:
         if scheduler.world.may_interrupt():  # it may be waiting for something that we cannot see
-            if len(scheduler.threads) > 1:
+            if scheduler.has_others:
                 scheduler.block(me, at_once, "")
             return
         frames = [

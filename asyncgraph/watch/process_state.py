@@ -14,6 +14,7 @@ from .log import READ, READ_ALL, WORLD, WRITE_ALL, Hook, hook_for, note_named, n
 DIRECTORY, ENVIRONMENT, WARNINGS = (
     ("process", name) for name in ("the working directory", "the environment", "the warning filters")
 )
+IDENTITY = "process", "its id"
 imported: set[str] = set()  # the modules that this run has loaded
 _OF_SYS = vars(sys)
 

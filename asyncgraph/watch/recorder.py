@@ -72,6 +72,10 @@ class SegmentRecorder(Watcher):
         self._real_seconds = 0.0
         self.notes_stops = False  # for the line sweep
 
+    @classmethod
+    def from_the_start(cls, scope: Scope) -> Watcher:
+        return cls(scope)
+
     def _begin(self) -> None:
         super()._begin()
         if self.is_watching:
@@ -255,6 +259,11 @@ class SegmentRecorder(Watcher):
         if self.notes_stops and not is_inner and not is_library(file := frame.f_code.co_filename):
             stop = Stop(self._point.key, self.current().process)
             self.recording.stops.setdefault((Site(file, frame.f_lineno or 0), label), stop)
+
+    def processes_begin(self, group: Any) -> None:
+        if group.is_root:
+            self._begin_if_late()
+        super().processes_begin(group)
 
     def threads_begin(self) -> None:
         super().threads_begin()

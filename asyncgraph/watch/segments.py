@@ -15,7 +15,6 @@ from ..policies.waits import Actor, point_key
 from ..runtime.observer import Sync
 from .log import Entry, Hook, Thing
 
-CLOCK = "the clock"  # the process that takes each `Tick`
 CALLBACK = "Callback"  # the other kinds of step are those of the waits
 
 
@@ -178,6 +177,7 @@ class Recording:
     segments: list[Segment] = dataclasses.field(default_factory=list)
     entries: dict[Entry, Entry] = dataclasses.field(default_factory=dict)  # each distinct one, stored once
     missed: list[Missed] = dataclasses.field(default_factory=list)
+    missed_elsewhere: set[Segment] = dataclasses.field(default_factory=set)  # those that another process prevented
     shortest_timeout: float = math.inf  # of the threads' waits, also those that did not have to wait
     timers: list[Segment] = dataclasses.field(default_factory=list)  # all that were set, taken or not
     deadlines: set[Segment] = dataclasses.field(default_factory=set)  # the timers that a fault may expire

@@ -31,7 +31,7 @@ from .log import (
     user_stack,
 )
 from .recorder import SegmentRecorder, log_again
-from .segments import CALLBACK, CLOCK, Missed, Segment, Stop, SwitchPoint
+from .segments import CALLBACK, Missed, Segment, Stop, SwitchPoint
 from .sorts import STREAM, sort_of
 from .streams import use_stream
 
@@ -63,11 +63,7 @@ class StepRecorder(SegmentRecorder):
     # Picks.
 
     def process_of(self, wait: Wait) -> str:
-        """Who takes the step: a thread, which a loop's turn belongs to as well, the clock, or else the step itself."""
-        thread = getattr(getattr(wait, "control", None) if wait.kind == "Turn" else wait, "thread", None)
-        if thread is not None:
-            return self._scheduler.actor_of(thread).key
-        return CLOCK if wait.kind == "Tick" else wait.key
+        return self._scheduler.process_of(wait)
 
     def step_of(self, wait: Wait) -> Segment:
         """Its cause is the step that is running when it is first heard of."""
@@ -302,6 +298,8 @@ class StepRecorder(SegmentRecorder):
             last, self._point = ending, point
         for wait, segment in self._arranged.items():
             is_pending = isinstance(wait, Timer) and not wait.is_cancelled and wait.when < math.inf
+            if getattr(getattr(wait, "thread", None), "hides", False):
+                continue
             if is_pending or (wait in self._scheduler.offers.ready and wait.kind != "Turn"):
                 self.miss(segment, last, self._point, wait if isinstance(wait, Timer) else None)
         for actor in self._jobs:  # a pool's job comes on offer only once its worker has had a turn

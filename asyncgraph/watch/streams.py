@@ -12,6 +12,7 @@ from typing import Any
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
 from ..core.introspection import is_a, stored_attribute
+from . import shared_memory
 from .log import APPEND, READ, READ_ALL, WRITE_ALL, Action, Hook, note_named, note_read, note_write, state
 
 Name = tuple[str, Hashable]
@@ -28,9 +29,9 @@ def other_names(status: stat_result) -> list[Name]:
     return [("link", (status.st_dev, status.st_ino))] if is_linked else []
 
 
-def names_of(descriptor: int) -> list[Name]:
+def names_of(descriptor: int, knows_outputs: bool = True) -> list[Name]:
     """No name if it is closed."""
-    if descriptor in (1, 2):
+    if knows_outputs and descriptor in (1, 2):
         return [("stream", "stdout" if descriptor == 1 else "stderr")]
     try:
         status = fstat(descriptor)
@@ -80,7 +81,8 @@ def _is_only_read(stream: Any) -> bool:
 def use_stream(stream: Any, action: Action, hook: Hook) -> None:
     stream = innermost(stream)
     state.note_outside_change()
-    descriptor = descriptor_of(stream)
+    # Among processes, the file is noted when the system is called. Only the object itself is used here.
+    descriptor = descriptor_of(stream) if not state.has_processes or hook.kind == "seen later" else None
     for name in names_of(descriptor) if descriptor is not None else ():
         note_named(name, None, READ_ALL if action == WRITE_ALL and _is_only_read(stream) else action, hook)
         if name[0] == "file" and descriptor is not None:
@@ -110,7 +112,7 @@ def close_stream(stream: Any, hook: Hook) -> None:
     inner = innermost(stream)
     if not is_a(stream, StringIO | BytesIO):
         flush_stream(stream, hook)
-    if (descriptor := descriptor_of(inner)) is not None:
+    if not state.has_processes and (descriptor := descriptor_of(inner)) is not None:
         release_lock(descriptor, hook)
     for each in (inner, stream):  # once it is detached, nothing leads from the outer to the inner
         note_write(each, None, WRITE_ALL, hook)
@@ -132,7 +134,8 @@ def map_made(descriptor: int, made: Any, hook: Hook) -> None:
 
 
 def use_map(thing: Any, action: Action, hook: Hook) -> None:
-    """It does nothing for any other object."""
+    """It does nothing for an object that is no map, and lies in none."""
+    shared_memory.use(thing, action == WRITE_ALL, hook)
     if is_a(thing, mmap):
         for name in (_MAPS, *_mapped.get(id(thing), ())):
             note_named(name, None, action, hook)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import inspect
+import itertools
 import sys
 import threading
 import types
@@ -42,6 +43,13 @@ def function_named(name: str) -> Any:
 def _free_setter() -> str | None:
     """A debugger, a profiler or coverage may have one of the two."""
     return "settrace" if sys.gettrace() is None else "setprofile" if sys.getprofile() is None else None
+
+
+def stop_inherited_tracing() -> None:
+    """In a forked child, where the parent's would go on."""
+    for module, name in itertools.product((sys, threading), ("trace", "profile")):
+        if str(getattr(getattr(module, "get" + name)(), "__module__", "")) == __name__:
+            getattr(module, "set" + name)(None)
 
 
 def _is_ours(frame: Any) -> bool:
@@ -110,7 +118,13 @@ class UnseenCode:
         if module.startswith("asyncgraph.") or not is_watched(module, code.co_qualname, False):
             watched_code(code, frame.f_globals)  # which notes that it needs no hooks
             return
-        if place is None or place[1].is_picking or place[1].is_collecting or not code.co_flags & inspect.CO_OPTIMIZED:
+        if (
+            place is None
+            or place[1].is_picking
+            or place[1].is_collecting
+            or place[1].hides
+            or not code.co_flags & inspect.CO_OPTIMIZED
+        ):
             return
         caller = frame.f_back
         # What unwatched Python calls is its own business, as what an import runs is.

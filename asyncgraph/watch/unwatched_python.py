@@ -16,7 +16,7 @@ from ..core.introspection import is_a, stored_attribute, stored_text
 from . import files, process_state
 from .containers import change, look_at, look_inside, touch_deeply
 from .effects import looks_inside
-from .log import PLAIN, READ, READ_ALL, READ_ITEMS, WRITE, WRITE_ALL, Hook, note_named, note_read, note_write
+from .log import PLAIN, READ, READ_ALL, READ_ITEMS, WRITE, WRITE_ALL, Hook, note_named, note_read, note_write, state
 from .sorts import PYTHON, sort_of
 
 
@@ -90,6 +90,14 @@ def _of_sockets(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
             (change if name == "receive" else look_at)(each, hook)
 
 
+def _of_raw_files(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
+    """Among processes these are our own methods, which say what they do to the file but not to a buffer."""
+    state.note_outside_change()
+    for each in arguments:
+        if id(type(each)) not in PLAIN:
+            change(each, hook)
+
+
 _MODULES: dict[str, Callable[[Hook, str, Sequence[Any]], None]] = {
     **dict.fromkeys(["warnings", "_py_warnings"], _of_warnings),
     **dict.fromkeys(["re", "reprlib", "codecs"], _reads),
@@ -100,6 +108,7 @@ _MODULES: dict[str, Callable[[Hook, str, Sequence[Any]], None]] = {
     "ast": _of_syntax_trees,
     "traceback": _of_tracebacks,
     "asyncgraph.runtime.sockets": _of_sockets,
+    "asyncgraph.runtime.processes.files": _of_raw_files,
     "signal": _of_signals,
     "inspect": _inspects,
 }

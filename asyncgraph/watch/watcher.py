@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import gc
 import importlib.machinery
 import marshal
@@ -24,9 +25,22 @@ from ..runtime.observer import Observer, Sync
 from ..runtime.replacing import Redirect, SharedPatches, copy_of_builtin, replaced, when_imported
 from ..runtime.scope import Scope
 from ..runtime.threads.controlled import AWAY, ControlledThread, at_once
-from . import adapters, attributes, calls, files, futures, hooks, lifetimes, operations, polling, process_state, streams  # noqa: F401 - these register their hooks
+from . import (  # noqa: F401 - these register their hooks
+    adapters,
+    attributes,
+    calls,
+    files,
+    futures,
+    hooks,
+    lifetimes,
+    operations,
+    polling,
+    process_state,
+    shared_memory,
+    streams,
+)
 from .bytecode import IS_SUPPORTED
-from .instrument import discover, original_of, restore_all, tidy, watched_code
+from .instrument import Rewrites, discover, original_of, restore_all, tidy, watched_code
 from .keys import forget_dicts
 from .log import (
     INSERT,
@@ -47,10 +61,10 @@ from .log import (
     state,
     things,
 )
-from .unseen import UnseenCode, found_earlier
+from .unseen import UnseenCode, found_earlier, stop_inherited_tracing
 
 _SLOWDOWN = 12  # at worst, which is among threads
-_THREAD_WORDS = ("thread", "executor", "concurrent")
+_THREAD_WORDS = ("thread", "executor", "concurrent", "multiprocessing", "subprocess", "fork")
 _TASK_WORDS = ("asyncio", "anyio", "trio")
 _get_code = importlib.machinery.SourceFileLoader.get_code
 
@@ -121,6 +135,7 @@ def _forget_the_run() -> None:
     ):
         table.clear()
     forget_dicts()
+    shared_memory.forget()
 
 
 def _collection(phase: str, details: Any) -> None:
@@ -158,6 +173,20 @@ def function_may_start_threads(function: Any, or_tasks: bool = False) -> bool:
     return code is not None and may_start_threads(code, getattr(function, "__globals__", {}), words)
 
 
+def _in_a_child(kind: type[Watcher], checks: bool, rewrites: dict[bytes, Any] | None, scope: Scope) -> Watcher:
+    """A fork has a copy of its parent's log, which is no part of its own."""
+    state.listener = state.trail = state.noted = None
+    overhead.depth = 0
+    stop_inherited_tracing()
+    if rewrites is not None:
+        Rewrites.are_kept = True
+        Rewrites.by_digest.update(rewrites)
+    watcher = kind.from_the_start(scope)
+    watcher.checks_for_unseen_code = checks
+    watcher._forget()
+    return watcher
+
+
 class Watcher(Observer):
     """Unless `from_the_start`, it begins with the scope's second thread, so that a run with none pays nothing.
 
@@ -180,12 +209,13 @@ class Watcher(Observer):
         self._holder: ControlledThread | None = None
         self._changes_of_thread = 0
         self._callbacks = 0
+        self._rewrites_told = len(Rewrites.by_digest)
 
     def scope_opens(self, stack: contextlib.ExitStack) -> None:
         self._stack = stack
         stack.enter_context(adapters.installed)
         place = current_place()
-        if self._from_the_start or (place is not None and len(place[0].threads) > 1) or state.listener is not None:
+        if self._from_the_start or (place is not None and place[0].has_others) or state.listener is not None:
             self._begin()
 
     def threads_begin(self) -> None:
@@ -195,6 +225,30 @@ class Watcher(Observer):
             self._begin()
         self._look_for_unseen_code()
         self._set_threaded()
+
+    def processes_begin(self, group: Any) -> None:
+        if group.is_root:
+            self.threads_begin()
+
+    def for_a_child(self, is_forked: bool) -> Callable[[Scope], Observer]:
+        rewrites = Rewrites.by_digest if Rewrites.are_kept and not is_forked else None
+        return functools.partial(_in_a_child, type(self), self.checks_for_unseen_code, rewrites)
+
+    @classmethod
+    def from_the_start(cls, scope: Scope) -> Watcher:
+        return cls(scope, True)
+
+    def news(self) -> Any:
+        """What a child has rewritten, so that later runs need not."""
+        told, self._rewrites_told = self._rewrites_told, len(Rewrites.by_digest)
+        return dict(list(Rewrites.by_digest.items())[told:]) if told < self._rewrites_told else {}
+
+    def hear(self, news: Any) -> None:
+        Rewrites.by_digest.update(news)
+
+    def will_run(self, code: types.CodeType, names: dict[str, Any]) -> types.CodeType:
+        with hooks_off(), overhead():
+            return watched_code(code, names) if self.is_watching else code
 
     def _begin(self) -> None:
         scope, outer, place = self._scope, state.listener, current_place()
@@ -238,6 +292,7 @@ class Watcher(Observer):
         self._forget()
         state.listener, state.trail = outer, None
         state.is_threaded, state.is_detailed, state.preempts = settings
+        state.has_processes = False
         state.set_on(outer is not None)
         if outer is not None:
             outer._set_threaded()
@@ -247,7 +302,8 @@ class Watcher(Observer):
     def _set_threaded(self) -> None:
         if self.is_watching and state.listener is self:
             scheduler = self._scheduler
-            state.is_threaded = len(scheduler.threads) > 1 or bool(scheduler.world.preexisting.threads)
+            state.is_threaded = scheduler.has_others or bool(scheduler.world.preexisting.threads)
+            state.has_processes = scheduler.processes is not None
             state.set_on(state.is_on)
 
     def _forget(self) -> None:

@@ -24,6 +24,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 
 from ..runtime.clock import overhead
 from ..runtime.current import schedulers
+from ..runtime.processes.strangers import real_fork
 from ..watch.instrument import Rewrites, restore_all
 from ..watch.log import state
 from . import pools, sandbox
@@ -46,7 +47,7 @@ def _line_pair() -> tuple[Connection[Any, Any], Connection[Any, Any]]:
 def _fork() -> int:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # the other threads are waiting for their turns
-        return os.fork()
+        return int(real_fork())  # it is no child of the program's
 
 
 class Fork:

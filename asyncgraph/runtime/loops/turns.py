@@ -89,7 +89,7 @@ class ControlledLoop(LoopControl):
             self._counted_in, self._counts = scope, scope.actors.of(self, "loop").counts
         turns = self._counts["-"] = self._counts.get("-", 0) + 1
         self.thread = me
-        is_alone = len(scheduler.threads) == 1 and not (offers.ready or offers.arrivals or scope.faults)
+        is_alone = not scheduler.has_others and not (offers.ready or offers.arrivals or scope.faults)
         if (
             is_alone
             and has_work

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _thread
+import enum
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ PARKED, RUNNING, AWAY, DONE = range(4)
 # What a thread may wait for. A story prints these, and the observers tell them apart.
 STARTING, SLEEPING, HANDING_OVER = "a thread's start", "a sleep", "the loop to take its result"
 PAUSED, A_LOCK, A_THREAD, A_LONG_CALL = "its turn", "a lock", "a thread to end", "a long call"
+A_PROCESS = "a process to end"
 PRIMITIVES = {
     "Event": "an event",
     "Queue": "a queue",
@@ -24,6 +26,14 @@ PRIMITIVES = {
     "Future": "a result",
     "": "a condition",
 }
+
+
+class Hides(enum.IntEnum):
+    """What has no switch points and is not recorded, while a thread runs the insides of `multiprocessing`."""
+
+    NOTHING = 0
+    MEMORY = 1  # and the locks of threads
+    EVERYTHING = 2
 
 
 class Gate:
@@ -71,6 +81,13 @@ class ControlledThread:
         self.is_idle_worker = False  # between a pool's jobs, where order decides nothing
         self.is_adopted = False  # it was there before the scope
         self.has_ended = False  # for the main thread, which others can join once the script is over
+        # These are for a scope that has several processes.
+        self.hides = Hides.NOTHING
+        self.signals: list[int] = []  # whose handlers it is to run
+        self.waits_for_a_stranger = False  # which is a process that takes no turns
+        self.starting: Any = None  # the child that it is in the middle of starting
+        self.submits_to: Any = None  # the executor that it is giving a job
+        self.works_for: Site | None = None  # the line to name, where none of the program's is running
 
 
 class Resume(Wait):

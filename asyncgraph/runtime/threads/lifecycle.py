@@ -28,7 +28,7 @@ from ..outside import start_real_thread
 from ..replacing import Patch, Redirect, replaced, when_imported
 from ..scheduler import Scheduler
 from .adoption import adopt_this_thread
-from .controlled import A_THREAD, AWAY, DONE, PARKED, SLEEPING, STARTING, ControlledThread, at_once
+from .controlled import A_THREAD, AWAY, DONE, PARKED, SLEEPING, STARTING, ControlledThread, Hides, at_once
 from .locks import POOLS, wait_until
 
 _ARRIVAL_SECONDS = 0.5
@@ -61,6 +61,8 @@ def start(native: threading.Thread) -> None:
     (scheduler, me), run = place, native.run
     thread = ControlledThread(native, PARKED)
     thread.is_pooled = thread.is_idle_worker = stored_text(stored_attribute(native, "_target"), "__module__") == POOLS
+    if me.hides is Hides.EVERYTHING:  # it serves a pool of processes, or a manager
+        thread.hides, thread.is_idle_worker = me.hides, True
     scheduler.scope.add_actor(
         thread, scheduler.scope.actors.child_of(scheduler.current_actor(me), ".h", "thread"), native
     )
@@ -96,7 +98,7 @@ def start(native: threading.Thread) -> None:
     scheduler.admit(thread)
     if scheduler.is_closed and thread.gate.locked():
         thread.gate.release()
-    if not thread.is_idle_worker:
+    if not (thread.is_idle_worker or me.hides):
         scheduler.block(me, at_once, STARTING)
 
 

@@ -216,12 +216,12 @@ def qsize(queue: Any) -> Any:
     return _size(queue)
 
 
-class _LockMethod:
+class StoredMethod:
     """A condition keeps its lock's bound methods. One from before the scope would keep the originals."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, owner: type, name: str) -> None:
         self._name = name
-        self._fallback = vars(threading.Condition).get(name)
+        self._fallback = vars(owner).get(name)
 
     def __get__(self, condition: Any, kind: Any = None) -> Any:
         if condition is None or self._name not in vars(condition):
@@ -244,7 +244,8 @@ _METHODS: dict[Any, dict[str, Any]] = {
     _RLOCK: _methods_of(_RLOCK) | {"_release_save": _release_save, "_acquire_restore": _acquire_restore},
     _QUEUE: {"put": put, "put_nowait": put, "get": get, "get_nowait": get_nowait, "qsize": qsize},
     threading.Condition: {
-        name: _LockMethod(name) for name in ("acquire", "release", "_release_save", "_acquire_restore")
+        name: StoredMethod(threading.Condition, name)
+        for name in ("acquire", "release", "_release_save", "_acquire_restore")
     },
 }
 _METHODS[_QUEUE]["empty"] = lambda queue: not qsize(queue)

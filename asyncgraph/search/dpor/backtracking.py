@@ -10,8 +10,9 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from ...core.clocks import bits
+from ...runtime.scheduler import CLOCK
 from ...runtime.timers import TOGETHER
-from ...watch.segments import CLOCK, Segment
+from ...watch.segments import Segment
 from ..guide import Guide
 from ..orders import Backtrack, Hold, Lead
 from .deliveries import Reversal, Reverser

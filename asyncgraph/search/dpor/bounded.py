@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import operator
 
-from ...watch.segments import CLOCK
+from ...runtime.scheduler import CLOCK
 from ..guide import Guide
 from ..orders import ANOTHER, Backtrack, Move
 from .events import Run

@@ -81,6 +81,9 @@ class Following(WaitPolicy):
             return False
         return True
 
+    def labels(self) -> set[str]:
+        return self._labels | {label for label, _ in self._guide.order.barriers}
+
     def pick(self) -> Wait:
         picked = self._usual() if self._begun is None else self._first(*self._begun)
         if self._pending and picked.key == self._pending[-1][1].at and picked.key not in self.displacers:

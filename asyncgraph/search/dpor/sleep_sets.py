@@ -13,8 +13,9 @@ import collections
 import functools
 from collections.abc import Hashable, Iterable
 
+from ...runtime.scheduler import CLOCK
 from ...watch.parts import WRITES, decoded
-from ...watch.segments import CLOCK, Segment
+from ...watch.segments import Segment
 from ..orders import Footprint, Move
 from .deliveries import Reverser
 from .events import Event, earliest, members, written_by

@@ -11,10 +11,11 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import os
 import re
 import sqlite3
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
@@ -215,16 +216,18 @@ def _wait_in_turn(scheduler: Scheduler, connection: Any, note: Callable[[], None
         result, timeout = _try(connection, call)
         if not timeout:
             return result
-        if not _others_go_on(started + timeout - scheduler.clock.peek()):
+        if not _others_go_on(scheduler, started + timeout - scheduler.clock.peek()):
             raise result
 
 
-def _others_go_on(seconds: float) -> bool:
-    calls_before = _Progress.calls
+def _others_go_on(scheduler: Scheduler, seconds: float) -> bool:
+    def progress() -> tuple[int, int]:
+        return _Progress.calls, scheduler.processes.shared.get("releases", 0) if scheduler.processes else 0
 
     def has_changed() -> bool:
-        return _Progress.calls != calls_before
+        return progress() != before
 
+    before = progress()
     return seconds > 0 and wait_until(has_changed, has_changed, "the database's lock", seconds) is not False
 
 
@@ -255,9 +258,9 @@ def _ordered(kind: Any, name: str) -> Patch:
             _announce(connection, name, arguments)
             # A stored schedule counts the arrivals at each point, so other kinds of caller have points of their own.
             is_plain = type(owner) is kind and _known(connection).was_opened_here
-            scheduler.switch_point(me, name if is_plain else f"sqlite_{name}")
+            scheduler.switch_point(me, name if is_plain else f"sqlite_{name}", is_outside=True)
         try:
-            if len(scheduler.threads) > 1 and _can_be_repeated(connection, name, arguments):
+            if scheduler.has_others and _can_be_repeated(connection, name, arguments):
                 result = _wait_in_turn(scheduler, connection, note, lambda: original(owner, *arguments, **keywords))
             else:
                 note()
@@ -267,6 +270,8 @@ def _ordered(kind: Any, name: str) -> Patch:
             return result
         finally:
             _Progress.calls += 1
+            if scheduler.processes is not None:
+                scheduler.processes.shared.count("releases")
 
     return replaced(kind, name, method)
 
@@ -306,6 +311,10 @@ def patches(module: Any) -> list[Patch]:
 
     @functools.wraps(connect)
     def connecting(*arguments: Any, **options: Any) -> Any:
+        place, path = program_place(), arguments[0] if arguments else options.get("database")
+        is_a_file = isinstance(path, str | os.PathLike) and path not in ("", ":memory:") and not options.get("uri")
+        if place is not None and place[0].processes is not None and is_a_file:
+            place[0].processes.note_opening(os.fspath(cast("str", path)), os.O_CREAT)
         connection = _noted_as_new(connect(*arguments, **options))
         _connections.pop(id(connection), None)
         _known(connection).was_opened_here = program_place() is not None and type(connection) is _Connection

@@ -78,7 +78,7 @@ def ordered(driver: Driver, kind: type, name: str, describe: Describe) -> Patch:
             return original(owner, *arguments, **options)
         scheduler, me = place
         if call.descriptor is None:
-            scheduler.switch_point(me, "statement")
+            scheduler.switch_point(me, "statement", is_outside=True)
         if _is_declared(call) or (declared := _declare(driver, scheduler, call)) is None:
             return original(owner, *arguments, **options)
         session, sql = declared
