@@ -24,7 +24,7 @@ from .patches import patched
 from .replacing import replaced
 from .scheduler import Scheduler
 from .scope import Scope
-from .threads.controlled import DONE, PARKED, ControlledThread, at_once
+from .threads.controlled import DONE, PARKED, ControlledThread, Hides, at_once
 from .watchdog import dismiss, watch_over
 
 _FAULTS: dict[str, list[Callable[[Scheduler], Observer]]] = {
@@ -149,10 +149,12 @@ def _end_threads(scheduler: Scheduler, me: ControlledThread) -> None:
         and not thread.is_adopted
         if ((thread.site or thread.pause or (scope.error and not thread.is_idle_worker)) and not thread.is_in_a_loop)
         or (thread.is_in_a_loop and scope.is_self_contained)
+        or thread.hides is Hides.MEMORY
     ]
     for thread in left:
         is_between_jobs = thread.is_pooled and thread.site is None and scope.error is None
-        thread.error, thread.until = None if is_between_jobs else SystemExit(), at_once
+        if thread.hides is not Hides.MEMORY or thread.site is not None:  # a queue's own thread ends by itself
+            thread.error, thread.until = None if is_between_jobs else SystemExit(), at_once
     if left and not scheduler.is_closed:
         # They release their locks as they unwind, which must happen before the next trial takes those.
         scheduler.switch_to(ending := Scope("fifo", is_trial=True))

@@ -445,7 +445,12 @@ class Scheduler:
     def finish_processes(self, scope: Scope, was_interrupted: bool = False) -> None:
         """The scope is at its end."""
         if self.processes is not None and self.processes.scope is scope and not self.is_closed:
-            self.processes.finish(was_interrupted)
+            me = self.holder or self.first
+            me.is_picking = True  # or the watchdog would take the wait for a child's answer for the program's
+            try:
+                self.processes.finish(was_interrupted)
+            finally:
+                me.is_picking = False
 
     def close(self) -> None:
         """Let every thread and loop go its own way."""

@@ -174,11 +174,19 @@ def lock_order(cycle: Sequence[tuple[Held, Held]]) -> Iterator[Advice]:
         f"take the locks in one order: {outer.name} before {inner.name}, as at {outer.site.brief}; "
         f"{late.brief} takes them the other way round"
     )
+    if others and all(held.site == outer.site for held, _ in others):  # one function is called with its two swapped
+        text = (
+            f"{outer.site.brief} and {inner.site.brief} take the same two locks in either order; "
+            "sort the two objects by a key, such as an id or a path, and always lock the lesser first"
+        )
     # Taking the first lock early has the effect of one more lock around the outer section of each.
     is_async = not outer.is_thread
     for use_own_lines in (False, True):
-        places = [(held.stack[-1] if use_own_lines and held.stack else held.site) for held, _ in cycle]
-        spans = [_span(place.file, [place.line], is_async, 0) for place in places]
+        spans = []
+        for pair in cycle:
+            first, then = (each.stack[-1] if use_own_lines and each.stack else each.site for each in pair)
+            lines = [first.line, then.line] if _function_of(first) == _function_of(then) else [first.line]
+            spans.append(_span(first.file, lines, is_async, 0))
         if all(spans):
             is_shared = len({held.process for held, _ in cycle}) > 1
             spans = [span._replace(is_shared=is_shared) for span in spans if span is not None]

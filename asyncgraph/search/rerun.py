@@ -201,7 +201,7 @@ class Reruns:
             lead.state
             for lead in gone
             if lead.is_own and not (is_library(lead.first.file) or is_library(lead.second.file))
-            if not lead.state.startswith(("file ", "a temporary file"))
+            if lead.sort != "file"  # whose name may differ from run to run
         }
         if gone and not self._only_in_first_run and not self.starts_warm:
             packages = sorted({lead.first.package for lead in gone})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from _thread import get_ident
 from collections.abc import Callable
+from contextlib import suppress
 from os import F_OK, O_CREAT, O_EXCL, O_TRUNC, DirEntry, access, getcwd, stat
 from types import FunctionType
 from typing import Any
@@ -38,6 +39,7 @@ from .process_state import DIRECTORY, ENVIRONMENT, IDENTITY, settings_of
 from .streams import descriptor_of, duplicated, map_made, names_of, note_position, other_names, release_lock, use_lock
 
 _LONGEST_PATH = 1024
+_EXISTS, _LINKS = ("exists",), ("links",)  # parts of a file; those of a folder are its entries' names
 _PATH_KEYWORDS = ("file", "path", "fd", "src", "dst")
 _FOLDER_KEYWORDS = (("dir_fd", "src_dir_fd"), ("dir_fd", "dst_dir_fd"))
 
@@ -97,11 +99,11 @@ def path_given(path_object: Any, method: str, text: Any) -> None:
         resolve(text)
 
 
-def _note_file(action: Action, hook: Hook, path: str) -> None:
-    note_named(("file", path), None, action, hook)
+def _note_file(action: Action, hook: Hook, path: str, part: Any = None) -> None:
+    note_named(("file", path), part, action, hook)
     try:
         for name in other_names(stat(path)):
-            note_named(name, None, action, hook)
+            note_named(name, part, action, hook)
     except (OSError, ValueError):
         return
 
@@ -113,6 +115,29 @@ def ask(hook: Hook, path: str) -> None:
 def note_entry_read(hook: Hook, path: str) -> None:
     folder, name = split_path(path)
     note_named(("file", folder), name, READ, hook)
+    note_named(("file", path), _EXISTS, READ, hook)
+
+
+def note_content(hook: Hook, name: tuple[str, Any], writes: bool) -> None:
+    """Among processes. What an open file holds does not depend on whether its path is removed meanwhile."""
+    for action in (READ, WRITE) if writes else (READ,):
+        note_named(name, None, action, hook)
+
+
+def _truncated(hook: Hook, path: str) -> None:
+    note_entry_read(hook, path)
+    note_content(hook, ("file", path), writes=True)
+    with suppress(OSError, ValueError):
+        for name in other_names(stat(path)):
+            note_content(hook, name, writes=True)
+
+
+def _unlinked(hook: Hook, path: str) -> None:
+    """The path no longer leads to its file, which lives on for those who have it open."""
+    folder, name = split_path(path)
+    note_named(("file", folder), name, READ, hook)
+    note_named(("file", folder), name, DELETE, hook)
+    _note_file(WRITE, hook, path, _LINKS)
 
 
 def _is_only_text(hook: Hook, path: str) -> None:
@@ -303,9 +328,16 @@ _OTHERS: dict[tuple[str, str], Effect] = {
 
 
 def note_call(name: str, hook: Hook, arguments: Arguments, keywords: Keywords) -> None:
-    """A function of `os` that no hook has noted. A rename is no blind write here, as it may fail or be read through."""
-    effect = _on_paths(_changed, _changed) if name in ("rename", "replace") else _OF_OS[name]
-    effect(hook, None, arguments, keywords)
+    """A function of `os` that is about to be called among processes. "create" stands for an `open` that does."""
+    _AMONG_PROCESSES.get(name, _OF_OS.get(name, _does_anything_to_files))(hook, None, arguments, keywords)
+
+
+_AMONG_PROCESSES = {
+    **rows(_on_paths(_changed, _unlinked), "rename replace"),
+    **rows(_on_paths(_unlinked), "unlink remove"),
+    "truncate": _on_paths(_truncated),
+    "create": _on_paths(_changed),
+}
 
 
 def _unless_intercepted(effect: Effect) -> Effect:

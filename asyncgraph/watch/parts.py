@@ -55,6 +55,7 @@ WRITES = frozenset((WRITE, INSERT, DELETE, APPEND, WRITE_ALL))
 _SEE_EVERY_PART = frozenset((READ_ITEMS, READ_ALL, WRITE_ALL))
 _SEE_THE_ORDER = frozenset((READ_INDEX, READ_ALL, WRITE_ALL))
 _CLASS = "class"
+KERNEL = "kernel"  # the sort of state that processes share, and the kind of the hooks of the system's calls
 OUTPUTS = ("file", "stream")  # what is written to these outlives the run, although the run may never read it
 
 
@@ -129,7 +130,7 @@ def files_in(recording: Recording) -> list[tuple[str, bool]]:
     """Each path that the run touched, and whether its first access was a write."""
     found: dict[Any, bool] = {}
     for entry in recording.entries:
-        if type(entry) is tuple and type(entry[0]) is tuple and entry[0][0] == "file" and entry[1] is None:
+        if type(entry) is tuple and type(entry[0]) is tuple and entry[0][0] == "file" and type(entry[1]) is not str:
             found.setdefault(entry[0][1], entry[2] in WRITES)
     return list(found.items())
 
@@ -264,7 +265,7 @@ def _expanded(identity: Any, uses: _Uses) -> Iterator[SeenAccess]:
             (segment.firsts.get(entry), segment.lasts.get(entry)) if segment.firsts and segment.lasts else (None, None)
         )
         # An output that the run never reads is worth one try the other way round, and no more.
-        is_soft = hook.is_soft or (is_output and not sees_every_part)
+        is_soft = hook.is_soft or (is_output and not sees_every_part and (hook.kind != KERNEL or action == APPEND))
         for resource, is_a_write, commutes in touched:
             yield SeenAccess(
                 segment,

@@ -16,12 +16,12 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 
 from ..agent.places import is_library
 from ..runtime.observer import Observer
-from ..runtime.processes.notes import FREE_WORKERS, Kernel
+from ..runtime.processes.notes import Kernel
 from ..runtime.scope import Scope
 from ..runtime.threads.controlled import Hides
 from ..runtime.timers import Timer
 from . import merging
-from .log import READ, Hook
+from .log import Entry
 from .parts import WRITES, decoded
 from .process_state import IDENTITY
 from .segments import Missed, Segment, SwitchPoint
@@ -33,7 +33,8 @@ _ELSEWHERE = "elsewhere"  # the name of a blank segment
 
 class ProcessRecorder(ThreadRecorder):
     _group: Any = None
-    pool: tuple[Any, Hook] | None = None  # in a worker, what stands for the order in which its pool's workers get free
+    # In a worker, a read of the order in which its pool's workers get free. It is made only if that order matters.
+    first_free: tuple[Segment, SwitchPoint | None, Entry] | None = None
 
     def __init__(self, scope: Scope, *entry_points: Any, is_detailed: bool = False, is_late: bool = False) -> None:
         super().__init__(scope, *entry_points, is_detailed=is_detailed, is_late=is_late)
@@ -123,8 +124,8 @@ class ProcessRecorder(ThreadRecorder):
 
     def _pack(self) -> None:
         own = [segment for segment in self.recording.segments if segment.name is not _ELSEWHERE]
-        if self.pool is not None and self._carries_between_jobs(own):
-            self._note_afterwards(own[-1], own[-1].end_point, (self.pool[0], FREE_WORKERS, READ, None, self.pool[1]))
+        if self.first_free is not None and self._carries_between_jobs(own):
+            self._note_afterwards(*self.first_free)
         if self._has_company and self.unseen.modules:
             self.doubt("a child's threads or tasks ran Python that only unwatched code calls")
         self.recording.unfinished.clear()  # a child's end is not the program's

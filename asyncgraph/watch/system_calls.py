@@ -18,13 +18,13 @@ from ..runtime.observer import Sync
 from ..runtime.processes.notes import FREE_WORKERS, Kernel, Notes, Use
 from . import files
 from .containers import touch_deeply
-from .log import APPEND, READ, READ_ALL, WRITE, WRITE_ALL, Hook, hook_outside_code, note_named, state
+from .log import APPEND, READ, READ_ITEMS, WRITE, Hook, hook_outside_code, note_named, state
+from .parts import KERNEL
 from .streams import names_of
 
 if TYPE_CHECKING:
     from .processes import ProcessRecorder
 
-KERNEL = "kernel"  # the sort of such state, and the kind of its hooks
 _COMMUTES = "commutes"
 
 
@@ -69,8 +69,8 @@ class RecordedNotes(Notes):
             note_named(name, part, READ, hook)
         if use is not Use.READS:
             note_named(name, part, WRITE, hook, _COMMUTES if use is Use.ADDS and part != FREE_WORKERS else None)
-        if part == FREE_WORKERS:
-            self._recorder.pool = name, hook
+        if part == FREE_WORKERS and self._recorder.first_free is None:
+            self._recorder.first_free = *self._recorder.here(), (name, part, READ, None, hook)
 
     def uses_lock(self, lock: Kernel, operation: Sync, permits: int | None = None) -> None:
         if permits is not None:
@@ -88,7 +88,10 @@ class RecordedNotes(Notes):
     def uses_file(self, descriptor: int, use: Use) -> None:
         hook = hook_of_the_caller(KERNEL)
         for name in names_of(descriptor, knows_outputs=False):
-            note_named(name, None, READ_ALL if use is Use.READS else WRITE_ALL, hook)
+            if use is Use.ASKS:
+                note_named(name, None, READ_ITEMS, hook)
+            else:
+                files.note_content(hook, name, use is Use.CHANGES)
             if name[0] == "file":
                 files.read_the_way_to(str(name[1]).rpartition("/")[0], hook)
 

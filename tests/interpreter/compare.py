@@ -65,7 +65,10 @@ def searched(program, replays=True, **settings):
 
 def compare(seed, **settings):
     """One of "right", "unfinished" and "wrong", with the reason and the number of runs."""
-    reruns, wanted = searched(draw(seed), **settings), outcomes(draw(seed))
+    return judged(searched(draw(seed), **settings), outcomes(draw(seed)))
+
+
+def judged(reruns, wanted):
     # Where locks nest in both orders, the hunter also tries delays, which the interpreter does not have.
     found = {outcome_of(trial) for trial in reruns.found.values() if "delay:" not in trial.schedule}
     found |= wanted & set(map(outcome_of, reruns.found.values()))

@@ -83,6 +83,8 @@ def program_caller() -> Caller | None:
     if found is None or (frame := getframe(1).f_back) is None:
         return None
     module = module_of(frame)
+    if (module, frame.f_code.co_name) == ("subprocess", "_execute_child"):  # which waits only for the system
+        return None
     is_ours = frame.f_builtins is __builtins__ or module.startswith(_NOT_THE_PROGRAM)
     return None if is_ours and not module.endswith(_CALL_FOR_THE_PROGRAM) else found
 

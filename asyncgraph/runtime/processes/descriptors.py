@@ -75,6 +75,12 @@ def note_sentinel(found: Caller, pid: int, descriptor: int) -> None:
         found.shared["sentinel", pid] = found.shared["peer", status.st_ino] = status.st_ino
 
 
+def note_given_away(group: Group, descriptor: int) -> None:
+    """The pipe's other end is a stranger's, which may hand it on."""
+    if (status := status_of(descriptor)) is not None:
+        group.shared["peer", status.st_ino] = None
+
+
 def note_closed(found: Caller, descriptor: int, status: os.stat_result) -> None:
     found.group.written_files.discard(descriptor)
     if pipes.is_a_pipe(status):

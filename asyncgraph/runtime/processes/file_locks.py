@@ -10,6 +10,7 @@ import errno
 import fcntl
 import os
 import struct
+import tempfile
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -30,8 +31,9 @@ _TYPES = {fcntl.LOCK_SH: fcntl.F_RDLCK, fcntl.LOCK_EX: fcntl.F_WRLCK, fcntl.LOCK
 
 def _lock_of(sort: str, descriptor: int, status: os.stat_result) -> Kernel:
     """A file that has been unlinked is not the one that now has its path, so a lock goes by inode."""
-    name = _real_readlink(f"/proc/self/fd/{descriptor}").removesuffix(" (deleted)").rpartition("/")[2]
-    return Kernel((sort, status.st_dev, status.st_ino), f"the lock of file {name}")
+    folder, _, name = _real_readlink(f"/proc/self/fd/{descriptor}").removesuffix(" (deleted)").rpartition("/")
+    title = "a temporary file" if folder == tempfile.tempdir and name.startswith(tempfile.template) else f"file {name}"
+    return Kernel((sort, status.st_dev, status.st_ino), f"the lock of {title}")
 
 
 class _Request:

@@ -21,11 +21,12 @@ from .calling import Caller, is_called_by, label_for, program_caller
 from .notes import ON_PATHS, Use
 
 _TAKE_TWO_PATHS = ("rename", "replace", "link", "symlink")
-_ON_FILES = dict.fromkeys(("fstat", "pread", "preadv", "lseek"), Use.READS)
+_ON_FILES = {"fstat": Use.ASKS} | dict.fromkeys(("pread", "preadv", "lseek"), Use.READS)
 _ON_FILES |= dict.fromkeys(("pwrite", "pwritev", "ftruncate", "fchmod"), Use.CHANGES)
 _BETWEEN_FILES = {"sendfile": (Use.CHANGES, Use.READS), "copy_file_range": (Use.READS, Use.CHANGES)}
 _ASK_IF_IT_EXISTS = ("genericpath", "posixpath")
 _ONLY_FIND = ("exists", "lexists", "isdir", "isfile", "islink", "is_dir", "is_file", "is_symlink", "_joinrealpath")
+_START_UP = ("_launch", "_main", "_close_stdin")
 _FLAGS_OF_MODES = {"w": O_CREAT | O_TRUNC, "x": O_CREAT | O_EXCL, "a": O_CREAT | O_APPEND}
 _real_access = copy_of_builtin(os.access)
 _FILE: Any = io.FileIO
@@ -73,7 +74,9 @@ def _on_paths(name: str, real: Any) -> Callable[..., Any]:
 def note_opening(found: Caller, path: str | bytes, flags: int, folder: int | None = None) -> None:
     found.point(label_for("open"))
     exists = _exists(path, folder)
-    if (flags & O_CREAT and not exists) or (flags & O_TRUNC and exists and not flags & O_EXCL):
+    if flags & O_CREAT and not exists:
+        found.notes.uses_path("create", [path], {"dir_fd": folder})
+    elif flags & O_TRUNC and exists and not flags & O_EXCL:
         found.notes.uses_path("truncate", [path], {"dir_fd": folder})
     elif flags & O_APPEND:  # which puts its position at the end
         found.notes.uses_path("stat", [path], {"dir_fd": folder})
@@ -171,7 +174,9 @@ def _closing(real: Any) -> Callable[..., Any]:
 
 
 def _may_matter(found: Caller, status: os.stat_result) -> bool:
-    """Whether another process could tell that it has been closed."""
+    """Whether another process could tell that it has been closed. What a child closes as it starts, none can."""
+    if is_called_by("multiprocessing.", depth=1, functions=_START_UP):
+        return False
     return pipes.is_a_pipe(status) or bool(found.group.held) or descriptors.is_copied(found.group, status)
 
 

@@ -146,6 +146,7 @@ def as_a_worker(work: Any) -> Any:
             return work(jobs, results, initializer, *arguments, **options)
 
         def initialize(*given: Any) -> None:
+            found.me.hides = Hides.NOTHING
             if initializer is not None:
                 found.group.scope.will_call(initializer)
                 initializer(*given)
@@ -153,6 +154,7 @@ def as_a_worker(work: Any) -> Any:
             found.notes.uses(pool_named(identity_of(jobs)), FREE_WORKERS, Use.ADDS)
             found.me.hides, found.me.is_idle_worker = Hides.EVERYTHING, True
 
+        found.me.hides = Hides.EVERYTHING
         return work(jobs, results, initialize, *arguments, **options)
 
     return call

@@ -26,6 +26,7 @@ FREE_WORKERS = "free workers"  # of a pool. Their order is read only if a worker
 
 class Use(enum.Enum):
     READS = enum.auto()
+    ASKS = enum.auto()  # for a file's status
     CHANGES = enum.auto()
     ADDS = enum.auto()  # a change that commutes with others of its sort
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import weakref
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
@@ -14,7 +15,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 from ...core.sites import Site, user_site
 from ...core.unpatched import getframe
 from ..replacing import Patch, replaced
-from ..threads.controlled import Hides
+from ..threads.controlled import PARKED, ControlledThread, Hides, at_once
 from .beginning import caller_among_processes
 from .calling import caller, hidden, label_for
 from .notes import Kernel, Use
@@ -66,26 +67,46 @@ def _with_its_memory_hidden(function: Any) -> Any:
     return call
 
 
+class _Retires(BaseException):
+    """It ends a queue's thread, quietly."""
+
+
+def _retire(reference: weakref.ref[Any], thread: ControlledThread) -> None:
+    """An idle thread must not outlast its run, or it would meet the next. A later put starts another."""
+    queue = reference()
+    if queue is not None and thread.state == PARKED and thread.why and not queue._buffer and not queue._closed:
+        for finalizer in filter(None, (queue._close, queue._jointhread)):
+            finalizer.cancel()
+        queue._thread = queue._close = queue._jointhread = None
+        thread.error, thread.until = _Retires(), at_once
+
+
 def patches(module: Any) -> list[Patch]:
-    kind, make, reset = module.Queue, module.Queue.__init__, module.Queue._reset
+    kind, make = module.Queue, module.Queue.__init__
 
     @functools.wraps(make)
     def making(queue: Any, *arguments: Any, **options: Any) -> None:
         caller_among_processes()  # its thread may start before any child does
         make(queue, *arguments, **options)
 
-    @functools.wraps(reset)
-    def resetting(queue: Any, *arguments: Any, **options: Any) -> None:
-        reset(queue, *arguments, **options)
-        if caller() is not None:
+    def start_thread(queue: Any) -> None:
+        if caller() is not None:  # the buffer is still empty
             queue._buffer = _Buffer()
+        real_start_thread(queue)
+        if (found := caller()) is not None and not found.is_hidden:
+            found.group.stack.callback(_retire, weakref.ref(queue), found.scheduler.threads[-1])
 
+    def feed(*arguments: Any) -> None:
+        try:
+            hidden_feed(*arguments)
+        except _Retires:
+            return
+
+    real_start_thread, hidden_feed = kind._start_thread, _with_its_memory_hidden(kind._feed)
     return [
+        replaced(kind, "_start_thread", start_thread),
+        replaced(kind, "_feed", staticmethod(feed)),
+        replaced(kind, "_finalize_close", staticmethod(_with_its_memory_hidden(kind._finalize_close))),
         replaced(kind, "__init__", making),
-        replaced(kind, "_reset", resetting),
         *(replaced(each, "put", _with_its_memory_hidden(each.put)) for each in (kind, module.JoinableQueue)),
-        *(
-            replaced(kind, name, staticmethod(_with_its_memory_hidden(getattr(kind, name))))
-            for name in ("_feed", "_finalize_close")
-        ),
     ]

@@ -122,6 +122,8 @@ def _popen(process: Any, *arguments: Any, **options: Any) -> None:
         with hidden(found.me) if (found := caller()) is not None else contextlib.nullcontext():
             real_popen(process, *arguments, **options)
         strangers.note_subprocess(process)
+        for pipe in filter(None, (process.stdin, process.stdout, process.stderr)) if found is not None else ():
+            descriptors.note_given_away(found.group, pipe.fileno())  # type: ignore[union-attr]
         return
     options.pop("args", None)
     # The folder that `-c` puts first on the path could hide a module that we need.
@@ -231,10 +233,14 @@ def _of_the_fork_server(module: Any) -> list[Patch]:
         """The server tells the child's id at once. We need it before the child is sent more than a pipe holds."""
         if (start := _being_started()) is None:
             return connect(passed)
-        with suspended():
+        # A server that starts now imports what its children would otherwise each need of us.
+        ours = [child.__name__, "asyncgraph.runtime.control"]
+        ours += [type(each).__module__ for each in start[0].group.scope.observers if each.for_a_child(True)]
+        server = module._forkserver
+        with suspended(), replaced(server, "_preload_modules", [*server._preload_modules, *ours]):
             sentinel, data = connect(passed)
             pids[sentinel] = read_signed(sentinel)
-        start[0].shared["fork server"] = module._forkserver._forkserver_pid or start[0].shared.get("fork server")
+        start[0].shared["fork server"] = server._forkserver_pid or start[0].shared.get("fork server")
         _has_started(*start, pids[sentinel])
         return sentinel, data
 
