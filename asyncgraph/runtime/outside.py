@@ -6,7 +6,10 @@ Linux says whether each is asleep. That does not depend on how busy the machine 
 from __future__ import annotations
 
 import _thread
+import ctypes
 import os
+import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable
 from io import FileIO
@@ -23,15 +26,25 @@ from .replacing import copy_of_builtin
 CAN_LOOK = os.path.exists("/proc/self/task")
 
 
-def _has_process_descriptors() -> bool:
-    try:
-        os.close(os.pidfd_open(os.getpid()))
-    except (AttributeError, OSError):  # Linux has them from 5.3 on, and a sandbox may forbid them
-        return False
-    return True
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434  # Linux's numbers, since many builds of Python lack these two functions
+_system_call = ctypes.CDLL(None).syscall if sys.platform == "linux" else lambda *arguments: -1
 
 
-CAN_ORDER_PROCESSES = CAN_LOOK and _has_process_descriptors()
+def descriptor_of_process(pid: int) -> int | None:
+    """One that is ready once it has died. None if it has gone, or if the system has no such descriptors."""
+    descriptor: int = _system_call(_PIDFD_OPEN, pid, 0)
+    return None if descriptor < 0 else descriptor
+
+
+def kill_by_descriptor(descriptor: int) -> None:
+    """Unlike an id, the descriptor cannot come to stand for another process."""
+    _system_call(_PIDFD_SEND_SIGNAL, descriptor, int(signal.SIGKILL), None, 0)
+
+
+_own_descriptor = descriptor_of_process(os.getpid()) if CAN_LOOK else None
+CAN_ORDER_PROCESSES = _own_descriptor is not None
+if _own_descriptor is not None:
+    os.close(_own_descriptor)
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK") if CAN_LOOK else 100
 _BLIND_GRACE = 0.005  # what work gets to settle where there is no way to look at it
 start_real_thread = copy_of_builtin(_thread.start_new_thread)

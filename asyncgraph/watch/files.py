@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from _thread import get_ident
 from collections.abc import Callable
-from contextlib import suppress
 from os import F_OK, O_CREAT, O_EXCL, O_TRUNC, DirEntry, access, getcwd, stat
 from types import FunctionType
 from typing import Any
@@ -125,11 +124,17 @@ def note_content(hook: Hook, name: tuple[str, Any], writes: bool) -> None:
 
 
 def _truncated(hook: Hook, path: str) -> None:
-    note_entry_read(hook, path)
-    note_content(hook, ("file", path), writes=True)
-    with suppress(OSError, ValueError):
-        for name in other_names(stat(path)):
-            note_content(hook, name, writes=True)
+    for action in (READ, WRITE):
+        _note_file(action, hook, path)
+
+
+def _opened_or_made(hook: Hook, path: str) -> None:
+    """Two calls that would each make the file commute. Either depends on whether another has removed it."""
+    _note_file(READ, hook, path, _LINKS)
+    if not access(path, F_OK):
+        folder, name = split_path(path)
+        note_named(("file", folder), name, WRITE, hook, "made")  # a listing promises no order
+        note_named(("file", path), _EXISTS, WRITE, hook, "made")
 
 
 def _unlinked(hook: Hook, path: str) -> None:
@@ -328,15 +333,18 @@ _OTHERS: dict[tuple[str, str], Effect] = {
 
 
 def note_call(name: str, hook: Hook, arguments: Arguments, keywords: Keywords) -> None:
-    """A function of `os` that is about to be called among processes. "create" stands for an `open` that does."""
+    """A function of `os` that is about to be called among processes."""
     _AMONG_PROCESSES.get(name, _OF_OS.get(name, _does_anything_to_files))(hook, None, arguments, keywords)
 
 
 _AMONG_PROCESSES = {
     **rows(_on_paths(_changed, _unlinked), "rename replace"),
     **rows(_on_paths(_unlinked), "unlink remove"),
-    "truncate": _on_paths(_truncated),
-    "create": _on_paths(_changed),
+    # These stand for the parts of an `open`.
+    "O_EXCL": _on_paths(_changed),
+    "O_CREAT": _on_paths(_opened_or_made),
+    "O_TRUNC": _on_paths(_truncated),
+    "O_APPEND": _on_paths(functools.partial(_note_file, READ)),
 }
 
 

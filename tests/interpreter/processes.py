@@ -5,11 +5,12 @@ Python's buffer. One that fails notes the error's name, and one on a variable th
 """
 
 import functools
+import math
 import pickle
 import random
 
 DEADLOCK = "deadlock"
-_OUTCOMES = range(1, 3), range(3, 9)
+_MOST_STATES = 110
 _SOURCE = {
     "open": "f{0} = open(root + '/{1}', '{2}')",
     "write": "f{0} and f{0}.write(b'{1}')",
@@ -87,11 +88,12 @@ def _of_locks(rng, kind, mark):
 
 @functools.cache
 def draw(seed):
-    """A list of instructions for each process. A run forks them all, so a program with many outcomes is put back."""
+    """A list of instructions for each process. A run forks them all, so one with many states is put back."""
     rng = random.Random(seed)
-    while len(outcomes(program := _draw(rng))) not in _OUTCOMES[seed % 4 > 0]:
-        pass
-    return program
+    while True:
+        found = outcomes(program := _draw(rng), _MOST_STATES)
+        if found is not None and len(found) > (seed % 4 > 0):
+            return program
 
 
 def _draw(rng):
@@ -261,9 +263,11 @@ class _Kernel:
         self.unlink(who, "d")
 
 
-def outcomes(program):
+def outcomes(program, most_states=math.inf):
     pending, visited, found = [_Kernel(program)], set(), set()
     while pending:
+        if len(visited) > most_states:
+            return None
         state = pending.pop()
         able = [who for who in range(len(program)) if state.can_go(who)]
         if not able:

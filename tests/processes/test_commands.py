@@ -40,8 +40,8 @@ def work(lock, log, spins):
     time.sleep(10**9)
 
 if __name__ == "__main__":
-    spawn, log, block = multiprocessing.get_context("spawn"), sys.argv[1], shared_memory.SharedMemory(create=True, size=1)
-    lock = spawn.Lock()
+    spawn, log = multiprocessing.get_context("spawn"), sys.argv[1]
+    lock, block = spawn.Lock(), shared_memory.SharedMemory(create=True, size=1)
     is_a_rerun = os.path.exists(log + ".first")
     if sys.argv[2] == "in a rerun" and not is_a_rerun:
         open(log + ".first", "w").close()

@@ -85,7 +85,7 @@ def program_caller() -> Caller | None:
     module = module_of(frame)
     if (module, frame.f_code.co_name) == ("subprocess", "_execute_child"):  # which waits only for the system
         return None
-    is_ours = frame.f_builtins is __builtins__ or module.startswith(_NOT_THE_PROGRAM)
+    is_ours = frame.f_builtins is getframe().f_builtins or module.startswith(_NOT_THE_PROGRAM)
     return None if is_ours and not module.endswith(_CALL_FOR_THE_PROGRAM) else found
 
 

@@ -10,6 +10,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 
 from ...core.sites import Site
 from ..replacing import Patch, replaced
+from ..threads.lifecycle import note_submitted
 from . import jobs
 from .beginning import caller_among_processes
 from .calling import Caller, acting_as, caller
@@ -77,6 +78,7 @@ def patches(module: Any) -> list[Patch]:
             key, site = jobs.submit(found, pool)
             function = jobs.Job(function, key, key, pool)
             keys.append(key)
+            note_submitted(future)
             _show_its_changes(future, function, (arguments, keywords), site)
         make_item(item, future, function, arguments, keywords)
 

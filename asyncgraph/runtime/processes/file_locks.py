@@ -1,7 +1,7 @@
 """`flock`, which belongs to an open file, and `lockf`, which belongs to a process. The kernel decides who gets each.
 
-An exclusive lock of a whole file, with one owner, is a lock like any other to the search. Any other use of one
-conflicts with every use.
+An exclusive lock of a whole file, with one owner, is a lock like any other to the search. Shared locks
+commute. Any other use of a lock conflicts with every use.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ from .notes import Kernel, Use
 
 _real_flock, _real_lockf, _real_readlink = map(copy_of_builtin, (fcntl.flock, fcntl.lockf, os.readlink))
 _RANGE = struct.Struct("hhqqi4x")  # C's `struct flock`: type, whence, start, length, process
+_COPIES = "copies"  # of the descriptor that has a `flock`, which lasts until the last is closed
 _TYPES = {fcntl.LOCK_SH: fcntl.F_RDLCK, fcntl.LOCK_EX: fcntl.F_WRLCK, fcntl.LOCK_UN: fcntl.F_UNLCK}
 
 
@@ -41,7 +42,7 @@ class _Request:
         self.found, self.status = found, real_fstat(descriptor)
         self.lock = _lock_of(sort, descriptor, self.status)
         self.key: Hashable = (sort, descriptor) if sort == "flock" else self.lock.identity
-        self.is_plain = False
+        self.is_plain = self.is_shared = False
 
     def unlock(self, call: Callable[[], Any]) -> Any:
         result = call()
@@ -54,7 +55,8 @@ class _Request:
         is_a_section = self.is_plain and self.key not in found.group.held
 
         def take() -> bool:
-            found.notes.uses(lock, "", Use.READS if self.is_plain else Use.CHANGES)
+            found.notes.uses(lock, "", Use.READS if self.is_plain else Use.ADDS if self.is_shared else Use.CHANGES)
+            found.notes.uses(lock, _COPIES, Use.READS)
             try:
                 results.append(attempt())
             except OSError as error:
@@ -78,17 +80,27 @@ class _Request:
             found.shared["holders", lock.identity] = found.shared.get(("holders", lock.identity), 0) + 1
             found.takes(self.key, lock)
             found.group.sections.update([self.key] if is_a_section else [])
+            found.group.shared_locks.update([self.key] if self.is_shared else [])
+        elif not self.is_shared:
+            found.group.shared_locks.discard(self.key)
         return results[0]
 
     def must_wait(self) -> None:
         """A holder that is none of ours lets go in real time."""
-        self.found.me.waits_for_a_stranger = not self.found.shared.get(("holders", self.lock.identity))
+        shared = self.found.shared
+        is_copied = shared.get(("copied", self.status.st_dev, self.status.st_ino))
+        is_ours = shared.get(("holders", self.lock.identity)) or (
+            is_copied and shared.get(("holders", self.lock.identity)) == 0
+        )
+        self.found.me.waits_for_a_stranger = not is_ours
 
 
-def _note_release(found: Caller, key: Hashable, lock: Kernel, is_plain: bool, use: Use = Use.CHANGES) -> None:
-    if found.group.held.pop(key, None) is not None and is_plain:
+def _note_release(found: Caller, key: Hashable, lock: Kernel, is_plain: bool) -> None:
+    if found.group.held.pop(key, None) is not None:
         found.shared["holders", lock.identity] = found.shared.get(("holders", lock.identity), 1) - 1
-    found.notes.uses(lock, "", Use.READS if is_plain else use)
+    is_shared = key in found.group.shared_locks
+    found.group.shared_locks.discard(key)
+    found.notes.uses(lock, "", Use.READS if is_plain else Use.ADDS if is_shared else Use.CHANGES)
     if key in found.group.sections:
         found.group.sections.remove(key)
         found.notes.uses_lock(lock, Sync.RELEASE)
@@ -102,9 +114,9 @@ def note_closed(found: Caller, descriptor: int, status: os.stat_result, is_copie
         is_plain = of_the_process in found.group.sections
         _note_release(found, of_the_process, held[of_the_process].lock, is_plain)
     if (key := ("flock", descriptor)) in held:
-        _note_release(found, key, held[key].lock, key in found.group.sections and not is_copied, Use.ADDS)
-    elif is_copied:
-        found.notes.uses(_lock_of("flock", descriptor, status), "", Use.ADDS)
+        _note_release(found, key, held[key].lock, key in found.group.sections)
+    if is_copied:
+        found.notes.uses(_lock_of("flock", descriptor, status), _COPIES, Use.ADDS)
 
 
 def _descriptor_of(file: Any) -> int | None:
@@ -137,6 +149,7 @@ def _flock(file: Any, operation: Any, /) -> Any:
         request.is_plain = has_one_owner and (request.key in group.sections or request.key not in group.held)
         return request.unlock(lambda: _real_flock(descriptor, operation))
     request.is_plain = has_one_owner and bool(operation & fcntl.LOCK_EX)
+    request.is_shared = has_one_owner and not request.is_plain
     if request.key in group.held and not (request.is_plain and request.key in group.sections):
         request.is_plain = False
         _note_release(found, request.key, request.lock, is_plain=False)  # a lock is given up before it is converted
@@ -153,6 +166,9 @@ class _RangeRequest(_Request):
         is_alone = sum(each.hides is Hides.NOTHING for each in found.scheduler.threads) < 2
         is_new = self.key not in found.group.held or self.key in found.group.sections
         self.is_plain = is_alone and is_new and self._is_whole and kind != fcntl.F_RDLCK
+        self.is_shared = kind == fcntl.F_RDLCK and (
+            self.key not in found.group.held or self.key in found.group.shared_locks
+        )
 
     def make(self, attempt: Callable[[], Any], blocks: bool) -> Any:
         group = self.found.group

@@ -74,13 +74,12 @@ def _on_paths(name: str, real: Any) -> Callable[..., Any]:
 def note_opening(found: Caller, path: str | bytes, flags: int, folder: int | None = None) -> None:
     found.point(label_for("open"))
     exists = _exists(path, folder)
-    if flags & O_CREAT and not exists:
-        found.notes.uses_path("create", [path], {"dir_fd": folder})
-    elif flags & O_TRUNC and exists and not flags & O_EXCL:
-        found.notes.uses_path("truncate", [path], {"dir_fd": folder})
-    elif flags & O_APPEND:  # which puts its position at the end
-        found.notes.uses_path("stat", [path], {"dir_fd": folder})
-    found.notes.finds_path(path, folder)
+    if not flags & O_CREAT or (flags & O_EXCL and exists):
+        found.notes.finds_path(path, folder)
+    parts = {"O_CREAT": flags & O_CREAT, "O_TRUNC": flags & O_TRUNC, "O_APPEND": flags & O_APPEND}
+    for part, is_wanted in ({"O_EXCL": not exists} if flags & O_EXCL and flags & O_CREAT else parts).items():
+        if is_wanted:
+            found.notes.uses_path(part, [path], {"dir_fd": folder})
 
 
 def _opening(real: Any, flags_of: Callable[[Any], int], names: tuple[str, str]) -> Callable[..., Any]:
@@ -149,6 +148,12 @@ def _on_descriptor(name: str, real: Any, uses: tuple[Use, ...]) -> Callable[...,
             descriptor = _descriptor_of(thing)
             if descriptor is None or (status := descriptors.status_of(descriptor)) is None:
                 continue
+            if (
+                name.endswith("seek")
+                and arguments[2:] in ((), (0,), (1,))
+                and not descriptors.is_copied(found.group, status)
+            ):
+                continue  # only its own position moves
             has_a_point = _has_a_point(found, type(thing) is not int)
             if not pipes.is_a_pipe(status) or descriptors.output_name(found.group, status):
                 _use_file(found, name, descriptor, status, use, has_a_point)

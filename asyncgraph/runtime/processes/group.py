@@ -57,6 +57,7 @@ class Group:
         self.stack = contextlib.ExitStack()  # what is undone when it closes
         self.held: dict[Hashable, Holding] = {}  # the locks that this process has
         self.sections: set[Hashable] = set()  # those of its locks of files that are plain critical sections
+        self.shared_locks: set[Hashable] = set()  # and those that others may hold too
         self.pipe_ends: dict[int, set[int]] = {}  # the descriptors that it may have of each pipe, by inode
         self.written_files: set[int] = set()  # the descriptors that it has opened for writing
 

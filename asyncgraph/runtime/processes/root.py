@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import select
-import signal
 from collections.abc import Hashable
 from typing import Any
 
@@ -15,7 +14,7 @@ from ...errors import InternalFailure
 from ...policies.waits import Actor, Wait
 from ..clock import real_sleep, real_time
 from ..connections import is_ready
-from ..outside import activity, is_alive, parent_of, process_paths
+from ..outside import activity, descriptor_of_process, is_alive, kill_by_descriptor, parent_of, process_paths
 from ..replacing import copy_of_builtin
 from ..scheduler import Scheduler
 from ..timers import TOGETHER, Timer
@@ -30,7 +29,6 @@ __tracebackhide__ = True
 _LOOK_AT_THE_TIME = 0.05  # seconds, while a child has the turn
 _SECONDS_TO_ARRIVE = 2.0  # for which a new child may sleep before it is taken not to be coming
 _SECONDS_TO_DIE = 1.0
-_real_pidfd_open = copy_of_builtin(os.pidfd_open)
 _new_poll = copy_of_builtin(select.poll)
 _RAN_FREELY = "a child process went on without the scheduler, so real time set its order"
 _DIED = "a child process died in a way that left no record of its steps"
@@ -70,17 +68,14 @@ class Child:
         self.changes: dict[Hashable, Any] = {}  # that it has not been sent yet
         self.looked_at: Any = None  # the time of its latest report
         self.has_the_turn = False
-        self.end: int | None = None  # a descriptor that is ready once it has died
-        with contextlib.suppress(ProcessLookupError):
-            self.end = _real_pidfd_open(pid)
+        self.end = descriptor_of_process(pid)
 
     def is_dead(self, seconds: float = 0) -> bool:
         return self.end is None or is_ready(self.end, seconds=seconds)
 
     def kill(self) -> None:
         if self.end is not None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                signal.pidfd_send_signal(self.end, signal.SIGKILL)
+            kill_by_descriptor(self.end)
             self.is_dead(_SECONDS_TO_DIE)
         self.forget()
 

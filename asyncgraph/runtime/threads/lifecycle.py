@@ -239,9 +239,13 @@ def submit(pool: Any, function: Callable[..., Any], /, *arguments: Any, **keywor
     job = as_a_job(function, _innermost(function, arguments), pool)
     with _awaiting_free_workers(pool, scheduler):
         future = _submit(pool, job, *arguments, **keywords)
-    _submitted[future] = next(_numbers)
+    note_submitted(future)
     scheduler.switch_point(me, "submitted")
     return future
+
+
+def note_submitted(future: Any) -> None:
+    _submitted[future] = next(_numbers)
 
 
 def yield_finished(futures: list[Any], waiter: Any, ref_collect: Sequence[Any]) -> Any:
