@@ -64,7 +64,7 @@ def suspects_in(good: Trial, bad: Trial, cause: Lead | None) -> list[Suspect]:
         return (
             suspect.early.kind == MACHINERY,
             not is_own,
-            suspect.early.kind in ("row lock", "stream"),
+            suspect.early.kind in ("row lock", "stream", "server"),
             not suspect.is_flipped and not is_cause,
             not is_cause,
         )

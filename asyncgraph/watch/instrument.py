@@ -23,6 +23,7 @@ from ..core.introspection import (
     ids_of,
     is_descriptor,
     is_made_at_run_time,
+    module_of_class,
     mro_of,
     names_in,
     stored_attribute,
@@ -225,7 +226,8 @@ def meet_type(kind: type) -> None:
     remember(kind, met_types, id(kind), None)
     for base in mro_of(kind)[1:-1]:
         meet_type(base)
-    if is_made_at_run_time(kind):  # no other class can have any
+    # No other class can have any. Hooks use our own, whose generated methods must therefore get none.
+    if is_made_at_run_time(kind) and not module_of_class(kind).startswith("asyncgraph."):
         for name, value in list(names_in(kind).items()):
             if type(name) is str and name.endswith("__") and id(type(value)) in _METHODS and name not in _RARELY_CALLED:
                 discover(value)

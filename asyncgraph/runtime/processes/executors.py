@@ -25,6 +25,7 @@ def _show_its_changes(future: Any, job: jobs.Job, arguments: Any, site: Site | N
 
     def call(name: str, *given: Any) -> Any:
         method = getattr(kind, name)
+        vars(reference()).pop(name, None)  # which may hold the job's arguments
         if (found := caller()) is not None:
             found.group.scope.will_call(method)
         return method(reference(), *given)
