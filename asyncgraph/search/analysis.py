@@ -82,6 +82,7 @@ def for_the_search(
     else:
         hunted = [
             *probes.of_lock_cycles(sections, happens_before, reverser, leads),
+            *(() if order.departures else probes.of_stale_reads(run, happens_before, reverser)),
             *probes.of_hidden_races(hidden, reverser, leads),
             *probes.of_races(requests.all, reverser),
             *probes.of_soft_races(happens_before.soft_races, reverser),

@@ -175,3 +175,42 @@ def test_redis_sees_no_connection_but_the_programs():
         before = client.info()["total_connections_received"]
         ag.explore(lambda: in_threads(client.strlen, "visits"))
         assert client.info()["total_connections_received"] == before
+
+
+def test_working_out_a_statement_moves_no_switch_point(tmp_path):
+    """A replay parses no statement, and a search parses each only once. Both must count the same points."""
+
+    @contextlib.contextmanager
+    def connected():
+        with contextlib.closing(sqlite3.connect(tmp_path / "counts.db", isolation_level=None)) as database:
+            yield database
+
+    def add_one():
+        with connected() as database:
+            (count,) = database.execute("select max(n) from only_here").fetchall()[0]
+        with connected() as database:
+            database.execute("insert into only_here values (?)", [count + 1])
+
+    def main():
+        with connected() as database:
+            database.executescript(
+                "drop table if exists only_here; create table only_here (n); insert into only_here values (0)"
+            )
+        in_threads(add_one, add_one)
+        with connected() as database:
+            return database.execute("select max(n) from only_here").fetchall()[0][0]
+
+    class Counts(Observer):
+        follows_steps = True
+
+        def point_reached(self, actor, label, count):
+            counts[-1][actor.key, label] = count
+
+    counts = []
+    for order in (Order(), Order(), Order(schedule="ag3:")):
+        counts.append({})
+        set_to_try(scope := Scope("fifo"), order, main)
+        scope.observe(Counts())
+        with controlling(scope):
+            main()
+    assert counts[0] == counts[1] == counts[2] and len(counts[0]) > 10

@@ -19,7 +19,7 @@ def caller_among_processes() -> Caller | None:
     if not (scope.rules.orders_processes and scope.orders_processes and scope.error is None):
         return None
     if scheduler.processes is None:
-        with scheduler_work(me):
+        with scheduler_work():
             root = scheduler.processes = scheduler.world.processes = Root(scheduler)
             scope.has_processes = True
             root.stack.enter_context(among_processes)

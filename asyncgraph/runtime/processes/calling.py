@@ -152,13 +152,13 @@ class acting_as:
 
 
 class scheduler_work:
-    """A block in which a thread that has the turn runs our own code."""
-
-    def __init__(self, me: ControlledThread) -> None:
-        self._me = me
+    """A block in which the calling thread keeps the turn however long it waits, and each call is the real one."""
 
     def __enter__(self) -> None:
-        self._was_picking, self._me.is_picking = self._me.is_picking, True
+        self._place = program_place()
+        if self._place is not None:
+            self._place[1].is_picking = True
 
     def __exit__(self, *details: object) -> None:
-        self._me.is_picking = self._was_picking
+        if self._place is not None:
+            self._place[1].is_picking = False

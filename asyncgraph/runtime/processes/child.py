@@ -177,7 +177,7 @@ class Member(Group):
 
     def _end(self, found: Caller, how: str, flushes: bool = False) -> None:
         """Its last report. It has the turn, and keeps it until it has died."""
-        with scheduler_work(found.me):
+        with scheduler_work():
             descriptors.note_all_closed(found, flushes)
             found.notes.uses(life_of(self.pid), "alive", Use.CHANGES)
             found.notes.uses(life_of(self.pid), "ended", Use.CHANGES)
@@ -251,7 +251,7 @@ def join(address: str) -> None:
     scheduler.clock.now = changes["time"][0]
     scheduler.processes = scheduler.world.processes = member
     member.stack = stack
-    with scheduler_work(me):
+    with scheduler_work():
         member.turn_arrives(changes)
         stack.enter_context(among_processes)
         stack.enter_context(replaced(threading, "_shutdown", _after_joining(vars(threading)["_shutdown"])))

@@ -10,11 +10,10 @@ from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
-from ..current import suspended
 from ..outside import process_paths
 from ..replacing import Patch, Redirect, copy_of_builtin, replaced, when_imported
 from ..threads.controlled import A_PROCESS, at_once
-from .calling import Caller, caller, is_called_by, label_for, life_of
+from .calling import Caller, caller, is_called_by, label_for, life_of, scheduler_work
 from .messages import Signal
 from .notes import Use
 
@@ -113,7 +112,7 @@ def _kill(pid: Any, number: Any, /) -> None:
 
 def _after_a_real_signal(found: Caller) -> None:
     found.group.scope.evidence.doubt("a signal went to the first process or to a group, so real time set its order")
-    with suspended():
+    with scheduler_work():
         found.scheduler.world.settler.settle(
             lambda: process_paths(found.shared.get(("children of", os.getpid()), ())), _SECONDS_TO_ACT
         )
@@ -138,7 +137,7 @@ def _ending(builtin: Any, how: Callable[..., str]) -> Patch:
 
 def _becomes(path: Any, *rest: Any, **options: Any) -> str:
     """`execvp` tries each folder of the path in turn."""
-    with suspended():
+    with scheduler_work():
         return "becomes another program" if isinstance(path, int) or os.access(path, os.X_OK) else ""
 
 
@@ -148,7 +147,7 @@ def _wait_for_a_subprocess(process: Any, timeout: float | None) -> Any:
         if (left := _await_end(found, process.pid, timeout)) is False:
             raise subprocess.TimeoutExpired(process.args, timeout or 0)
         if found.group.has_ended(process.pid):
-            with suspended():
+            with scheduler_work():
                 return _real_wait(process, None)
         timeout = timeout if left is True else left
     return _real_wait(process, timeout)
@@ -166,7 +165,7 @@ def _of_launchers(module: Any) -> list[Patch]:
             _ask_about(found, launcher.pid)
         else:
             _await_end(found, launcher.pid, None)
-        with suspended():
+        with scheduler_work():
             return poll(launcher, 0 if found.group.has_ended(launcher.pid) else flag)
 
     @functools.wraps(wait)
@@ -175,7 +174,7 @@ def _of_launchers(module: Any) -> list[Patch]:
             if (left := _await_end(found, launcher.pid, timeout)) is False:
                 return None
             if found.group.has_ended(launcher.pid):
-                with suspended():
+                with scheduler_work():
                     return wait(launcher)
             timeout = timeout if left is True else left
         return wait(launcher, timeout)

@@ -9,6 +9,8 @@ import sys
 from types import CodeType
 from typing import Any
 
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
+
 from ...agent.places import PACKAGE_DIRECTORY, is_library
 from ..current import current_scope
 from ..replacing import replaced

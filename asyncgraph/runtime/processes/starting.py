@@ -18,7 +18,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 from ...agent.places import PACKAGE_DIRECTORY
 from ...core.sites import Site
 from ...policies.waits import Actor
-from ..current import program_place, suspended
+from ..current import program_place
 from ..replacing import Patch, Redirect, copy_of_builtin, replaced, when_imported
 from . import child, descriptors, ending, executors, managers, pools, queues, strangers
 from .beginning import caller_among_processes
@@ -41,7 +41,7 @@ def _about_to_start(thing: Any) -> tuple[Caller, Actor] | None:
     scope = found.group.scope
     actor = scope.actors.child_of(found.scheduler.current_actor(found.me), ".p", "thread")
     actor.noun, actor.process = "process", actor.key
-    with scheduler_work(found.me):
+    with scheduler_work():
         if isinstance(found.group, Root):
             found.group.listen()
         scope.actors.known_by_key(actor)
@@ -85,7 +85,7 @@ def _waitpid(pid: int, options: int, /) -> Any:
 def _is_this_python(command: Any, options: dict[str, Any]) -> bool:
     """Another environment's link to the same program does not count, since it has other packages."""
     path = os.pathsep.join(os.get_exec_path(options.get("env")))
-    with suspended():
+    with scheduler_work():
         found = shutil.which(os.fsdecode(command), path=path)
         if found is None or not os.path.isabs(found) or not sys.executable:
             return False
@@ -219,7 +219,7 @@ def _of_utilities(module: Any) -> list[Patch]:
 
 def _start_tracker(path: Any, arguments: Any, passed: Any) -> int:
     """It removes the semaphores and the shared memory of a run that is killed, so it must not be killed with that."""
-    with suspended():
+    with scheduler_work():
         tracker = subprocess.Popen(arguments, executable=path, pass_fds=passed, process_group=0)
     tracker.returncode = 0  # so that `subprocess` does not wait for it
     return tracker.pid
@@ -237,7 +237,7 @@ def _of_the_fork_server(module: Any) -> list[Patch]:
         ours = [child.__name__, "asyncgraph.runtime.control"]
         ours += [type(each).__module__ for each in start[0].group.scope.observers if each.for_a_child(True)]
         server = module._forkserver
-        with suspended(), replaced(server, "_preload_modules", [*server._preload_modules, *ours]):
+        with scheduler_work(), replaced(server, "_preload_modules", [*server._preload_modules, *ours]):
             sentinel, data = connect(passed)
             pids[sentinel] = read_signed(sentinel)
         start[0].shared["fork server"] = server._forkserver_pid or start[0].shared.get("fork server")

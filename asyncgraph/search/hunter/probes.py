@@ -6,10 +6,11 @@ import collections
 import itertools
 import re
 from collections.abc import Hashable, Iterator
+from typing import Any, cast
 
 from ...core.sites import Site
 from ...watch.names import is_machinery, is_outside, is_own, state_name
-from ...watch.parts import OUTPUTS
+from ...watch.parts import OUTPUTS, SeenAccess
 from ..dpor.backtracking import Request
 from ..dpor.deliveries import Reversal, Reverser, inject, target_at
 from ..dpor.events import Event, Run
@@ -37,6 +38,32 @@ def of_races(requests: list[Request], reverser: Reverser) -> Iterator[Request]:
             seen.add(lead)
             forced = reverser.force(race.first, second_of(race))
             yield from _probe(forced, lead) if forced != reversal else ()
+
+
+def of_stale_reads(run: Run, order: HappensBefore, reverser: Reverser) -> Iterator[Request]:
+    """One actor reads a table or a key and later writes it. It stops before that write until another has read it too.
+
+    A request's statements may all have one line of the user's, and its last ones order the earlier. So the prover can
+    take many runs to come to the pair that matters.
+    """
+    uses: dict[Hashable, list[tuple[Event, SeenAccess]]] = collections.defaultdict(list)
+    for event in run.events:
+        for access in event.accesses:
+            if access.hook.kind == "statement" and cast("Any", access.resource[0])[0] in ("table", "key"):
+                uses[access.resource[0]].append((event, access))
+    for state, some in uses.items():
+        readers = {event.actor: event for event, access in reversed(some) if not access.writes}
+        writes = [(event, access) for event, access in some if access.writes and event.actor in readers]
+        stale = next(((event, access) for event, access in writes if readers[event.actor].index < event.index), None)
+        if stale is None:
+            continue
+        held, write = stale
+        for event, read in some:
+            is_free = event.index > held.index and not order.caused_by[event.index] >> held.index & 1
+            if is_free and not read.writes and event.actor != held.actor:
+                lead = Lead(write.hook.site, read.hook.site, state_name(write, read), True, f"stale {state}")
+                yield from _probe(reverser.force(held, target_at(event.segment, event.point)), lead)
+                break
 
 
 def hidden_races(run: Run, races: list[Race], sections: Sections) -> list[Race]:

@@ -27,7 +27,7 @@ from ...runtime.replacing import Patch, replaced
 from ...runtime.scheduler import Scheduler
 from ...runtime.threads.locks import wait_until
 from .. import containers
-from ..log import READ, READ_ITEMS, WRITE, fresh, hook_outside_code, note_read, note_write, state
+from ..log import READ, READ_ITEMS, WRITE, fresh, hook_outside_code, hooks_off, note_read, note_write, state
 from ..sorts import CURSORS
 from .catalog import Catalog
 from .servers import SQLITE
@@ -153,7 +153,7 @@ def _note_unique_keys(connection: Any, sql: Any) -> None:
     statement = parse(str.__str__(sql), SQLITE.dialect)
     for use in statement.uses if statement else ():
         keys: dict[str, tuple[str, ...]] = {}
-        with contextlib.suppress(sqlite3.Error), contextlib.closing(_Cursor(connection)) as cursor:
+        with hooks_off(), contextlib.suppress(sqlite3.Error), contextlib.closing(_Cursor(connection)) as cursor:
             for index, column in _fetch_all(_execute(cursor, _UNIQUE_KEYS, {"name": use.table})):
                 keys[index] = *keys.get(index, ()), column if type(column) is str else ""
             state.listener.note_unique_keys(use.table, tuple(keys.values()))

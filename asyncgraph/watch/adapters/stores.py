@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
@@ -140,8 +140,19 @@ class Request:
             request.note()
 
 
-@contextlib.contextmanager
-def unwatched() -> Iterator[None]:
-    """A block of our own work, which the scheduler and the hooks do not see."""
-    with hooks_off(), running_loop_hidden(), suspended(), overhead():
-        yield
+class unwatched:
+    """A block of our own work, which the scheduler and the hooks do not see.
+
+    The hooks go off first. `contextlib` has switch points, which a replay that skips this work would count otherwise.
+    """
+
+    def __enter__(self) -> None:
+        self._hooks_off = hooks_off()
+        self._hooks_off.__enter__()
+        self._stack = contextlib.ExitStack()
+        for each in (running_loop_hidden(), suspended(), overhead()):
+            self._stack.enter_context(each)
+
+    def __exit__(self, *details: object) -> None:
+        self._stack.close()
+        self._hooks_off.__exit__()
