@@ -9,6 +9,11 @@ import threading
 import pytest
 
 import asyncgraph as ag
+from asyncgraph.runtime.control import controlling
+from asyncgraph.runtime.observer import Observer
+from asyncgraph.runtime.scope import Scope
+from asyncgraph.search.orders import Order
+from asyncgraph.search.trials import set_to_try
 from asyncgraph.watch.adapters import redis_keys
 from asyncgraph.watch.adapters.statements import parse
 
@@ -185,7 +190,7 @@ def test_working_out_a_statement_moves_no_switch_point(tmp_path):
         with contextlib.closing(sqlite3.connect(tmp_path / "counts.db", isolation_level=None)) as database:
             yield database
 
-    def add_one():
+    def add_one(_):
         with connected() as database:
             (count,) = database.execute("select max(n) from only_here").fetchall()[0]
         with connected() as database:
@@ -196,7 +201,7 @@ def test_working_out_a_statement_moves_no_switch_point(tmp_path):
             database.executescript(
                 "drop table if exists only_here; create table only_here (n); insert into only_here values (0)"
             )
-        in_threads(add_one, add_one)
+        in_threads(add_one, 1, 2)
         with connected() as database:
             return database.execute("select max(n) from only_here").fetchall()[0][0]
 
