@@ -7,6 +7,7 @@ import contextlib
 import importlib
 import inspect
 from collections.abc import Generator
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -41,7 +42,12 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     """Settings are read as the project's first modules load, so noting what is read must begin before that."""
     if vars(early_config.known_args_namespace).get("asyncgraph") or early_config.getini("asyncgraph"):
         _inputs(early_config)
-    yield
+    try:
+        yield
+    except Exception:  # a conftest.py is broken, so no session will start
+        for file in vars(early_config.known_args_namespace).get("asyncgraph_report") or ():
+            importlib.import_module(f"{__package__}.testing.suite_report").withdraw(Path(file).absolute())
+        raise
 
 
 def _inputs(config: pytest.Config) -> Any:

@@ -115,7 +115,7 @@ class _Pictures:
         boxes = [
             {"scope": box.scope}
             if box.scope is not None
-            else {"op": places[box.ops[0]], "isRacing": box.look == "racing"}
+            else {"op": places[box.ops[0]], "isRacing": box.look == "racing", "isFetched": box.is_fetched}
             for box in scene.boxes
         ]
         view = {"svg": inline_svg(scene, is_bare=True), "boxes": boxes, "caption": " ".join(scene.title[1:])}
@@ -130,9 +130,9 @@ class _Pictures:
         races: list[dict[str, Any] | None] = []
         for some in [[race] for race in drawn.races] or [[]]:
             started = real_time()
-            races.append(
-                self._view(drawn.scene(some), places) if not races or self._seconds < _LAYOUT_SECONDS else None
-            )
+            pair = {"racing": [places[each.op] for race in some for each in race.accesses if each.op in places]}
+            has_time = not races or self._seconds < _LAYOUT_SECONDS
+            races.append(self._view(drawn.scene(some), places) | pair if has_time else None)
             self._seconds += (real_time() - started) / 2
         racing, scopes = {op for race in drawn.races for op in race.ops}, {}
         pending = [("", [op for op in drawn.flow.last_of if op in places])]

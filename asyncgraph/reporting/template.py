@@ -8,14 +8,23 @@ from typing import Any
 
 from ..core.verdict import Evidence
 
-_EMPTY: dict[str, Any] = {"notes": [], "program": None, "causes": [], "calls": [], "first": 0, "graphs": []}
+_EMPTY: dict[str, Any] = {
+    "notes": [],
+    "program": None,
+    "causes": [],
+    "tests": [],
+    "calls": [],
+    "first": 0,
+    "graphs": [],
+}
 
 
 def filled_page(title: str, evidence: Evidence, **parts: Any) -> str:
     data = {"title": title, "verdict": evidence.verdict(), **evidence.as_json(), **_EMPTY, **parts}
     files = resources.files(__package__) / "assets"
     script = "\n".join(
-        (files / f"{name}.js").read_text("utf-8") for name in ("parts", "picture", "outcomes", "timeline", "main")
+        (files / f"{name}.js").read_text("utf-8")
+        for name in ("parts", "picture", "outcomes", "timeline", "causes", "main")
     )
     template = (files / "page.html").read_text("utf-8").replace("/* style */", (files / "page.css").read_text("utf-8"))
     # With no "<" in it, no text of the user's can end the script element.

@@ -20,7 +20,7 @@ from ..agent.places import is_library
 from ..core.introspection import class_attribute, ids_of, is_a, name_of, stored_attribute, stored_text
 from ..core.sites import Site, user_site
 from ..core.stories import StoryLine
-from ..core.text import show_error
+from ..core.text import shorten, show_error
 from ..core.unpatched import getframe
 from ..policies.waits import Actor, Wait
 from .frames import awaited_frames, module_of, own_frames, raised_through, running_frames, site_of
@@ -31,6 +31,7 @@ from .threads.controlled import DONE, HANDING_OVER, STARTING, ControlledThread
 _ROOM = 1500  # steps that are followed; a longer program keeps only its reorderings after that
 _REORDERINGS = 200
 _CANCELLED = "is cancelled"
+_NUMBERED_BY_PYTHON = re.compile(r"[A-Z]\w*-[\d:]+( \(.*\))?")
 _WRAPPERS = ids_of(types.CoroutineType, types.CellType, dict)
 
 
@@ -76,6 +77,7 @@ class Story(Observer):
         self._actors: dict[Actor, None] = {}
         self._places: dict[Actor, Site] = {}
         self._passed: set[str] = set()
+        self._paused: set[Actor] = set()
         self._has_room = True
         self._told = 0, 0  # how many of its lines and actors a child has sent to the root
 
@@ -99,7 +101,7 @@ class Story(Observer):
             function = _function_of(thing[0] if isinstance(thing, tuple) else thing)
             code = _code_of(function)
             if code is not None and not is_library(code.co_filename) and code.co_name != "<lambda>":
-                actor.label = actor.label or code.co_name
+                actor.label = actor.label or _given_name(thing) or code.co_name
             actor.origin = _Origin(_library_name(function, code), user_site(getframe(1)))
             self._actors[actor] = None
 
@@ -204,9 +206,9 @@ class Story(Observer):
         elif thread.site is not None:
             if actor.key != "main" and not actor.label:
                 self.label(actor, own_frames(running_frames(getframe())))
-            self._moved(
-                actor, thread.site, "is paused" if thread.pause else f"waits for {thread.why}", bool(thread.pause)
-            )
+            is_news = bool(thread.pause) or actor in self._paused  # it may wait on the line where it was paused
+            (self._paused.add if thread.pause else self._paused.discard)(actor)
+            self._moved(actor, thread.site, "is paused" if thread.pause else f"waits for {thread.why}", is_news)
         elif thread.pause and (site := _library_site()) is not None:  # it runs none of the user's code
             self._moved(actor, site, "is paused")
         elif thread.why == HANDING_OVER:
@@ -348,6 +350,12 @@ def _title(actor: Actor) -> str:
         return f"a library's {actor.noun or actor.kind}"
     function, site = actor.origin
     return f"{actor.noun or actor.kind} {function}" + (f" (started at line {site.line})" if site else "")
+
+
+def _given_name(thing: Any) -> str:
+    """What the user has called a thread or a process. Python's own names only count them."""
+    name = "" if isinstance(thing, tuple) else stored_text(thing, "_name")
+    return "" if _NUMBERED_BY_PYTHON.fullmatch(name) else shorten(name, 40)
 
 
 def _function_of(thing: Any) -> Any:

@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Any, cast
 from ..core.sites import Site
 from ..core.text import shorten, show_value
 from ..core.verdict import Evidence
+from ..core.walk import reachable
 from ..dataflow.analysis.flow import Flow
 from ..dataflow.check.hazards import Known
 from ..dataflow.check.races import report_on
 from ..dataflow.executor.request import Request
 from ..dataflow.executor.trace import Trace
+from ..dataflow.graph.ops import Operation
 from ..dataflow.search.graphs import GraphSearch
 from ..dataflow.session import Session
 from ..policies.setting import Setting
 from ..reporting import page
 from ..reporting.page import Drawn
-from ..reporting.programs import race_view, timeline
+from ..reporting.programs import race_view, timelines
 from ..runtime.clock import real_time
 from ..search.budget import Budget
 from .calls import NO_LINE, CallSite, known_from
@@ -117,9 +119,8 @@ class Artist(Explorer):
         key = self._awaiting_trace.pop(id(request), None)
         if key is not None and request.plan.has_routes and not trace.truncated and not trace.ending.value:
             ran = set(trace.order)
-            self.drawn[key] = self.drawn[key]._replace(
-                dead={op for op in trace.plan.flow.last_of if op.name not in ran}
-            )
+            dead = {op for op in trace.plan.flow.last_of if op.name not in ran}
+            self.drawn[key] = self.drawn[key]._replace(dead=dead - _decided_by_a_race(self.drawn[key]))
 
     def _has_order_of_its_own(self) -> bool:
         return self._wants_outcomes and (self.story.lanes() > 1 or (self.has_waits and not self.calls))
@@ -138,16 +139,30 @@ class Artist(Explorer):
         return drawn
 
 
+def _decided_by_a_race(drawn: Drawn) -> set[Operation]:
+    """A branch that one order did not take is not dead if its predicate follows from a racing op."""
+    ops = sorted(drawn.flow.last_of, key=lambda op: op.id)
+    racing = {each.step.operation for race in drawn.races for pair in race._pairs for each in pair[:2]}
+    users: dict[Operation, list[Operation]] = {}
+    for op in ops:
+        for source in (*(tensor.op for tensor in op.inputs), *op.controls):
+            users.setdefault(source, []).append(op)
+    varying = set(reachable(racing, lambda op: users.get(op, ())))
+    switches = [op for op in ops if op.type in ("Switch", "RefSwitch") and op.inputs[1].op in varying]
+    return set(reachable(switches, lambda op: users.get(op, ())))
+
+
 def program_data(program: ProgramSearch) -> dict[str, Any]:
     (header, *rows), shown, witness = program.rows(), program.shown(), program.witness()
     outcomes = []
-    for cells, trial in zip(rows, shown, strict=True):
+    racing = {lane for race in program.races for lane in race._lanes}
+    for cells, trial, timeline in zip(rows, shown, timelines(shown, racing), strict=True):
         ending = "\n".join([*last_words("It", trial.outcome), *trial.notes])
         outcomes.append(
             {
                 "cells": cells,
                 "command": program.command(trial),
-                **timeline(trial, program.races[0]._lanes if program.races else ()),
+                **timeline,
                 "ending": ending,
                 "hasFailed": trial.has_failed,
             }

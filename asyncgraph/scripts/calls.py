@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from ..dataflow.session import Session
 
 NO_LINE = Site("a library's thread", 0)
+_CALLS_WITH_SETTLED_KEYS = 32  # from one line. Each is paired with all the others, so later keys count as any key.
 
 
 @dataclasses.dataclass
@@ -83,13 +84,15 @@ class CallWatcher(Host):
         """For subclasses that do more with a call than check it."""
 
     def _note(self, session: Session, request: Request, site: Site) -> CallSite:
-        from ..dataflow.check.between import Side
+        from ..dataflow.check.between import Side, keys_from_feeds
 
         flow, known = request.plan.flow, known_from(request)
         with self._lock:
             place = self._file(site, flow, known, id(flow.graph))
             place.calls += 1
-            side = Side(flow, known, site if site.line else None)
+            is_settled = request.plan.has_open_keys and place.calls <= _CALLS_WITH_SETTLED_KEYS
+            keys = keys_from_feeds(flow, request.feeds) if is_settled else ()
+            side = Side(flow, known, site if site.line else None, keys)
             for other in self._ordering.unordered_with((session.index, side)) if self._ordering.has_parties else ():
                 index, earlier = cast("tuple[int, Side]", other)
                 if index == session.index:

@@ -206,7 +206,10 @@ class ProgramSearch:
 
     def witness(self) -> Trial | None:
         explained = {race.schedule for race in self.races[:1]}
-        others = [trial for trial in self.shown() if trial.has_failed] or self.outcomes[1:2]
+        others = [trial for trial in self.shown() if trial.has_failed] or [
+            trial for trial in self.shown() if trial.schedule in explained
+        ]
+        others = others or self.outcomes[1:2]
         return min(others, key=lambda trial: (trial.schedule not in explained, len(trial.schedule or "")), default=None)
 
     def rows(self) -> list[list[str]]:

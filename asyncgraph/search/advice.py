@@ -151,8 +151,11 @@ def in_order(first: NamedAccess, then: NamedAccess) -> Advice:
     means = "by moving that line to a callback that comes after both" if "callback" in then.who else "with an Event"
     if first.process != then.process:
         means = "by joining it, or with a multiprocessing.Event"
+    wait = f"make {then.who} at {late.brief} wait until {first.who} has passed {early.brief}"
+    if early == late:
+        wait = f"both run {late.brief}, so make {then.who} wait until {first.who} is done with it"
     return Advice(
-        f"make {then.who} at {late.brief} wait until {first.who} has passed {early.brief}, such as {means}",
+        f"{wait}, such as {means}",
         "that order",
         precedence=Precedence((first.actor, first.site), (then.actor, then.site)),
     )
@@ -174,9 +177,11 @@ def lock_order(cycle: Sequence[tuple[Held, Held]]) -> Iterator[Advice]:
         f"take the locks in one order: {outer.name} before {inner.name}, as at {outer.site.brief}; "
         f"{late.brief} takes them the other way round"
     )
-    if others and all(held.site == outer.site for held, _ in others):  # one function is called with its two swapped
+    # One function is called with its two objects swapped, or two name theirs alike. Names cannot order those.
+    if others and all(held.site == outer.site or held.name == outer.name for held, _ in others):
+        lines = " and ".join(dict.fromkeys([outer.site.brief, inner.site.brief]))
         text = (
-            f"{outer.site.brief} and {inner.site.brief} take the same two locks in either order; "
+            f"at {lines}, the same two locks are taken in either order; "
             "sort the two objects by a key, such as an id or a path, and always lock the lesser first"
         )
     # Taking the first lock early has the effect of one more lock around the outer section of each.

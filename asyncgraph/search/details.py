@@ -18,7 +18,7 @@ from .dpor.events import Run
 from .dpor.sections import Accesses
 from .orders import MACHINERY, Held, NamedAccess, Precedence, Store
 
-_MOST_ACCESSES = 4_000
+MOST_ACCESSES = 4_000
 _MOST_SECTIONS = 2_000
 _MOST_NOTES = 5
 
@@ -144,7 +144,7 @@ def racing_accesses(run: Run, unordered: list[Accesses], names: Mapping[Actor, s
     for event in run.events:
         for access in event.accesses:
             key = teller.key_of(access)
-            has_room = len(found) <= (2 if is_own(access) else 1) * _MOST_ACCESSES  # a library's cannot use it all
+            has_room = len(found) <= (2 if is_own(access) else 1) * MOST_ACCESSES  # a library's cannot use it all
             if (access.resource, key) in rivals and access.resource in racing and has_room:
                 named = teller.named(access, *racing[access.resource], rivals[access.resource, key])
                 found.setdefault((event.index, named.state, named.site, named.writes, named.statement), named)

@@ -28,21 +28,23 @@ def _access_lines(access: RaceAccess, shown: set[Any]) -> list[str]:
     return lines
 
 
+def remarks_on(race: ProgramRace) -> list[str]:
+    repeated, tries = race._replays
+    doubt = f"warning: its schedule repeated it only {repeated} times in {tries}, so something else has a say"
+    return [*race._remarks, doubt] if repeated < tries else race._remarks
+
+
 def race_text(race: Race, replay: str | None = None) -> str:
     """`replay` is the command or the call that repeats it."""
     assert isinstance(race, ProgramRace)
     lines, shown = [f"{race._label}: {headline(race)}"], set[Any]()
     for access in race.accesses:
         lines += _access_lines(access, shown)
-    lines += [f"  {remark}" for remark in race._remarks]
+    lines += [f"  {remark}" for remark in remarks_on(race)]
     lines += [f"  help: {advice}" for advice in race.fix.advice]
     repeated, tries = race._replays
     if replay is not None and tries:
         lines.append(f"  replay ({repeated} of {tries}): {replay}")
-    if repeated < tries:
-        lines.append(
-            f"  warning: its schedule repeated it only {repeated} times in {tries}, so something else has a say"
-        )
     return "\n".join(map(printable, lines))
 
 

@@ -33,7 +33,7 @@ from .program_races import (
 from .rerun import Reruns
 from .shrinking import shrunk
 from .store_advice import for_the_store
-from .suspects import Suspect, decisive, is_about_timing, lock_cycle, sides_of, suspects_in
+from .suspects import Suspect, decisive, is_about_timing, is_split, lock_cycle, sides_of, suspects_in
 
 _REPLAYS, _REPLAY_SECONDS = 10, 2.0
 _CHECK_SECONDS, _ADVICE_SECONDS, _CHECK_RUNS = 4.0, 15.0, 2_000
@@ -56,7 +56,8 @@ def explain(reruns: Reruns, advises: bool = True, most: int = 2) -> Trying[list[
         if race is not None and all(race.resources[:1] != known.resources[:1] for known in races):
             races.append(race)
             if race._witness is not None:
-                reruns.found[witness.key] = witness._replace(
+                told = outcomes[0] if race.schedule == outcomes[0].schedule else witness
+                reruns.found[told.key] = told._replace(
                     events=race._witness.events, schedule=race.schedule, replays=race._replays
                 )
     if len(outcomes) == 1:
@@ -117,10 +118,12 @@ def race_between(
         witness, least_delay = yield from _with_least_delay(witness, base)
     assert witness.schedule is not None
     good, bad = yield [Order(schedule=trial.schedule, is_detailed=True) for trial in (usual, witness)]
-    suspects, cycle = (
-        suspects_in(good, bad, cause),
-        lock_cycle(bad.analysis.locks) if witness.ending == DEADLOCKS else [],
-    )
+    suspects = suspects_in(good, bad, cause)
+    if suspects and not witness.has_failed and is_split(good, suspects[0]) and not is_split(bad, suspects[0]):
+        # Nothing fails, and it is the usual order in which one comes between the other's accesses.
+        usual, witness, good, bad = witness, usual, bad, good
+        suspects = suspects_in(good, bad, cause)
+    cycle = lock_cycle(bad.analysis.locks) if witness.ending == DEADLOCKS else []
     decides = f"the order decides whether {witness.ending}" if witness.ending else "the order decides the result"
     strike = strike_in(bad)
     if cycle:

@@ -143,3 +143,20 @@ def lock_cycle(locks: Sequence[Held]) -> list[tuple[Held, Held]]:
             cycle = list(chain.values())[list(chain).index(wanted.lock) :]
             return [(held, wanted._replace(name=holders[wanted.lock].name)) for held, wanted in cycle]
     return []
+
+
+def is_split(trial: Trial, suspect: Suspect) -> bool:
+    """Whether one side writes the state between the other's read and its write, as in a lost update."""
+    has_read: set[str] = set()
+    is_stale: set[str] = set()
+    for access in trial.analysis.accesses:
+        if access.state != suspect.state or access.actor not in (suspect.early.actor, suspect.late.actor):
+            continue
+        if not access.writes:
+            has_read.add(access.actor)
+        elif access.actor in is_stale:
+            return True
+        else:
+            has_read.discard(access.actor)
+            is_stale |= has_read
+    return False

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from ..core.text import plural, printable
-from ..core.verdict import STABLE, UNDECIDED, UNSTABLE, Evidence
+from ..core.verdict import FAILED, STABLE, UNDECIDED, UNSTABLE, Evidence
 from ..pytest_options import option
 from ..reporting.programs import race_view
 from ..reporting.template import filled_page
@@ -18,11 +18,14 @@ from ..scripts.baseline import Baseline, Finding
 from ..scripts.review import sarif_of, sarif_result
 from ..scripts.status import BadInput
 from ..scripts.terminal import JSON_VERSION, check_output_path, write
+from ..search.diagnostics import race_text
 from ..search.program_races import ProgramRace
 
 NOTHING_TO_ORDER = "nothing to order"
 _LISTED = 20
 _KINDS = (".json", ".sarif", ".html")
+_TITLE = "The test suite"
+_GROUPS = {UNSTABLE: "racy", FAILED: "racy", UNDECIDED: "noted", STABLE: "clean", NOTHING_TO_ORDER: ""}  # and looks
 
 
 def cause_facts(finding: Finding, race: ProgramRace, baseline_folder: Path, is_accepted: bool) -> dict[str, Any]:
@@ -36,13 +39,28 @@ def cause_facts(finding: Finding, race: ProgramRace, baseline_folder: Path, is_a
         "race": finding.as_json() | {"leans_on_timing": race._leans_on_timing},
         "sarif": sarif_result(finding, Path()),
         "view": race_view(race, finding.replay),
+        "text": race_text(race),
     }
+
+
+def withdraw(file: Path) -> None:
+    """Replace the last session's report before anything runs, since this one may never come to write its own."""
+    evidence = Evidence(doubts=["the session did not come to its end"])
+    if (kind := file.suffix.lower()) in _KINDS and file.is_file():
+        whole = {"version": JSON_VERSION, "command": "pytest", "verdict": evidence.verdict(), **evidence.as_json()}
+        contents = {
+            ".json": json.dumps(whole | {"races": [], "tests": []}, indent=1),
+            ".sarif": sarif_of([], evidence),
+            ".html": filled_page(_TITLE, evidence),
+        }
+        write(file, contents[kind].encode())
 
 
 class SuiteReport:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._tests: dict[str, dict[str, Any]] = {}
+        self._failed: dict[str, None] = {}
         self._was_interrupted = False
         self._cut_short: str | None = None  # why some of the tests were not examined
         self._files = [Path(each).absolute() for each in option(config, "report") or ()]
@@ -56,17 +74,30 @@ class SuiteReport:
                 check_output_path(file)
         except BadInput as error:
             raise pytest.UsageError(error.message) from None
+        if self._writes_files():
+            for file in self._files:
+                withdraw(file)
+
+    def _writes_files(self) -> bool:
+        return not (hasattr(self._config, "workerinput") or self._config.getoption("collectonly"))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if "verdict" in (facts := getattr(report, "asyncgraph", {})):
             self._tests[report.nodeid] = facts
+        if report.failed:
+            self._failed[report.nodeid] = None
 
     def _causes(self) -> list[dict[str, Any]]:
         causes: dict[str, dict[str, Any]] = {}
         for test, facts in self._tests.items():
             for cause in facts.get("causes", ()):
                 causes.setdefault(cause["key"], cause | {"tests": []})["tests"].append(test)
-        return list(causes.values())
+        return sorted(
+            causes.values(), key=lambda each: (each["is_accepted"], each["is_a_warning"], -len(each["tests"]))
+        )
+
+    def _failed_by_themselves(self) -> list[str]:
+        return [test for test in self._failed if not _has_a_new_race(self._tests.get(test, {"verdict": ""}))]
 
     def _last_line(self) -> str:
         counts = collections.Counter(facts["verdict"] for facts in self._tests.values())
@@ -96,7 +127,7 @@ class SuiteReport:
             self._cut_short = "a worker crashed, so its test was not examined"
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        if hasattr(self._config, "workerinput") or self._config.getoption("collectonly"):
+        if not self._writes_files():
             return
         has_ended = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) and not self._was_interrupted
         if self._cut_short is None and (not has_ended or session.shouldfail or session.shouldstop):
@@ -114,11 +145,12 @@ class SuiteReport:
 
     def _content(self, kind: str) -> str:
         causes, evidence = self._causes(), self._evidence()
+        if kind == ".html":
+            return self._page(causes, evidence)
+        if failed := self._failed_by_themselves():
+            evidence.doubt(f"{plural(len(failed), 'test')} failed, and not by a race that could be named")
         if kind == ".sarif":
             return sarif_of([cause["sarif"] for cause in causes if not cause["is_accepted"]], evidence)
-        if kind == ".html":
-            views = [cause["view"] | {"tests": cause["tests"], "isNote": _lets_it_pass(cause)} for cause in causes]
-            return filled_page("The test suite", evidence, notes=[self._last_line()], causes=views)
         races = [cause["race"] | {"tests": cause["tests"], "accepted": cause["is_accepted"]} for cause in causes]
         kept = ("verdict", "doubts", "assumptions", "orders", "requests")
         tests = [
@@ -126,6 +158,35 @@ class SuiteReport:
         ]
         whole = {"version": JSON_VERSION, "command": "pytest", "verdict": evidence.verdict(), **evidence.as_json()}
         return json.dumps(whole | {"races": races, "tests": tests}, indent=1)
+
+    def _page(self, causes: list[dict[str, Any]], evidence: Evidence) -> str:
+        """It is green only if nothing on it needs a look."""
+        failed, verdict = self._failed_by_themselves(), evidence.verdict()
+        if verdict != UNSTABLE and failed:
+            verdict = FAILED
+        elif verdict == STABLE and causes:
+            verdict = "accepted races" if any(cause["is_accepted"] for cause in causes) else "warnings"
+        groups: dict[str, dict[str, list[str]]] = {word: {} for word in _GROUPS}
+        for test in dict.fromkeys([*self._tests, *failed]):
+            facts = self._tests.get(test, {})
+            word = (
+                FAILED if test in self._failed and not _has_a_new_race(facts or {"verdict": ""}) else facts["verdict"]
+            )
+            reason = next(iter(facts.get("doubts", ())), "") if word in (UNDECIDED, FAILED) else ""
+            groups[word].setdefault(reason, []).append(test)
+        tests = [
+            {"word": word, "className": _GROUPS[word], "reasons": list(reasons.items())}
+            for word, reasons in groups.items()
+            if reasons
+        ]
+        views = [
+            cause["view"]
+            | {"tests": cause["tests"], "isNote": _lets_it_pass(cause), "isAccepted": cause["is_accepted"]}
+            for cause in causes
+        ]
+        counts = self._last_line().partition(": ")[2] + (f"; {len(failed):,} failed by themselves" if failed else "")
+        doubts = [self._cut_short] if self._cut_short else []  # each test's own are listed with it
+        return filled_page(_TITLE, evidence, verdict=verdict, doubts=doubts, notes=[counts], causes=views, tests=tests)
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
@@ -136,10 +197,10 @@ class SuiteReport:
             race, accepted = cause["race"], " (accepted)" if cause["is_accepted"] else ""
             sort = "a test that leans on timing" if race["leans_on_timing"] else "a race in the code"
             if cause["is_a_warning"]:  # its tests pass, so nothing else has told of it
-                lines += (cause["view"]["text"] if is_verbose else cause["view"]["headline"]).splitlines()
+                lines += cause["text"].splitlines()[: None if is_verbose else 1]
                 lines.append(f"  Repeat with: {race['command']}{accepted}")
                 continue
-            lines += [cause["view"]["headline"], f"  {sort}{accepted}, in {plural(len(cause['tests']), 'test')}:"]
+            lines += [cause["text"].splitlines()[0], f"  {sort}{accepted}, in {plural(len(cause['tests']), 'test')}:"]
             lines += _first_few([f"    {test}" for test in cause["tests"]], is_verbose)
         lines += _first_few([f"undecided: {doubt}" for doubt in evidence.doubts], is_verbose)
         for test, facts in self._tests.items() if is_verbose else ():

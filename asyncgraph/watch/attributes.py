@@ -254,6 +254,7 @@ def write_attribute(hook: Hook, owner: Any, name: str, value: Any, mark: Hashabl
     kind = type(owner)
     if _is_read_unseen(owner, name, value) and not shared_memory.use(owner, True, hook):
         process_state.change_unseen(hook)
+        discover(value)  # Python will call it with no hook in between
     if issubclass(kind, ModuleType | _local):
         owner = _namespace(hook, owner, name, writes=True)
     elif issubclass(kind, type) and name not in class_attributes_written:

@@ -169,10 +169,10 @@ def _call_python(hook: Hook, function: types.FunctionType, arguments: Sequence[A
             awaited.append((hook, None))
         if function is _current_thread:
             state.listener.thread_identified()
-        unwatched_python.note_call(hook, function, arguments)
         for each in arguments:
             if callable(each):
                 discover(each)
+        unwatched_python.note_call(hook, function, arguments)
 
 
 def call(hook: Hook, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:

@@ -33,6 +33,10 @@ def _forget(identity: int, reference: Any = None) -> None:
         table.pop(key, None)
 
 
+def forget_class(kind: type) -> None:
+    _forget(id(kind))
+
+
 def forget_classes() -> None:
     for identity in list(_entries):
         _forget(identity)

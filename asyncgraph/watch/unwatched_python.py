@@ -14,6 +14,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 from ..agent.places import is_library
 from ..core.introspection import is_a, stored_attribute, stored_text
 from . import files, process_state
+from .classes import forget_class
 from .containers import change, look_at, look_inside, touch_deeply
 from .effects import looks_inside
 from .log import PLAIN, READ, READ_ALL, READ_ITEMS, WRITE, WRITE_ALL, Hook, note_named, note_read, note_write, state
@@ -62,6 +63,12 @@ def _of_abstract_classes(hook: Hook, name: str, arguments: Sequence[Any]) -> Non
         process_state.change_unseen(hook)
 
 
+def _of_dataclasses(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
+    """The decorator is about to add methods, which must get their hooks when the class is next met."""
+    if name in ("dataclass", "wrap") and arguments and is_a(arguments[0], type):
+        forget_class(arguments[0])
+
+
 def _of_source_lines(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
     if arguments and not is_library(hook.function.file):
         files.with_path(arguments[0], hook, functools.partial(files.ask, hook))
@@ -105,6 +112,7 @@ _MODULES: dict[str, Callable[[Hook, str, Sequence[Any]], None]] = {
     **dict.fromkeys(["importlib", "importlib.util"], _of_imports),
     **dict.fromkeys(["linecache", "tokenize"], _of_source_lines),
     "abc": _of_abstract_classes,
+    "dataclasses": _of_dataclasses,
     "ast": _of_syntax_trees,
     "traceback": _of_tracebacks,
     "asyncgraph.runtime.sockets": _of_sockets,

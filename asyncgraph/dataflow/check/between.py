@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from ...core.race import Fix
 from ...core.sites import Site
 from ..analysis.accesses import OpAccess, Resource
 from ..analysis.flow import Flow
+from ..graph.ops import Operation
 from ..graph.records import Kind, Move
+from ..graph.values import to_caller
+from ..ops.keys import Key, Unknown, early_keys, overlapping
 from .hazards import LOG, Hazards, Known, Pair
 from .races import GraphRace
 from .reach import NOWHERE, SUMMARY
@@ -27,6 +31,30 @@ class Side(NamedTuple):
     flow: Flow
     known: Known
     site: Site | None  # None if only a library's thread makes the call
+    keys: tuple[tuple[Operation, tuple[Key, ...]], ...] = ()  # of the ops whose keys depend on what was fed
+
+
+def keys_from_feeds(flow: Flow, feeds: Sequence[Any]) -> tuple[tuple[Operation, tuple[Key, ...]], ...]:
+    """A key such as `f"stock/{order.sku}"` is open in the graph, but a call that feeds `order` settles it."""
+    fed, settled = dict(zip(flow.feeds, feeds, strict=True)), []
+    for op in flow.last_of:
+        function = op.attrs.get("_function")
+        if function is not None and function.late_keys and not function.mapping and fed.keys() & set(op.inputs):
+
+            def names(writes: bool, unknown: Unknown, op: Operation = op) -> list[str]:
+                inputs = [to_caller(fed[tensor]) if tensor in fed else unknown for tensor in op.inputs]
+                return [key.text for key in op.attrs["_function"].late_keys(*inputs) if key.writes == writes]
+
+            keys = [key for writes in (False, True) for key in early_keys(functools.partial(names, writes), writes)]
+            settled.append((op, tuple(keys)))
+    return tuple(settled)
+
+
+def _are_apart(first: Side, access: OpAccess, second: Side, other: OpAccess) -> bool:
+    keys = [dict(side.keys).get(each.step.operation) for side, each in ((first, access), (second, other))]
+    if access.resource.kind is not Kind.OUTSIDE or keys[0] is None or keys[1] is None:
+        return False
+    return not any(overlapping([keys[0], keys[1]]))
 
 
 def race_between(first: Side, second: Side) -> GraphRace | None:
@@ -40,6 +68,7 @@ def race_between(first: Side, second: Side) -> GraphRace | None:
     pairs = []
     for access in _shared(hazards[0]):
         rivals = [other for other in by_resource.get(access.resource, ()) if access.conflicts_with(other)]
+        rivals = [other for other in rivals if not _are_apart(first, access, second, other)]
         for other in rivals if len(rivals) < 8 else [*rivals[:4], *rivals[-4:]]:
             # A library's own thread that saves or logs allows for what is being written meanwhile.
             is_watching = any(

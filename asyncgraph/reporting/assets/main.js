@@ -1,7 +1,6 @@
 function showCall(index, race = 0) {
   call = data.calls[index];
   graph = data.graphs[call.graph];
-  history.replaceState(null, "", `#call-${index + 1}`);
   [...byId("calls").children].forEach((button, place) => button.setAttribute("aria-current", place === index));
   byId("call").textContent = call.title;
   const fed = call.fed.map(([name, value]) => ` Fed ${name} = ${value}.`).join("");
@@ -18,9 +17,23 @@ function showCall(index, race = 0) {
   showOutcomes();
 }
 
+function chooseCall(index, race) {
+  history.replaceState(null, "", `#call-${index + 1}`);
+  showCall(index, race);
+}
+
+function followHash() {
+  const [, kind, number] = location.hash.match(/^#(call|cause)-(\d+)$/) ?? [];
+  if (kind === "call" && data.calls[number - 1]) showCall(number - 1);
+  if (kind === "cause" && data.causes[number - 1]) {
+    openCause(number - 1);
+    byId(`cause-${number}`).scrollIntoView();
+  }
+}
+
 function callButton(each, index) {
   const [className, word] = each.races.some((race) => !race.isNote) ? ["racy", "race "] : each.races.length ? ["noted", "note "] : ["clean", "no race "];
-  return element("button", { onclick: () => showCall(index) }, element("span", { className }, word), each.title);
+  return element("button", { onclick: () => chooseCall(index) }, element("span", { className }, word), each.title);
 }
 
 const item = (...parts) => element("li", {}, ...parts);
@@ -28,20 +41,26 @@ const noteItem = (text) => item(text.includes("\n")
   ? element("details", {}, element("summary", {}, text.split("\n").slice(0, 2).join(" ")), element("pre", {}, text))
   : text);
 document.title = byId("title").textContent = data.title;
-Object.assign(byId("word"), { textContent: data.verdict, className: data.verdict });
-byId("evidence").append(...data.doubts.map((text) => item(`Not examined: ${text}`)), ...(data.verdict === "unstable" ? [] : data.assumptions).map((text) => item(`Assuming: ${text}`)));
+Object.assign(byId("word"), { textContent: data.verdict, className: data.verdict.replaceAll(" ", "-") });
+const doubtsLead = data.verdict === "undecided" ? "Undecided because" : "There may be more, because";
+byId("evidence").append(...data.doubts.map((text) => item(`${doubtsLead} ${text}`)), ...(data.verdict === "unstable" ? [] : data.assumptions).map((text) => item(`Assuming: ${text}`)));
+// A finding comes first, so what qualifies the search goes below it.
+if (data.causes.length) byId("limits").append(byId("evidence"));
 byId("summary").append(
-  ...(data.program ? [item(data.program.verdict)] : []),
+  ...(data.program && !data.causes.length ? [item(data.program.verdict)] : []),
   ...data.calls.flatMap((each, index) => each.races.map((race, place) => item(link(race.headline, () => {
-    showCall(index, place);
+    chooseCall(index, place);
+    byId("call").focus();
     byId("call").scrollIntoView();
   })))),
   ...[...new Set(data.calls.flatMap((each) => each.notes)), ...data.notes].map(noteItem));
 if (data.causes.length) showCauses(data.causes);
+if (data.tests.length) showTests(data.tests);
 if (data.program) showProgram(data.program);
 if (data.calls.length) {
   byId("runs").hidden = false;
   byId("calls").append(...data.calls.map(callButton));
-  const kept = Number(location.hash.replace("#call-", "")) - 1;
-  showCall(data.calls[kept] ? kept : data.first);
+  showCall(data.first);
 }
+followHash();
+window.onhashchange = followHash;

@@ -13,6 +13,14 @@ function element(tag, properties, ...children) {
 const link = (text, onclick) => element("button", { className: "link", onclick }, text);
 const row = (tag, cells) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
 
+// A click may replace the very thing that was clicked. Focus then goes to the nearest part that is still there.
+document.addEventListener("click", (event) => {
+  if (event.target.isConnected || document.activeElement !== document.body) return;
+  const part = event.composedPath().find((each) => each.isConnected);
+  const holder = part.closest("[tabindex]") ?? Object.assign(part, { tabIndex: -1 });
+  holder.focus({ preventScroll: true });
+});
+
 function copyButton(command) {
   const button = element("button", { className: "copy", title: command }, "Copy");
   button.onclick = async () => {
@@ -27,7 +35,7 @@ function copyButton(command) {
   return button;
 }
 
-const commandLine = (command) => element("p", {}, copyButton(command), " ", element("code", { className: "command" }, command));
+const commandLine = (command) => element("p", { className: "replay" }, copyButton(command), element("code", { className: "command" }, command));
 
 // A table of outcomes, of which two are chosen to be shown side by side.
 function chooser(table, prefix, header, outcomes, chosen, onChange) {

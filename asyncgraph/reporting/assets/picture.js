@@ -45,9 +45,11 @@ function showView(shown, ...caption) {
     };
   });
   zoom(Math.min(Math.max(fitting(), LEGIBLE), 1.15));
-  const racing = view.boxes.filter((box) => box.isRacing).map((box) => nodeOf(box.op));
+  const racing = (view.racing ?? view.boxes.filter((box) => box.isRacing).map((box) => box.op)).map(nodeOf).filter(Boolean);
   const noted = call.noted.map(nodeOf).filter(Boolean);
-  if (view.boxes.length) centre(racing.length ? racing.slice(0, 2) : noted.length ? noted.slice(0, 1) : [byId("n0")]);
+  const fetched = view.boxes.filter((box) => box.isFetched).map((box) => nodeOf(box.op));
+  const wanted = [racing.slice(0, 2), noted.slice(0, 1), fetched, [byId("n0")]].find((nodes) => nodes.length);
+  if (view.boxes.length) centre(wanted);
 }
 
 function markView(place) {

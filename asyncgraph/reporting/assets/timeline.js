@@ -1,71 +1,89 @@
-// A program's races and outcomes, as timelines with a lane for each task and thread.
-function showCauses(causes) {
-  byId("causes").hidden = false;
-  byId("causes").append(...causes.map((cause, place) => {
-    const sides = element("div", { className: "sides" });
-    const tests = cause.tests ? [element("ul", { className: "tests" }, ...cause.tests.map((test) => element("li", {}, test)))] : [];
-    const count = cause.tests ? ` (${cause.tests.length} test${cause.tests.length > 1 ? "s" : ""})` : "";
-    const details = element("details", { className: "cause" },
-      element("summary", { className: cause.isNote ? "noted" : "racy" }, cause.headline + count),
-      element("pre", {}, cause.text.split("\n").slice(1).join("\n")), ...tests,
-      ...(cause.command ? [commandLine(cause.command)] : []), sides);
-    details.ontoggle = () => {
-      if (!details.open || sides.children.length) return;
-      sides.append(...cause.timelines.map((each) => element("div", {}, element("h2", {}, each.title), ...timeline(each))));
-      for (const table of sides.querySelectorAll("table")) bringIntoView(table.querySelector("td.write, td.read, td.lock"));
-    };
-    details.open = place === 0;
-    return details;
-  }));
+// Two orders of a program side by side, with a lane for each task, thread, process or request.
+const NEAR = 2, FEWEST_FOLDED = 3, NEVER_FOLDED = 12;
+
+function partingOf(orders) {
+  const [left, right = left] = orders.map((order) => order.events.filter((event) => !event.isReordering));
+  const told = (event) => event && `${event.lane} ${event.text}`;
+  return [...Array(Math.max(left.length, right.length)).keys()].find((place) => told(left[place]) !== told(right[place]));
 }
 
-function bringIntoView(cell) {
-  if (!cell) return;
-  const box = cell.closest(".scroll"), frame = box.getBoundingClientRect(), own = cell.getBoundingClientRect();
-  box.scrollBy(Math.max(own.right - frame.right + 8, 0), Math.max(own.top - frame.top - 160, 0));
+// Each order has a `heading`, and may have parts `before` and `after` its table.
+function sideBySide(orders) {
+  const parting = partingOf(orders);
+  const sides = element("div", { className: "sides" }, ...orders.map((order) =>
+    element("div", {}, element("h3", {}, ...order.heading), ...(order.before ?? []), ...timeline(order, parting), ...(order.after ?? []))));
+  const said = parting === undefined ? "" : `They part at step ${orders[0].skipped + parting + 1}, which is marked.`;
+  return [element("p", { className: "parting-note" }, said), sides, legend(orders)];
+}
+
+function legend(orders) {
+  const marks = new Set(orders.flatMap((order) => order.events.map((event) => event.mark)));
+  const keys = [["read", "reads the state"], ["write", "writes it"], ["lock", "the bar: holds a lock"], ["wait", "waits for a lock"]];
+  return element("p", { className: "legend hint" }, ...keys.filter(([mark]) => marks.has(mark)).map(([mark, text]) => element("span", { className: mark }, text)));
+}
+
+function showPartings(container) {
+  for (const row of container.querySelectorAll("tr.parting")) {
+    const box = row.closest(".scroll"), frame = box.getBoundingClientRect(), own = row.querySelector("td.step").getBoundingClientRect();
+    box.scrollBy(Math.max(own.right - frame.right, 0), own.top - frame.top > frame.height / 2 ? own.top - frame.top - frame.height / 3 : 0);
+  }
+}
+
+function timeline({ events, lanes, skipped, more }, parting) {
+  let count = 0;
+  const held = new Map(lanes.map((lane) => [lane, 0]));
+  const rows = events.map((event) => {
+    if (event.isReordering) return element("tr", { className: "reordering" }, element("td", { colSpan: lanes.length + 1 }, event.text));
+    if (event.mark === "lock") held.set(event.lane, held.get(event.lane) + 1);
+    const cells = lanes.map((lane) => {
+      const holds = held.get(lane) > 0 ? " holds" : "";
+      if (lane !== event.lane) return element("td", { className: "idle" + holds });
+      return element("td", { className: `step ${event.mark}${holds}` }, element("span", { className: "who" }, `${lane} `), event.text, element("code", {}, event.source));
+    });
+    if (event.mark === "unlock") held.set(event.lane, held.get(event.lane) - 1);
+    return element("tr", { className: count === parting ? "parting" : "" }, element("td", {}, String(skipped + ++count)), ...cells);
+  });
+  const table = element("table", { className: "timeline" }, row("th", ["step", ...lanes]), ...folded(rows, events, lanes.length + 1));
+  return [element("div", { className: "scroll steps", tabIndex: 0 }, table), element("p", { className: "hint" }, more)];
+}
+
+// What matters is near the parting, a reordering or the end, or is an access or a lock from there on.
+function folded(rows, events, width) {
+  const parting = rows.findIndex((each) => each.className === "parting");
+  if (rows.length <= NEVER_FOLDED || parting < 0) return rows;
+  const matters = (place) => place >= rows.length - 1 || (place >= parting - NEAR && (events[place].mark || place <= parting + NEAR))
+    || events.slice(Math.max(place - 1, 0), place + 1).some((event) => event.isReordering);
+  const shown = [];
+  let run = [];
+  rows.forEach((each, place) => {
+    if (!matters(place)) return void run.push(each);
+    shown.push(...(run.length < FEWEST_FOLDED ? run : [fold(run, width)]), each);
+    run = [];
+  });
+  return shown;
+}
+
+function fold(rows, width) {
+  const button = link(`Show ${rows.length} folded steps`, () => button.closest("tr").replaceWith(...rows));
+  return element("tr", { className: "fold" }, element("td", { colSpan: width }, button));
 }
 
 function showProgram(program) {
-  const chosen = program.outcomes.length > 1 ? [0, program.witness] : [0];
+  const chosen = program.outcomes.length > 1 ? [program.witness, program.witness ? 0 : 1] : [0];
+  const someFail = program.outcomes.some((outcome) => outcome.hasFailed);
   const show = () => {
-    const outcomes = chosen.map((place) => program.outcomes[place]);
-    const [left, right = left] = outcomes.map((outcome) => outcome.events.filter((event) => !event.is_reordering));
-    const told = (event) => event && `${event.lane} ${event.text}`;
-    const parting = [...Array(Math.max(left.length, right.length)).keys()].find((place) => told(left[place]) !== told(right[place]));
-    const lanes = [...new Set(outcomes.flatMap((outcome) => outcome.lanes))];
-    byId("parting").textContent = parting === undefined ? "" : `They part at step ${parting + 1}, which is marked.`;
-    byId("timelines").replaceChildren(...outcomes.map((outcome, side) => {
-      const differs = side && chosen[0] !== chosen[1] && !outcomes[0].hasFailed;
-      const [className, word] = outcome.hasFailed ? ["racy", "fails"] : differs ? ["noted", "ends with another result"] : ["clean", "passes"];
-      return element("div", {},
-        element("h2", {}, `Outcome ${chosen[side] + 1}: `, element("span", { className }, word)),
-        commandLine(outcome.command), ...timeline({ ...outcome, lanes }, parting),
-        ...(outcome.ending ? [element("pre", {}, outcome.ending)] : []));
-    }));
-    for (const marked of byId("timelines").querySelectorAll("tr.parting td.step")) bringIntoView(marked);
+    byId("timelines").replaceChildren(...sideBySide(chosen.map((place) => {
+      const outcome = program.outcomes[place];
+      // Where nothing fails, only the reader knows which result is right.
+      const [className, word] = outcome.hasFailed ? ["racy", "fails"] : someFail ? ["clean", "passes"] : ["", outcome.cells[2] || outcome.cells[1]];
+      const after = outcome.ending ? [element("pre", {}, outcome.ending)] : [];
+      return { ...outcome, heading: [`Outcome ${place + 1}: `, element("span", { className }, word)], before: [commandLine(outcome.command)], after };
+    })));
+    showPartings(byId("timelines"));
   };
   byId("program").hidden = false;
   byId("program-verdict").textContent = program.verdict;
   if (!program.outcomes.length) return;
   chooser(byId("orders"), "order-", program.header, program.outcomes, chosen, show);
   show();
-}
-
-// A bar down a lane's edge shows that it holds a lock.
-function timeline({ events, lanes, more }, parting) {
-  let count = 0;
-  const held = new Map(lanes.map((lane) => [lane, 0]));
-  const rows = events.map((event) => {
-    if (event.is_reordering) return element("tr", { className: "reordering" }, element("td", { colSpan: lanes.length + 1 }, event.text));
-    if (event.mark === "lock" && event.text.startsWith("takes")) held.set(event.lane, held.get(event.lane) + 1);
-    const cells = lanes.map((lane) => {
-      const holds = held.get(lane) > 0 ? " holds" : "";
-      if (lane !== event.lane) return element("td", { className: "idle" + holds });
-      return element("td", { className: `step ${event.mark}${holds}` }, element("b", {}, `${lane} `), event.text, element("code", {}, event.source));
-    });
-    if (event.mark === "unlock") held.set(event.lane, held.get(event.lane) - 1);
-    return element("tr", { className: count === parting ? "parting" : "" }, element("td", {}, String(++count)), ...cells);
-  });
-  const table = element("table", { className: "timeline" }, row("th", ["step", ...lanes]), ...rows);
-  return [element("div", { className: "scroll steps", tabIndex: 0 }, table), element("p", { className: "hint" }, more)];
 }
