@@ -32,7 +32,7 @@ def _virtual(name: str) -> float | None:
 
 def _reading(name: str) -> float | None:
     place = local.place
-    if place is None or place[0].is_closed:
+    if place is None or place[0].is_closed or place[1].reads_real_time:
         return REAL_CLOCKS[name]() + _leads[name] if _leads[name] else None
     clock = place[0].clock
     return clock.peek() + clock.origins[name] if place[1].is_picking else clock.read_as(name)

@@ -157,8 +157,8 @@ class scheduler_work:
     def __enter__(self) -> None:
         self._place = program_place()
         if self._place is not None:
-            self._place[1].is_picking = True
+            self._place[1].is_picking = self._place[1].reads_real_time = True
 
     def __exit__(self, *details: object) -> None:
         if self._place is not None:
-            self._place[1].is_picking = False
+            self._place[1].is_picking = self._place[1].reads_real_time = False

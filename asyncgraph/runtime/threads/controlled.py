@@ -69,6 +69,7 @@ class ControlledThread:
         self.pause: tuple[Actor, str] | None = None  # at a switch point, who has stopped there, and the step's key
         self.error: BaseException | None = None  # to be raised in it
         self.is_picking = False  # it is running the scheduler's own code, in which nothing is a step
+        self.reads_real_time = False  # that code has called a library, which may wait until some time has passed
         self.is_collecting = False  # the garbage collector is running finalizers in it
         self.may_have_lost_the_gil = False  # inside its latest instruction, so its next hook is a switch point
         self.instructions: list[Any] = []  # that it has begun and may still be inside, the innermost last
