@@ -6,6 +6,7 @@ import textwrap
 
 import hypothesis
 import pytest
+from browsing import browse, browser  # noqa: F401
 from helpers import with_the_command
 
 import asyncgraph as ag

@@ -23,7 +23,7 @@ session.run([fetches, {NASTY!r}])
 """
 
 
-def drawn(target, output, *options):
-    result = cli("draw", target, "-o", output, *options)
+def drawn(target, output, *options, **settings):
+    result = cli("draw", target, "-o", output, *options, **settings)
     assert result.returncode == 0, result.stderr
     return output

@@ -93,7 +93,11 @@ def timelines(
 
 def _rows(trial: Trial, lanes: Collection[str], states: Collection[str]) -> list[Row]:
     rows = [((event.moment, math.inf, 0), event, "") for event in trial.events]  # a step is told at its end
-    for access in (each for each in trial.analysis.accesses if each.state in states and each.who in lanes):
+    accesses = [each for each in trial.analysis.accesses if each.state in states and each.who in lanes]
+    written = {(each.state, each.site) for each in accesses if each.writes and each.kind == "file"}
+    for access in accesses:
+        if not access.writes and (access.state, access.site) in written:  # to write a file, one looks it up
+            continue
         verb, mark = ("writes", "write") if access.writes else ("reads", "read")
         if access.kind == "row lock":
             verb, mark = "takes or releases the lock on", "row-lock"

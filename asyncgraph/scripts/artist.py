@@ -141,14 +141,15 @@ class Artist(Explorer):
 
 def _decided_by_a_race(drawn: Drawn) -> set[Operation]:
     """A branch that one order did not take is not dead if its predicate follows from a racing op."""
-    ops = sorted(drawn.flow.last_of, key=lambda op: op.id)
+    ops = drawn.flow.last_of
     racing = {each.step.operation for race in drawn.races for pair in race._pairs for each in pair[:2]}
     users: dict[Operation, list[Operation]] = {}
     for op in ops:
         for source in (*(tensor.op for tensor in op.inputs), *op.controls):
             users.setdefault(source, []).append(op)
     varying = set(reachable(racing, lambda op: users.get(op, ())))
-    switches = [op for op in ops if op.type in ("Switch", "RefSwitch") and op.inputs[1].op in varying]
+    switches = [op for op in ops if op.type in ("Switch", "RefSwitch")]
+    switches = [op for op in switches if op in racing or op.inputs[1].op in varying]
     return set(reachable(switches, lambda op: users.get(op, ())))
 
 

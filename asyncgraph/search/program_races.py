@@ -89,13 +89,10 @@ def _as_access(access: NamedAccess | Held, action: str) -> RaceAccess:
 
 
 def deadlock(cycle: list[tuple[Held, Held]]) -> ProgramRace:
-    names = {held.lock: held.name for held, _ in cycle}
-    if len(set(names.values())) < len(names):  # each has `source.lock`, so say which each line asks for
-        names = {wanted.lock: wanted.name for _, wanted in cycle}
     accesses = []
     for held, wanted in cycle:
-        accesses += [_as_access(held, f"holds {held.name}"), _as_access(wanted, f"waits for {names[wanted.lock]}")]
-    locks = list(dict.fromkeys([*(held.name for held, _ in cycle), *names.values()]))
+        accesses += [_as_access(held, f"holds {held.name}"), _as_access(wanted, f"waits for {wanted.name}")]
+    locks = list(dict.fromkeys(each.name for side in zip(*cycle, strict=True) for each in side))
     return ProgramRace("deadlock", locks, accesses, "each is held by one who waits for another")
 
 

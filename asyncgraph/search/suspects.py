@@ -141,6 +141,8 @@ def lock_cycle(locks: Sequence[Held]) -> list[tuple[Held, Held]]:
             chain[held.lock] = held, wanted
         if wanted.lock in chain:
             cycle = list(chain.values())[list(chain).index(wanted.lock) :]
+            if len({held.name for held, _ in cycle}) < len(cycle):  # each holds its own `source.lock`
+                return cycle
             return [(held, wanted._replace(name=holders[wanted.lock].name)) for held, wanted in cycle]
     return []
 

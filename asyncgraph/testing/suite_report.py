@@ -184,7 +184,7 @@ class SuiteReport:
             | {"tests": cause["tests"], "isNote": _lets_it_pass(cause), "isAccepted": cause["is_accepted"]}
             for cause in causes
         ]
-        counts = self._last_line().partition(": ")[2] + (f"; {len(failed):,} failed by themselves" if failed else "")
+        counts = self._last_line().partition(": ")[2] + (f"; {plural(len(failed), 'other failure')}" if failed else "")
         doubts = [self._cut_short] if self._cut_short else []  # each test's own are listed with it
         return filled_page(_TITLE, evidence, verdict=verdict, doubts=doubts, notes=[counts], causes=views, tests=tests)
 

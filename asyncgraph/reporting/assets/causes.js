@@ -24,13 +24,15 @@ function racingLine({ where, path, actions, details }) {
 }
 
 function causeParts(cause) {
+  const orders = () => sideBySide(cause.timelines.map((each) => ({ ...each, heading: [each.title] })));
+  const isInAList = cause.tests && data.causes.length > 1; // a timeline would push the other causes off the screen
   return [
     element("ul", { className: "lines" }, ...cause.lines.map(racingLine)),
     ...cause.advice.map((text) => element("p", { className: "advice" }, element("strong", {}, "What to do: "), text)),
     ...cause.remarks.map((text) => element("p", { className: "hint" }, text)),
     ...(cause.command ? [commandLine(cause.command)] : []),
     ...(cause.tests ? testList(cause.tests) : []),
-    ...(cause.timelines.length ? sideBySide(cause.timelines.map((each) => ({ ...each, heading: [each.title] }))) : []),
+    ...(!cause.timelines.length ? [] : isInAList ? [opening({ className: "orders" }, ["Both orders, step by step"], orders)] : orders()),
   ];
 }
 

@@ -18,7 +18,7 @@ function sideBySide(orders) {
 
 function legend(orders) {
   const marks = new Set(orders.flatMap((order) => order.events.map((event) => event.mark)));
-  const keys = [["read", "reads the state"], ["write", "writes it"], ["lock", "the bar: holds a lock"], ["wait", "waits for a lock"]];
+  const keys = [["read", "reads the state"], ["write", "writes the state"], ["lock", "the bar: holds a lock"], ["wait", "waits for a lock"]];
   return element("p", { className: "legend hint" }, ...keys.filter(([mark]) => marks.has(mark)).map(([mark, text]) => element("span", { className: mark }, text)));
 }
 
@@ -47,12 +47,15 @@ function timeline({ events, lanes, skipped, more }, parting) {
   return [element("div", { className: "scroll steps", tabIndex: 0 }, table), element("p", { className: "hint" }, more)];
 }
 
-// What matters is near the parting, a reordering or the end, or is an access or a lock from there on.
+// What matters is near the parting, a reordering or the end. From the parting on, so are accesses and the locks around them.
 function folded(rows, events, width) {
   const parting = rows.findIndex((each) => each.className === "parting");
   if (rows.length <= NEVER_FOLDED || parting < 0) return rows;
-  const matters = (place) => place >= rows.length - 1 || (place >= parting - NEAR && (events[place].mark || place <= parting + NEAR))
-    || events.slice(Math.max(place - 1, 0), place + 1).some((event) => event.isReordering);
+  const around = (place, reach) => events.slice(Math.max(place - reach, 0), place + reach + 1);
+  const isAccess = (event) => ["read", "write", "wait"].includes(event.mark);
+  const matters = (place) => place === rows.length - 1 || Math.abs(place - parting) <= NEAR
+    || around(place, 1).some((event) => event.isReordering)
+    || (place > parting && events[place].mark && around(place, NEAR).some(isAccess));
   const shown = [];
   let run = [];
   rows.forEach((each, place) => {
