@@ -67,7 +67,8 @@ import asyncio
 box = [0]
 async def add(rounds):
     for _ in range(rounds):
-        box[0] += 1
+        old = box[0]
+        box[0] = old + 1
         await asyncio.sleep(0)
     await asyncio.sleep(0.01 if rounds else 0.011)
     box[0] = rounds
@@ -78,18 +79,17 @@ assert box[0] == 0
 """
 
 LARGE_SUITE = """
-import concurrent.futures, pytest
+import asyncio, hypothesis, pytest
 from test_saves import test_the_last_save_wins
 from test_voucher import test_a_voucher_works_once
-pool = concurrent.futures.ThreadPoolExecutor(1)
-pool.submit(int).result()
-@pytest.mark.parametrize("number", range(996))
+@pytest.mark.parametrize("number", range(96))
 def test_plain(number):
     assert number >= 0
 def test_broken():
     assert 1 == 2
-def test_with_a_thread_from_before():
-    assert pool.submit(abs, -1).result() == 1
+@hypothesis.given(hypothesis.strategies.just(1))
+def test_drawn(number):
+    assert asyncio.run(asyncio.to_thread(abs, number)) == 1
 """
 
 RACING_PREDICATE = """

@@ -70,9 +70,10 @@ def test_the_code_does_what_the_page_says(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\(([^)#\s]+)(?:#([^)]+))?\)", page.read_text("utf-8"))
+    links = re.findall(r"\]\(([^)#\s]*)(?:#([^)]+))?\)", page.read_text("utf-8"))
     assert links
     for target, anchor in links:
+        target = target or page.name
         assert (page.parent / target).exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text("utf-8"), re.MULTILINE)

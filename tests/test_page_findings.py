@@ -100,10 +100,10 @@ def test_a_suites_page_lists_each_cause_and_each_test_by_what_came_of_it(suite, 
         "unstable: 2 tests",
         "failed: 1 test",
         "undecided: 1 test",
-        "nothing to order: 996 tests",
+        "nothing to order: 96 tests",
     ]
     page.click("#suite summary:has-text('undecided')")
-    page.wait_for_selector("#suite p:has-text('began before the test')")
+    page.wait_for_selector("#suite p:has-text('Hypothesis draws')")
     assert "Not examined" not in page.inner_text("body")
 
 

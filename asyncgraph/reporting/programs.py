@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import math
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -108,11 +109,16 @@ def _rows(trial: Trial, lanes: Collection[str], states: Collection[str]) -> list
         rows.append(((held.since, held.serials[0], 0), StoryLine(held.who, f"{verb} {held.name}", *held.site), mark))
         if held.until is not None:
             rows.append(((held.until, held.serials[1], 2), StoryLine(held.who, f"releases {held.name}"), "unlock"))
-    told = [(event, mark) for _, event, mark in sorted(rows, key=lambda row: row[0])]
-    # Two locks can have one name and one line, so only accesses are merged.
-    return [
-        row for place, row in enumerate(told) if row[1] not in ("read", "write") or row not in told[place - 1 : place]
-    ]
+    told: list[Row] = []
+    in_order = ((event, mark) for _, event, mark in sorted(rows, key=lambda row: row[0]))
+    for (event, mark), alike in itertools.groupby(in_order):
+        count = len(list(alike))
+        if mark not in ("read", "write"):  # two locks can have one name and one line
+            told += [(event, mark)] * count
+        else:  # one use of a file is several calls
+            is_counted = count > 1 and not any(each.kind == "file" for each in accesses[:1])
+            told.append((event._replace(text=f"{event.text}, {count:,} times") if is_counted else event, mark))
+    return told
 
 
 def _shared_start(stories: Sequence[Sequence[Row]]) -> int:

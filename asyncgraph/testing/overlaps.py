@@ -28,6 +28,7 @@ from .protocol import Withheld
 from .test_runs import command_for
 
 _MOST_TRIES = 3  # of one pair of lines, in other tests or with other values, while there is time to spare
+_TAKEN_FOR_A_READER = "a request that writes was not overlapped, since the last one like it only read"
 _NO_BUDGET = "the budget had no time to overlap its requests; raise it, or keep the cache and run again"
 
 
@@ -102,6 +103,8 @@ class Overlaps:
                 break
             if pair.earlier.fork is not None or pair.earlier.problem:
                 self._try(pair, found, started + pace.spare_seconds, started + pace.seconds_left)
+            elif pair.earlier.writes and _TAKEN_FOR_A_READER not in found.doubts:
+                found.doubts.append(_TAKEN_FOR_A_READER)
         return found
 
     def _note_readers(self, requests: Sequence[Seen]) -> None:

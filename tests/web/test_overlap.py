@@ -154,3 +154,9 @@ def test_a_session_that_a_fixture_shares_is_no_race_and_hides_none(tmp_path):
         "awaited",
     ]
     assert all("both succeed" in text for text in failures.values())
+
+
+def test_a_get_that_writes_after_one_that_only_read_is_a_doubt(tmp_path):
+    report = report_on("lazy_shop", tmp_path)
+    assert "the last one like it only read" in " ".join(report.tests["a_new_visitor"]["doubts"])
+    assert list(report.races) == ["another_new_visitor"]
