@@ -121,7 +121,7 @@ def race_between(
     suspects = suspects_in(good, bad, cause)
     if suspects and not witness.has_failed and is_split(good, suspects[0]) and not is_split(bad, suspects[0]):
         # Nothing fails, and it is the usual order in which one comes between the other's accesses.
-        usual, witness, good, bad = witness, usual, bad, good
+        usual, witness, good, bad, least_delay = witness, usual, bad, good, None
         suspects = suspects_in(good, bad, cause)
     cycle = lock_cycle(bad.analysis.locks) if witness.ending == DEADLOCKS else []
     decides = f"the order decides whether {witness.ending}" if witness.ending else "the order decides the result"

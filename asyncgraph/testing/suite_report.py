@@ -97,14 +97,14 @@ class SuiteReport:
         )
 
     def _failed_by_themselves(self) -> list[str]:
-        return [test for test in self._failed if not _has_a_new_race(self._tests.get(test, {"verdict": ""}))]
+        return [test for test in self._failed if not _has_a_new_race(self._tests.get(test, {}))]
 
-    def _last_line(self) -> str:
+    def _counts(self) -> str:
         counts = collections.Counter(facts["verdict"] for facts in self._tests.values())
         decided = ", ".join(f"{counts[verdict]} {verdict}" for verdict in (STABLE, UNDECIDED, UNSTABLE))
         requests = sum(facts.get("requests", 0) for facts in self._tests.values())
         overlapped = f"; {plural(requests, 'request')} overlapped" if requests else ""
-        return f"asyncgraph: {decided}, {counts[NOTHING_TO_ORDER]} with {NOTHING_TO_ORDER}{overlapped}"
+        return f"{decided}, {counts[NOTHING_TO_ORDER]} with {NOTHING_TO_ORDER}{overlapped}"
 
     def _evidence(self) -> Evidence:
         evidence = Evidence(any(map(_has_a_new_race, self._tests.values())))
@@ -169,9 +169,7 @@ class SuiteReport:
         groups: dict[str, dict[str, list[str]]] = {word: {} for word in _GROUPS}
         for test in dict.fromkeys([*self._tests, *failed]):
             facts = self._tests.get(test, {})
-            word = (
-                FAILED if test in self._failed and not _has_a_new_race(facts or {"verdict": ""}) else facts["verdict"]
-            )
+            word = FAILED if test in self._failed and not _has_a_new_race(facts) else facts["verdict"]
             reason = next(iter(facts.get("doubts", ())), "") if word in (UNDECIDED, FAILED) else ""
             groups[word].setdefault(reason, []).append(test)
         tests = [
@@ -184,7 +182,7 @@ class SuiteReport:
             | {"tests": cause["tests"], "isNote": _lets_it_pass(cause), "isAccepted": cause["is_accepted"]}
             for cause in causes
         ]
-        counts = self._last_line().partition(": ")[2] + (f"; {plural(len(failed), 'other failure')}" if failed else "")
+        counts = self._counts() + (f"; {plural(len(failed), 'other failure')}" if failed else "")
         doubts = [self._cut_short] if self._cut_short else []  # each test's own are listed with it
         return filled_page(_TITLE, evidence, verdict=verdict, doubts=doubts, notes=[counts], causes=views, tests=tests)
 
@@ -212,7 +210,7 @@ class SuiteReport:
             lines.append(f"wrote {self._new_baseline.name}. From now on, only races that it lacks fail a test")
         if lines:
             terminalreporter.section("asyncgraph")
-        for line in [*lines, self._last_line()]:
+        for line in [*lines, f"asyncgraph: {self._counts()}"]:
             terminalreporter.write_line(printable(line))
 
 
@@ -223,7 +221,7 @@ def _lets_it_pass(cause: dict[str, Any]) -> bool:
 def _has_a_new_race(facts: dict[str, Any]) -> bool:
     causes = facts.get("causes", ())
     is_accepted = any(cause["is_accepted"] for cause in causes) and all(map(_lets_it_pass, causes))
-    return facts["verdict"] == UNSTABLE and not is_accepted
+    return facts.get("verdict") == UNSTABLE and not is_accepted
 
 
 def _first_few(lines: list[str], is_verbose: bool, most: int = _LISTED) -> list[str]:
