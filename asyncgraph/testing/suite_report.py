@@ -170,7 +170,7 @@ class SuiteReport:
         for test in dict.fromkeys([*self._tests, *failed]):
             facts = self._tests.get(test, {})
             word = FAILED if test in self._failed and not _has_a_new_race(facts) else facts["verdict"]
-            reason = next(iter(facts.get("doubts", ())), "") if word in (UNDECIDED, FAILED) else ""
+            reason = next(iter(facts.get("doubts", ())), "")
             groups[word].setdefault(reason, []).append(test)
         tests = [
             {"word": word, "className": _GROUPS[word], "reasons": list(reasons.items())}
