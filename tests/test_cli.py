@@ -45,6 +45,7 @@ def test_a_recording_replays_from_anywhere_but_not_on_a_changed_script(race, tmp
     assert cli("run", race, "--record", race).returncode == 2
 
 
+@pytest.mark.slow
 def test_the_frozen_version_1_recording_and_schedules_replay():
     formats = TESTS / "formats"
     expected = (formats / "recording_v1.out").read_text()

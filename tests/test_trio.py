@@ -31,6 +31,7 @@ def test_a_batch_can_run_in_any_order_and_each_replays():
     assert [ag.run(on_trio(main), schedule=each.schedule) for each in result.outcomes] == result.values_of()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shares_a_lock, wanted", [(False, [1, 2]), (True, [2])])
 def test_a_lost_update_is_found_and_its_fix_is_proved(shares_a_lock, wanted):
     async def main():

@@ -179,9 +179,9 @@ def lock_order(cycle: Sequence[tuple[Held, Held]]) -> Iterator[Advice]:
     )
     # One function is called with its two objects swapped, or two name theirs alike. Names cannot order those.
     if others and all(held.site == outer.site or held.name == outer.name for held, _ in others):
-        lines = " and ".join(dict.fromkeys([outer.site.brief, inner.site.brief]))
+        where = " and ".join(dict.fromkeys([outer.site.brief, inner.site.brief]))
         text = (
-            f"at {lines}, the same two locks are taken in either order; "
+            f"at {where}, the same two locks are taken in either order; "
             "sort the two objects by a key, such as an id or a path, and always lock the lesser first"
         )
     # Taking the first lock early has the effect of one more lock around the outer section of each.

@@ -108,6 +108,7 @@ def test_two_tasks_that_run_only_a_librarys_code_are_told_apart(tmp_path):
     assert len({access.actor for access in race.accesses}) == 2
 
 
+@pytest.mark.slow
 def test_a_collection_that_is_written_in_python_is_named_as_its_user_has_it():
     def main():
         made = []

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 
+from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
+
 from ..replacing import SharedPatches, when_imported
 from . import ending, file_locks, files, pipes, semaphores
 
