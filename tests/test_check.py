@@ -111,6 +111,7 @@ def test_a_baseline_survives_moved_lines_and_fails_on_new_findings(tmp_path):
     ] == [["y"]]
 
 
+@pytest.mark.slow
 def test_review_formats_and_project_settings(tmp_path):
     write_script(tmp_path, RACE + RUN + "print('noise')")
     (run,) = json.loads(cli("check", "script.py", "--format", "sarif", cwd=tmp_path).stdout)["runs"]
@@ -153,6 +154,7 @@ def test_tasks_race_with_both_calls_lines(tmp_path):
     assert "script.py:8" in text and "script.py:10" in text
 
 
+@pytest.mark.slow
 def test_what_was_not_examined_is_undecided_and_what_was_chosen_is_an_assumption(tmp_path):
     clean = "fetches = tf.constant(1)" + RUN
     assert check(write_script(tmp_path, clean + "1 / 0"))["verdict"] == "undecided"

@@ -35,6 +35,7 @@ def test_a_script_shows_its_race_and_the_printed_command_repeats_it(race):
         assert again.stdout == first.stdout
 
 
+@pytest.mark.slow
 def test_a_recording_replays_from_anywhere_but_not_on_a_changed_script(race, tmp_path):
     recorded = cli("run", race.name, "--policy", "pct", "--record", "run.json", cwd=tmp_path)
     assert cli("replay", tmp_path / "run.json").stdout == recorded.stdout

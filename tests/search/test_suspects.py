@@ -6,6 +6,7 @@ import runpy
 import types
 import weakref
 
+import pytest
 from helpers import in_threads
 
 import asyncgraph as ag

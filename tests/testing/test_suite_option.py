@@ -86,6 +86,7 @@ def test_a_printed_command_repeats_where_a_librarys_cache_is_cold(run, tmp_path)
     assert (again.returncode, "assert [1] == [2]" in again.stdout) == (1, True)
 
 
+@pytest.mark.slow
 def test_one_cause_is_reported_once_with_its_tests_and_repeats(run, tmp_path):
     reports = [f"--asyncgraph-report=report.{kind}" for kind in ("json", "sarif", "html")]
     result = run(SUITE, "--asyncgraph", *reports)
@@ -123,6 +124,7 @@ def test_a_baseline_accepts_old_races_only_and_settings_can_stand_in_pyproject(r
     assert (re.findall(r"FAILED \S+::(\w+)", result.stdout), "(accepted)" in result.stdout) == (["test_new"], True)
 
 
+@pytest.mark.slow
 def test_a_pinned_schedule_fails_until_the_fix_and_then_says_if_it_no_longer_fits(run):
     test = "def test_sold_once():\n    assert asyncio.run(two_buyers()) == 0\n"
     marker = re.search(r"Pin it with: (.*)", run(test, "--asyncgraph").stdout)[1]
