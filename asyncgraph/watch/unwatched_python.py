@@ -17,7 +17,20 @@ from . import files, process_state
 from .classes import forget_class
 from .containers import change, look_at, look_inside, touch_deeply
 from .effects import looks_inside
-from .log import PLAIN, READ, READ_ALL, READ_ITEMS, WRITE, WRITE_ALL, Hook, note_named, note_read, note_write, state
+from .log import (
+    PLAIN,
+    READ,
+    READ_ALL,
+    READ_ITEMS,
+    WRITE,
+    WRITE_ALL,
+    Hook,
+    awaited,
+    note_named,
+    note_read,
+    note_write,
+    state,
+)
 from .sorts import PYTHON, sort_of
 
 
@@ -97,6 +110,12 @@ def _of_sockets(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
             (change if name == "receive" else look_at)(each, hook)
 
 
+def _of_psycopg2(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
+    """The adapter stands in for this C function. Its result must not be taken for the last connection with that id."""
+    if name == "_connect":
+        awaited.append((hook, None))
+
+
 def _of_raw_files(hook: Hook, name: str, arguments: Sequence[Any]) -> None:
     """Among processes these are our own methods, which say what they do to the file but not to a buffer."""
     state.note_outside_change()
@@ -117,6 +136,7 @@ _MODULES: dict[str, Callable[[Hook, str, Sequence[Any]], None]] = {
     "traceback": _of_tracebacks,
     "asyncgraph.runtime.sockets": _of_sockets,
     "asyncgraph.runtime.processes.files": _of_raw_files,
+    "psycopg2._psycopg": _of_psycopg2,
     "signal": _of_signals,
     "inspect": _inspects,
 }

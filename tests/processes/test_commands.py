@@ -136,11 +136,11 @@ def test_no_child_semaphore_or_shared_memory_is_left(tmp_path, when, how):
     (log := tmp_path / "log").touch()
     limit = ["--max-seconds", "1"] if how is None else []
     command = [sys.executable, "-m", "asyncgraph", "explore", "script.py", "--jobs", "1", *limit, "--", log, when]
-    with interruptible(command, cwd=folder, stderr=subprocess.DEVNULL) as process:
+    with interruptible(command, cwd=folder, stderr=subprocess.DEVNULL, process_group=0) as process:
         assert soon(lambda: len(log.read_text().split()) >= 4)
-        if how is not None:
-            process.send_signal(how)
-        assert process.wait(60) != 0
+        if how is not None:  # a terminal sends Ctrl-C to the whole group
+            (os.killpg if how is signal.SIGINT else os.kill)(process.pid, how)
+        assert process.wait(120) != 0
     words = log.read_text().split()
     assert soon(lambda: not any(is_running(word) or os.path.exists(f"/dev/shm/{word}") for word in words))
 

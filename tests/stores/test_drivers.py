@@ -1,9 +1,10 @@
 """Each driver's row: a race through it is named and advised on as its server and schema ask, and its fix is proved."""
 
+import asyncio
 import contextlib
 
 import pytest
-from helpers import in_threads
+from helpers import in_threads, reruns_of
 
 import asyncgraph as ag
 
@@ -32,6 +33,21 @@ def explore(driver, job, rows=()):
 
 def make_table(driver, handle="varchar(20)"):
     once(driver, "drop table if exists members", f"create table members(id int, handle {handle}, n int, unique (id))")
+
+
+@pytest.mark.servers
+@every_driver
+def test_a_new_connection_is_not_taken_for_one_that_had_its_address(driver):
+    async def connect_often():
+        await asyncio.sleep(0.01)
+        for _ in range(5):
+            once(driver, "select 1")
+
+    async def main():
+        await asyncio.gather(connect_often(), connect_often())
+
+    reruns = reruns_of(main, most=1)
+    assert [lead.state for lead in reruns.first.analysis.leads if "autocommit" in lead.state] == []
 
 
 @pytest.mark.servers
