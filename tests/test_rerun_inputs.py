@@ -21,8 +21,6 @@ print(counts)
 """
 SAVE = """
 import asyncio, os, time
-
-pytestmark = pytest.mark.slow
 async def save(text):
     await asyncio.sleep(0.01)
     with open({path}, "w") as file:
