@@ -116,9 +116,9 @@ def _setup_ops(ops: list[Operation], running: set[Operation]) -> set[Operation]:
     """Initializers that are not in the run, and the ops that serve only them."""
     setup = {op for op in ops if op not in running and is_initializer(op)}
     setup |= {op for op in ops if op not in running and op.controls and not op.outputs and setup >= set(op.controls)}
-    users = collections.Counter(source for op in ops for source in _sources(op))
+    users = collections.Counter(source for op in ops for source in sources_of(op))
     for op in reversed(ops):
-        for source in _sources(op) if op in setup else ():
+        for source in sources_of(op) if op in setup else ():
             users[source] -= 1
             if not users[source] and source not in running:
                 setup.add(source)
@@ -127,7 +127,7 @@ def _setup_ops(ops: list[Operation], running: set[Operation]) -> set[Operation]:
     }
 
 
-def _sources(op: Operation) -> list[Operation]:
+def sources_of(op: Operation) -> list[Operation]:
     return [*(tensor.op for tensor in op.inputs), *op.controls]
 
 
@@ -220,7 +220,7 @@ class _Composer:
             follows[op] = 1 << bit
         for _ in range(2):  # the second pass takes in back edges
             for op in self._ops:
-                for source in _sources(op):
+                for source in sources_of(op):
                     follows[op] |= follows.get(source, 0)
         rest = [op for op in self._ops if op not in kept and (follows[op] or not self._races)]
         for group in _groups(rest, follows):

@@ -21,6 +21,7 @@ from ..policies.setting import Setting
 from ..reporting import page
 from ..reporting.page import Drawn
 from ..reporting.programs import race_view, timelines
+from ..reporting.scene import sources_of
 from ..runtime.clock import real_time
 from ..search.budget import Budget
 from .calls import NO_LINE, CallSite, known_from
@@ -145,7 +146,7 @@ def _decided_by_a_race(drawn: Drawn) -> set[Operation]:
     racing = {each.step.operation for race in drawn.races for pair in race._pairs for each in pair[:2]}
     users: dict[Operation, list[Operation]] = {}
     for op in ops:
-        for source in (*(tensor.op for tensor in op.inputs), *op.controls):
+        for source in sources_of(op):
             users.setdefault(source, []).append(op)
     varying = set(reachable(racing, lambda op: users.get(op, ())))
     switches = [op for op in ops if op.type in ("Switch", "RefSwitch")]

@@ -96,8 +96,8 @@ class SuiteReport:
             causes.values(), key=lambda each: (each["is_accepted"], each["is_a_warning"], -len(each["tests"]))
         )
 
-    def _failed_by_themselves(self) -> list[str]:
-        return [test for test in self._failed if not _has_a_new_race(self._tests.get(test, {}))]
+    def _failed_by_themselves(self) -> dict[str, None]:
+        return {test: None for test in self._failed if not _has_a_new_race(self._tests.get(test, {}))}
 
     def _counts(self) -> str:
         counts = collections.Counter(facts["verdict"] for facts in self._tests.values())
@@ -169,7 +169,7 @@ class SuiteReport:
         groups: dict[str, dict[str, list[str]]] = {word: {} for word in _GROUPS}
         for test in dict.fromkeys([*self._tests, *failed]):
             facts = self._tests.get(test, {})
-            word = FAILED if test in self._failed and not _has_a_new_race(facts) else facts["verdict"]
+            word = FAILED if test in failed else facts["verdict"]
             reason = next(iter(facts.get("doubts", ())), "")
             groups[word].setdefault(reason, []).append(test)
         tests = [

@@ -51,10 +51,10 @@ def keys_from_feeds(flow: Flow, feeds: Sequence[Any]) -> tuple[tuple[Operation, 
 
 
 def _are_apart(first: Side, access: OpAccess, second: Side, other: OpAccess) -> bool:
-    keys = [dict(side.keys).get(each.step.operation) for side, each in ((first, access), (second, other))]
-    if access.resource.kind is not Kind.OUTSIDE or keys[0] is None or keys[1] is None:
+    if access.resource.kind is not Kind.OUTSIDE:
         return False
-    return not any(overlapping([keys[0], keys[1]]))
+    ours, theirs = dict(first.keys).get(access.step.operation), dict(second.keys).get(other.step.operation)
+    return ours is not None and theirs is not None and not any(overlapping([ours, theirs]))
 
 
 def race_between(first: Side, second: Side) -> GraphRace | None:
