@@ -17,7 +17,7 @@ import asyncgraph as ag
 from asyncgraph.policies.waits import FAULT, WaitPolicy
 from asyncgraph.search.budget import Budget
 from asyncgraph.search.functions import FunctionSearch
-from asyncgraph.watch.watcher import watching
+from asyncgraph.watch.patches import watching
 
 TOUCHES = "read write add append insert remove look size join_set class".split()
 TASK_STEPS = [*TOUCHES, *"sleep sleep long_sleep yield update locked put get set wait deadline job".split()]

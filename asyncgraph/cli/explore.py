@@ -12,7 +12,7 @@ from ..core.verdict import FAILED, STABLE, UNDECIDED, UNSTABLE
 from ..scripts.calls import CallSite
 from ..scripts.explorer import Explorer
 from ..scripts.script import Script
-from ..scripts.status import FAILED_AT_ONCE, STATUSES
+from ..scripts.status import FAILED_AT_ONCE, STATUSES, BadInput
 from ..scripts.terminal import report, report_json, rule
 from ..search.tables import exploration_json, exploration_text
 
@@ -30,17 +30,20 @@ def explore_command(
     max_states: int,
     copies: Sequence[Path],
     jobs: int | None,
+    cluster: str | None,
     assume_nothing: bool,
     quiet: bool,
     as_json: bool,
     **options: Any,
 ) -> int:
     settings = Script.of(script, options)
+    if settings.tensorflow and cluster:
+        raise BadInput("--cluster spreads a search of waits and threads, which --tensorflow does not make.")
     if settings.tensorflow:
         from ..scripts.explore_live import explore_live
 
         return explore_live(settings, search_seconds, assume_nothing, quiet, as_json)
-    explorer = Explorer(settings, search_seconds, max_states, copies, jobs)
+    explorer = Explorer(settings, search_seconds, max_states, copies, jobs, cluster)
     explorer.set_output(quiet, as_json)
 
     def conclude(ending: Ending) -> int:

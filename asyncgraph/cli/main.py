@@ -106,6 +106,7 @@ _reruns = _together(
     click.option("--jobs", type=_COUNT, metavar="N", help="Local processes.  [default: one for each core]"),
     click.option("--copy", "copies", type=_TARGET, multiple=True, help="Add this input to each run's directory."),
 )
+_cluster = click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 _compare = click.option(
     "--compare", multiple=True, metavar="NAME", help="Also compare stderr, or only the written files that match."
 )
@@ -166,6 +167,7 @@ def replay(**options: Any) -> int:
 @_tensorflow
 @_waits
 @_reruns
+@_cluster
 @_compare
 @_quiet
 @_verdict
@@ -228,7 +230,7 @@ def check(**options: Any) -> int:
     type=click.Choice(["values", "stdout"]),
     help="Compare only this.  [default: values, and stdout where it can show more]",
 )
-@click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+@_cluster
 @click.option("--timeout", type=_SECONDS, default=60, metavar="S", help="Time limit for each seed.  [default: 60]")
 @click.option("--workdir", type=click.Path(file_okay=False, path_type=Path), help="Keep each seed's directory in here.")
 @_script_options

@@ -126,10 +126,10 @@ class Observer:
     def turn_arrives(self, shared: Any) -> None:
         pass
 
-    def news(self) -> Any:
-        """In a child, what its twin in the root is to `hear` with the next message."""
+    def update_for_root(self) -> Any:
+        """In a child, what its twin in the root is given with the next message."""
 
-    def hear(self, news: Any) -> None:
+    def take_update(self, update: Any) -> None:
         pass
 
     # The rest come only if `follows_steps` is set.

@@ -271,13 +271,13 @@ class Story(Observer):
     def turn_arrives(self, shared: Any) -> None:
         self.moment = shared.get("moment", self.moment)
 
-    def news(self) -> Any:
+    def update_for_root(self) -> Any:
         lines, actors = self._lines[self._told[0] :], list(itertools.islice(self._actors, self._told[1], None))
         self._told = len(self._lines), len(self._actors)
         return (lines, actors, self.errors, self.thread_errors) if lines or actors or self.errors else None
 
-    def hear(self, news: Any) -> None:
-        lines, actors, errors, thread_errors = news
+    def take_update(self, update: Any) -> None:
+        lines, actors, errors, thread_errors = update
         self._actors.update(dict.fromkeys(actors))
         self.errors.update(errors)
         self.thread_errors += [each for each in thread_errors if each not in self.thread_errors]

@@ -19,10 +19,12 @@ from ..core.verdict import Evidence
 from ..errors import LimitError
 from ..policies.setting import Setting
 from ..runtime.clock import real_time
+from ..runtime.current import suspended
 from ..search.budget import SEARCH_STATES, Budget
 from ..search.exploration import Exploration, Outcome
 from ..search.trials import not_controlled
 from .calls import CallSite, CallWatcher, known_from
+from .cluster import Cluster
 from .fork_server import Job
 from .inputs import Stdin, gather
 from .pools import Servers, cores, make_job
@@ -59,7 +61,13 @@ class Explorer(CallWatcher):
     _modules: dict[str, Any] | None = None
 
     def __init__(
-        self, script: Script, max_seconds: float, max_states: int, copies: Sequence[Path] = (), jobs: int | None = None
+        self,
+        script: Script,
+        max_seconds: float,
+        max_states: int,
+        copies: Sequence[Path] = (),
+        jobs: int | None = None,
+        cluster: str | None = None,
     ) -> None:
         super().__init__(script)
         self.searched: dict[Site, Searched] = {}
@@ -70,6 +78,8 @@ class Explorer(CallWatcher):
         self._has_raced = self._has_python_order = False
         can_fork = hasattr(os, "fork") and not script.tensorflow
         self._job = make_job(script, gather(copies, takes_directory=can_fork))
+        self._address = cluster
+        self._sent = gather(copies, takes_directory=False) if cluster else None  # nothing leaves this machine unasked
         is_piped = not self._job.inputs.is_stdin_whole and sys.stdin is not None and not os.isatty(0)
         self._servers = Servers(jobs or cores()) if can_fork else None
         self._spare = Servers(jobs or cores(), self._servers) if can_fork else None
@@ -156,6 +166,24 @@ class Explorer(CallWatcher):
             inputs = dataclasses.replace(inputs, stdin=bytes(stdin.kept), is_stdin_whole=stdin.has_ended)
         return dataclasses.replace(self._job, inputs=inputs, preloads=_libraries(self._modules or dict(sys.modules)))
 
+    def _search_program(self, servers: Servers, status: int) -> ProgramSearch:
+        job = self._job_for_reruns()
+        with contextlib.ExitStack() as stack:
+            advance = stack.enter_context(progress("orders of the program"))
+            budget = Budget(*self._limits, lambda count: advance(count, *program.left_to_do()))
+            program = ProgramSearch(self.script, servers, job, budget, status)
+            program.reruns.leads_only = self.leads_only
+            late = [name for name in _libraries(dict(sys.modules)) if name not in (self._modules or sys.modules)]
+            if self._address is not None and self._sent is not None:
+                stack.enter_context(suspended())  # its threads are none of the script's
+                cluster = stack.enter_context(contextlib.closing(Cluster(self._address)))
+                sent = dataclasses.replace(job.inputs, entries=self._sent.entries, left_out=self._sent.left_out)
+                program.spread_over(cluster, dataclasses.replace(job, inputs=sent))
+            elif self._spare is not None and len(late) > _FEW_MODULES:
+                program.may_load_ahead(late, self._spare)
+            program.search()
+        return program
+
     def conclude(self, ending: Ending) -> Evidence:
         evidence = self.evidence(ending)
         is_cut_short = ending.was_interrupted or isinstance(self.scope.error, LimitError)
@@ -169,18 +197,7 @@ class Explorer(CallWatcher):
                     else evidence
                 )
                 evidence.assumptions = [each for each in evidence.assumptions if each not in self.assumed.assumptions]
-                with progress("orders of the program") as advance:
-                    job = self._job_for_reruns()
-                    self.program = ProgramSearch(
-                        self.script, self._servers, job, Budget(*self._limits, advance), ending.status
-                    )
-                    self.program.reruns.leads_only = self.leads_only
-                    late = [
-                        name for name in _libraries(dict(sys.modules)) if name not in (self._modules or sys.modules)
-                    ]
-                    if self._spare is not None and len(late) > _FEW_MODULES:
-                        self.program.may_load_ahead(late, self._spare)
-                    self.program.search()
+                self.program = self._search_program(self._servers, ending.status)
                 evidence.add(self.program.evidence())
             elif self._has_order_of_its_own():
                 evidence.doubt(

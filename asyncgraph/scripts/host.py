@@ -28,8 +28,9 @@ from ..runtime.scope import Scope
 from ..runtime.story import Story
 from ..runtime.threads.controlled import at_once
 from ..search.trials import follow
+from ..watch.guessing import may_start_threads
 from ..watch.log import state
-from ..watch.watcher import Watcher, may_start_threads
+from ..watch.watcher import Watcher
 from .script import Script
 from .status import BadInput
 from .streams import keep_streams, take_streams_back

@@ -20,9 +20,11 @@ from ..search.explain import explain
 from ..search.orders import Order, Trial
 from ..search.program_races import ProgramRace
 from ..search.rerun import Reruns, play
+from .cluster import Cluster
 from .fork_server import Attempt, Job, Result
-from .pools import Servers
+from .pools import Runner, Servers
 from .script import Script
+from .status import BadInput
 from .sweep import FILES_VARY, OUTPUT_VARIES, files_written, first_difference, last_words
 
 _AFTER_A_WITNESS = 30  # more runs, for the other outcomes that lie near
@@ -47,7 +49,9 @@ class ProgramSearch:
         self._first_status = first_status
         self._spare: tuple[Servers, Job] | None = None
         self._quicker: Servers | None = None  # the spare ones, while they are in use
-        self.reruns = self._new_reruns(len(servers.lines))
+        self._cluster: tuple[Cluster, Job] | None = None
+        self._is_spread = False  # over the cluster, for now
+        self.reruns = self._new_reruns(servers.width)
         self.races: list[ProgramRace] = []
         self._job = job
         servers.start(job)
@@ -65,6 +69,19 @@ class ProgramSearch:
         """
         self._spare = spare, dataclasses.replace(self._job, preloads=[*self._job.preloads, *libraries])
 
+    def spread_over(self, cluster: Cluster, job: Job) -> None:
+        """It runs the search's orders. Replays and explanations stay here, where the printed commands will run."""
+        self._cluster = cluster, job
+
+    def left_to_do(self) -> tuple[int | None, str]:
+        """For a progress bar: the runs that it may take in all, and the same in words."""
+        tree = self.reruns.tree
+        if not tree:
+            return None, ""
+        if (left := tree.estimate()) is None:
+            return None, f"at least {len(tree):,} more"
+        return self._budget.states + left, f"about {left:,} more"
+
     def _has_enough(self, reruns: Reruns) -> bool:
         if self._quicker is not None and reruns.unconfirmed:
             return True
@@ -78,7 +95,7 @@ class ProgramSearch:
             Attempt(self._script.seed, self._timeout, order, (), order.schedule is not None, order.is_checked)
             for order in orders
         ]
-        servers = self._quicker or self._servers
+        servers: Runner = self._cluster[0] if self._cluster and self._is_spread else self._quicker or self._servers
         if any(order.schedule is not None for order in orders):
             servers = self._servers
         return [result for _, result in sorted(servers.results(attempts), key=operator.itemgetter(0))]
@@ -125,6 +142,8 @@ class ProgramSearch:
         )
 
     def _try_all(self, orders: list[Order]) -> list[Trial]:
+        if self._cluster and self._is_spread and self.reruns.width > 1 and len(orders) > 1:
+            self.reruns.width = self._cluster[0].width  # workers come and go
         trials = list(map(self._trial, self._run(orders)))
         for place, trial in enumerate(trials if len(orders) > 1 else ()):
             if (
@@ -138,11 +157,13 @@ class ProgramSearch:
         with contextlib.suppress(KeyboardInterrupt):
             (first,) = self._run([Order()])
             self._leaves_out_what_varies(first, self._second_run(first))
+            self._start_cluster(first)
             self._search_orders()
             if len(self.reruns.found) > 1 and self._leaves_out_what_varies(first, self._run([Order()])[0]):
                 self._start_again()  # a clock that shows only seconds has moved on
                 self._search_orders()
             self.reruns.evidence.add(self._left_out)
+            self._is_spread, self.reruns.width = False, min(self.reruns.width, self._servers.width)
             self.races = play(explain(self.reruns), self._try_all)
             return
         self.reruns.evidence.doubt("it was interrupted")
@@ -156,6 +177,20 @@ class ProgramSearch:
                 return second
             self._quicker = None
         return self._run([Order()])[0]
+
+    def _start_cluster(self, first: Result) -> None:
+        if self._cluster is None:
+            return
+        cluster, job = self._cluster
+        cluster.start(job)
+        self._is_spread, self.reruns.width = True, cluster.width
+        (theirs,) = self._run([Order()])
+        if self._trial(theirs).key != self._trial(first).key:
+            words = "".join(f": {line}" for line in theirs.stderr.strip().splitlines()[-1:])
+            raise BadInput(
+                f"In the same order, the script has another result on the cluster than here ({theirs.status}{words}). "
+                "Its workers need the same Python and packages, and get only the files that --copy names."
+            )
 
     def _start_again(self) -> None:
         leads_only, self._witnessed_at = self.reruns.leads_only, None

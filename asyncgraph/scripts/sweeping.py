@@ -11,9 +11,10 @@ from ..search.hunter.aims import Aims
 from ..search.orders import Order, Trial
 from ..search.rerun import play
 from ..search.shrinking import shrunk
+from .cluster import Cluster
 from .fork_server import Attempt, Result, warm_up
 from .inputs import gather
-from .pools import Cluster, Servers, cores, make_job, probe
+from .pools import Runner, Servers, cores, make_job, probe
 from .script import Script
 from .sweep import Tally
 from .terminal import progress
@@ -34,7 +35,7 @@ def run_seeds(
     has_graphs = settings.may_have_graphs()
     if not cluster and not settings.tensorflow and has_graphs:
         warm_up()
-    runner: Servers | Cluster = Cluster(cluster) if cluster else Servers(min(jobs or cores(), seeds))
+    runner: Runner = Cluster(cluster) if cluster else Servers(min(jobs or cores(), seeds))
     with contextlib.closing(runner), contextlib.suppress(KeyboardInterrupt):
         runner.start(job)
         targets = probe(runner, 0, timeout) if "cancel" in settings.faults else ()
@@ -68,7 +69,7 @@ def run_seeds(
     return tally
 
 
-def _aim(runner: Servers | Cluster, base: Order, seeds: int, timeout: float) -> Callable[[int], Order | None]:
+def _aim(runner: Runner, base: Order, seeds: int, timeout: float) -> Callable[[int], Order | None]:
     ((_, watched),) = runner.results([Attempt(0, timeout, base)])
     if watched.trial is None or watched.calls:
         return lambda seed: None

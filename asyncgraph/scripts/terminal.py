@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from ..core.files import replacing
 from ..core.verdict import Evidence
@@ -53,13 +53,18 @@ def report_json(command: str, verdict: str, evidence: Evidence, **fields: Any) -
     print(json.dumps(whole, indent=1), file=own_stream(1), flush=True)
 
 
+class Advance(Protocol):
+    def __call__(self, count: int, total: int | None = ..., note: str = ...) -> None:
+        """Show the count so far."""
+
+
 @contextlib.contextmanager
-def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """Yields a function that takes the count so far. Nothing shows until it is called, or off a terminal."""
+def progress(label: str, total: int | None = None) -> Iterator[Advance]:
+    """Nothing shows until what it yields is called, or off a terminal."""
     with contextlib.ExitStack() as stack:
         bars: list[Any] = []
 
-        def advance(count: int) -> None:
+        def advance(count: int, total: int | None = total, note: str = "") -> None:
             if not bars and own_stream(2).isatty():
                 from rich import progress as rich
                 from rich.console import Console
@@ -72,15 +77,17 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
                 bar = rich.Progress(
                     *columns,
                     rich.TimeElapsedColumn(),
+                    rich.TextColumn("{task.fields[note]}", markup=False),
                     console=Console(file=own_stream(2)),
                     transient=True,
                     redirect_stdout=False,
                     redirect_stderr=False,
                 )
                 with suspended():  # its thread is none of the script's
-                    bars.extend([stack.enter_context(bar), bar.add_task(label, total=total)])
+                    bars.extend([stack.enter_context(bar), bar.add_task(label, total=total, note=note)])
             if bars:
-                bars[0].update(bars[1], completed=count)
+                bars[0].tasks[0].total = total  # `update` cannot make it unknown again
+                bars[0].update(bars[1], completed=count, note=note)
 
         yield advance
 

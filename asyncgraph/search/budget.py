@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 
 from ..runtime.clock import real_time
@@ -21,6 +22,9 @@ class Budget:
 
     def seconds_left(self) -> float | None:
         return None if self._seconds is None else self._started + self._seconds - real_time()
+
+    def states_left(self) -> int:
+        return sys.maxsize if self._max_states is None else self._max_states - self.states
 
     def is_hopeless(self, states: int, share: float) -> bool:
         """Whether only this share is left, and at the rate so far that is too little for so many more states."""

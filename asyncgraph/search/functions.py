@@ -25,7 +25,9 @@ from ..runtime.faults.cancel import CancelTargets
 from ..runtime.limits import MAX_SECONDS, MAX_STEPS, Limits
 from ..runtime.scope import Scope, check_faults
 from ..runtime.story import Story
-from ..watch.watcher import Watcher, function_may_start_threads, watching
+from ..watch.guessing import function_may_start_threads
+from ..watch.patches import watching
+from ..watch.watcher import Watcher
 from .budget import SEARCH_SECONDS, SEARCH_STATES, Budget
 from .explain import explain
 from .exploration import Exploration, Findings

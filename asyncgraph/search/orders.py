@@ -16,7 +16,7 @@ ANOTHER = "*"  # any process but the one that is paused
 # The rules by which the prover spares runs.
 SECTIONS, BARRIERS, TWINS, JOBS = EXTENSIONS = "sections", "barriers", "twins", "jobs"
 MACHINERY = "machinery"  # the kind of an access on a task, a future, a socket or the like
-DEADLOCKS = "it deadlocks"  # how a trial ends
+DEADLOCKS, SPINS = "it deadlocks", "it spins for ever"  # how a trial ends
 
 
 Footprint = tuple[tuple[str, bool], ...]  # the names that an event uses, each with whether it writes that
@@ -111,6 +111,7 @@ class Order(NamedTuple):
     watches_failures: bool = False  # what a failed run leaves counts
     faults: tuple[str, ...] = ()
     targets: tuple[str, ...] | None = ()  # of the cancel fault; None to find them
+    has_hooks: bool = True  # without them it costs little, and shows nothing but its outcome
     is_watched_late: bool = False  # hooks begin with the second task or thread, so a run with none pays nothing
     is_checked: bool = False  # look for code that runs unwatched
     unseen_code: tuple[str, ...] = ()  # what an earlier run found so, which a new process must be told of
@@ -237,8 +238,9 @@ class Trial(NamedTuple):
     notes: Sequence[str] = ()
     misfit: Sequence[str] = ()  # what its schedule named that did not happen
     uncompared: Mapping[str, str] = {}  # digests of outputs that are no part of the outcome
-    is_partial: bool = False  # its watching began late, so its leads count but its orders cannot be followed
+    is_partial: bool = False  # its watching began late or never, so its leads count but its orders cannot be followed
     files: Sequence[tuple[str, bool]] = ()  # that it touched, each with whether that began with a write
+    uses_the_outside: bool = False  # a database, another process, or a socket that leads out of the run
     seconds: float = 0.0  # of real time
     replays: tuple[int, int] = (0, 0)  # how often its schedule gave the same outcome, of how many tries
 

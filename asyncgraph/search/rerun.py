@@ -25,7 +25,7 @@ from .hunter.aims import Aims
 from .hunter.deadlocks import late_deadlock
 from .hunter.hunter import Hunter
 from .leads import lead_key
-from .orders import ALL_LATE, Hold, Lead, Margin, Order, Trial, Trying, replay_of
+from .orders import ALL_LATE, SPINS, Hold, Lead, Margin, Order, Trial, Trying, replay_of
 from .shrinking import shrunk
 
 T = TypeVar("T")
@@ -41,6 +41,7 @@ MISSED_BY_WATCHING = (
 AS_BEFORE = "the orders that earlier runs of this unchanged code tried would end as they did then"
 _SHARE_FOR_A_BOUND = 0.15  # of the budget, at the end of a search that cannot finish
 _SEEDS_FOR_UNDECLARED = 8
+_BATCHES, _MOST_FOR_A_PROCESS = 16, 16  # a batch is at most a 16th of the runs so far, and 16 for each process
 _SHRUNK_OUTCOMES = 4
 _SPARE_RUNS, _SPARE_SECONDS = 3, 0.25  # what the line sweep leaves of a limit, so that none of its runs is cut short
 _SPOT_CHECKS = (("lifo", 0), ("random", 1))
@@ -77,6 +78,8 @@ class Reruns:
         self.resumed: dict[str, Any] | None = None  # the tree at which an earlier search of the same code stopped
         self.can_resume = False  # only its budget has stopped it
         self.hunter = Hunter()
+        self.uses_the_outside = False
+        self._needs_hooks = bool(base.spans or base.rewrites or base.precedence)
         self._failing = base.failing
         self._only_in_first_run: set[str] = set()  # the user's state whose race no later run has shown
         self._uncompared: dict[str, set[str]] = collections.defaultdict(set)
@@ -166,6 +169,8 @@ class Reruns:
         self.evidence.doubt(*trial.doubts)
         self.evidence.assume(*trial.assumptions)
         self.hunter.note(trial.analysis)
+        self.uses_the_outside |= trial.uses_the_outside
+        self._needs_hooks |= _needs_hooks(trial)
         self._only_in_first_run.difference_update(lead.state for lead in trial.analysis.leads)
         self._failing |= frozenset(trial.failing)
         self.overwritten.update({note[0]: note for note in trial.analysis.overwritten})
@@ -213,12 +218,15 @@ class Reruns:
     def _confirm(self, order: Order, trial: Trial) -> Trying[None]:
         """An outcome counts once its schedule has repeated it."""
         repeat = order if trial.schedule is None else replay_of(trial.schedule, self.base)
-        (again,) = yield [repeat]
+        (again,) = yield [repeat if _needs_hooks(trial) else self._only_for_its_outcome(repeat)]
         if again.key == trial.key:
             self.found[trial.key] = trial._replace(replays=(1, 1))
             return
         self.unconfirmed[trial.key] = trial
         self._unrepeatable(again)
+
+    def _only_for_its_outcome(self, order: Order) -> Order:
+        return order if self._needs_hooks or order.is_checked else order._replace(has_hooks=False)
 
     def _unrepeatable(self, trial: Trial) -> None:
         self._budget.check_clock()
@@ -273,7 +281,7 @@ class Reruns:
             if tree and len(self.found) < 2:
                 yield from self._try(self.hunter.barriers(self.base, count, self.width))
             if self.has_branched_on_waits:
-                yield from self._try(self.hunter.seeds(self.base, count, self.width, len(tree)))
+                yield from self._try(self.hunter.seeds(self.base, count, self._batch_size(), len(tree)))
         if tree:
             raise Spent("each lead was tried once, and `asyncgraph explore` goes further")
         if not (first.choices or first.has_threads):
@@ -292,6 +300,7 @@ class Reruns:
             if real_time() > self.sweeps_until or (left is not None and left < needed + _SPARE_SECONDS):
                 return
             orders = [line_sweep.order_for(stop, self.base) for stop in stops[start : start + self.width]]
+            orders = list(map(self._only_for_its_outcome, orders))
             self.swept += len(orders)
             yield from self._try(orders, is_free=True, may_stop=False)
             if len(self.found) > 1:
@@ -310,9 +319,14 @@ class Reruns:
         while tree:
             yield from self._try_branches(tree, base)
 
+    def _batch_size(self) -> int:
+        """Processes stand idle as each batch ends, so batches grow with the search. They overrun its time by little."""
+        each = min(self.runs // (_BATCHES * self.width), _MOST_FOR_A_PROCESS) if self.width > 1 else 1
+        return max(min(self.width * max(each, 1), self._budget.states_left()), 1)
+
     def _try_branches(self, tree: Tree, base: Order) -> Trying[None]:
         self._budget.check_states()
-        branches = tree.take(self.width)
+        branches = tree.take(self._batch_size())
         orders = [branch.order(base) for branch in branches]
         self.has_branched_on_waits |= any(" " not in each.at for order in orders for each in order.departures)
         try:
@@ -333,7 +347,7 @@ class Reruns:
             self.base._replace(policy=policy, seed=seed, faults=(), is_checked=not seed)
             for policy, seed in _SPOT_CHECKS
         ]
-        trials = yield from self._try(orders, may_stop=False)
+        trials = yield from self._try(list(map(self._only_for_its_outcome, orders)), may_stop=False)
         if set(self.found) != known:
             self.has_branched_on_waits = True
             self.evidence.doubt(MISSED_BY_WATCHING)
@@ -368,6 +382,11 @@ class Reruns:
                 self.has_branched_on_waits |= bool(trial.choices)
         for _ in range(_SEEDS_FOR_UNDECLARED if self.has_branched_on_waits else 0):
             yield from self._try([self.base._replace(seed=self.hunter.take_seed())])
+
+
+def _needs_hooks(trial: Trial) -> bool:
+    """Hooks are a thread's switch points, and they stop a loop that spins for ever. A task's order needs none."""
+    return trial.has_threads or trial.ending == SPINS
 
 
 def _clock_assumption(margins: list[Margin]) -> str:

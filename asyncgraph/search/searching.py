@@ -17,7 +17,8 @@ from ..runtime.current import current_scope, is_asyncio
 from ..runtime.limits import MAX_SECONDS, Limits
 from ..runtime.scope import Scope, check_faults
 from ..runtime.story import Story
-from ..watch.watcher import Watcher, watching
+from ..watch.patches import watching
+from ..watch.watcher import Watcher
 from .budget import Budget
 from .exploration import Exploration, Partial, uncomparable
 from .orders import Order, Trial, Trying

@@ -23,7 +23,7 @@ from ..watch.watcher import Watcher
 from .analysis import for_a_report, for_the_search, of_choices
 from .exclusion import Exclusion
 from .guide import Guide, Seeded
-from .orders import DEADLOCKS, Analysis, Order, Trial
+from .orders import DEADLOCKS, SPINS, Analysis, Order, Trial
 
 
 def follow(scope: Scope, *entry_points: Any, watches_from_the_start: bool = False) -> Story:
@@ -67,7 +67,7 @@ def set_to_try(scope: Scope, order: Order, *entry_points: Any, is_watched: bool 
             recorder.notes_stops = order.is_checked
     else:
         watcher = Watcher(scope, not order.is_watched_late, *entry_points)
-    watcher.checks_for_unseen_code = order.is_checked
+    watcher.checks_for_unseen_code, watcher.has_hooks = order.is_checked, order.has_hooks
     scope.observe(watcher)
 
 
@@ -107,8 +107,9 @@ def trial_of(scope: Scope, order: Order, key: Hashable, outcome: Any, ending: st
         events=story.events,
         notes=story.notes,
         misfit=misfit_of(scope),
-        is_partial=order.is_watched_late,
+        is_partial=order.is_watched_late or not order.has_hooks,
         files=files,
+        uses_the_outside=scope.has_processes or (recorder is not None and recorder.recording.uses_the_outside),
         seconds=scope.allowance.seconds_taken(),
     )
 
@@ -167,7 +168,7 @@ def ending_of(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, DeadlockError):
-        return "it spins for ever" if "spins for ever" in str(error) else DEADLOCKS
+        return SPINS if "spins for ever" in str(error) else DEADLOCKS
     own = [site for site in raised_through(error) if not is_library(site.file)]
     where = f" at {own[-1]}" if own else ""
     return (

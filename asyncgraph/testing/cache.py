@@ -27,12 +27,27 @@ class SearchCache:
         self._are_unchanged: dict[str, bool] = {}  # by earlier session
         self._collected: list[str] = []
         self._unclean: set[str] = set()  # leads between requests
+        self._history = ""  # a digest of the tests so far, which may have left state for this one
+        self._entry: dict[str, Any] = {}  # of the present test
 
     def note_collection(self) -> None:
         config = self._config
         if config.inipath is not None:
             self._inputs.note(str(config.inipath), is_written=False)
         self._collected = self._inputs.note_modules()
+
+    def test_begins(self, item: pytest.Item) -> None:
+        self._history = hashlib.sha256((self._history + item.nodeid).encode(errors="replace")).hexdigest()
+        kept = self._cache.get(self._key(item), {}) if self._cache else {}
+        self._entry = kept if isinstance(kept, dict) and kept.get("version") == __version__ else {}
+
+    def _store(self, item: pytest.Item, entry: dict[str, Any]) -> None:
+        if self._cache is not None:
+            self._entry = entry | {"version": __version__}
+            self._cache.set(self._key(item), self._entry)
+
+    def _circumstances(self, faults: tuple[str, ...]) -> str:
+        return repr((self._history, sys.version, faults, option(self._config, "real-time")))
 
     def _key(self, item: pytest.Item) -> str:
         return f"asyncgraph/{hashlib.sha256(item.nodeid.encode()).hexdigest()[:24]}"
@@ -53,27 +68,53 @@ class SearchCache:
                 self._cache.set(key, None)
         return self._are_unchanged[session]
 
-    def kept(self, item: pytest.Item, first: Trial, faults: tuple[str, ...]) -> dict[str, Any]:
-        kept = self._cache.get(self._key(item), {}) if self._cache else {}
-        if not isinstance(kept, dict) or kept.get("version") != __version__:
-            return {}
-        if kept.get("first run") == self._digest(first, faults) and self._is_unchanged(str(kept.get("session"))):
+    def holds_a_search(self) -> bool:
+        return bool(self._entry.get("failures")) or "proved" in self._entry
+
+    def is_settled(self, faults: tuple[str, ...]) -> bool:
+        """Whether the test was decided after the same tests, from inputs that are all listed and are unchanged."""
+        is_alike = self._entry.get("settled") == self._circumstances(faults)
+        return is_alike and self._is_unchanged(str(self._entry.get("session")))
+
+    def kept(self, first: Trial, faults: tuple[str, ...], was_watched: bool) -> dict[str, Any]:
+        kept = self._entry
+        is_alike = kept.get("first run") == self._digest(first, faults) if was_watched else self.is_settled(faults)
+        if is_alike and self._is_unchanged(str(kept.get("session"))):
             return kept
         return {name: value for name, value in kept.items() if name in ("seed", "failures")}
+
+    def keep_that_it_has_no_order(self, item: pytest.Item) -> None:
+        self._has_proofs = self._cache is not None
+        self._store(item, self._of_requests() | {"session": self._session, "settled": self._circumstances(())})
+
+    def _of_requests(self) -> dict[str, Any]:
+        return {"requests": self._entry.get("requests")}
 
     def keep(self, item: pytest.Item, first: Trial, reruns: Reruns, failures: list[Trial]) -> None:
         if self._cache is None:
             return
-        kept: dict[str, Any] = {"version": __version__, "seed": reruns.hunter.next_seed}
+        kept: dict[str, Any] = self._of_requests() | {"seed": reruns.hunter.next_seed}
         kept["failures"] = [each.schedule for each in failures if each.schedule]
         if reruns.tree and reruns.can_resume and len(reruns.found) == 1:
             kept["tree"] = reruns.tree.saved()
         elif reruns.evidence.is_stable() and [each.has_failed for each in reruns.found.values()] == [False]:
             kept["proved"] = reruns.evidence.assumptions
+            kept["settled"] = None if reruns.uses_the_outside else self._circumstances(reruns.base.faults)
         if "tree" in kept or "proved" in kept:
             self._has_proofs = True
             kept |= {"session": self._session, "first run": self._digest(first, reruns.base.faults)}
-        self._cache.set(self._key(item), kept)
+        self._store(item, kept)
+
+    def were_overlapped(self) -> bool:
+        """Whether an earlier session did all that it would with the test's requests, and their leads showed nothing."""
+        session, history, leads = self._entry.get("requests") or ("", "", ())
+        return history == self._history and self._is_unchanged(session) and all(map(self.was_overlapped, leads))
+
+    def keep_overlaps(self, item: pytest.Item, clean_leads: set[str] | None) -> None:
+        requests = None if clean_leads is None else [self._session, self._history, sorted(clean_leads)]
+        if requests or self._entry.get("requests"):
+            self._has_proofs = self._cache is not None
+            self._store(item, self._entry | {"requests": requests})
 
     def _overlap_key(self, lead: str) -> str:
         return f"asyncgraph/requests/{hashlib.sha256(lead.encode(errors='replace')).hexdigest()[:24]}"

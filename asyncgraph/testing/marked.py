@@ -24,7 +24,7 @@ from ..search.orders import Order, Trial
 from ..search.rerun import play
 from ..search.shrinking import shrunk
 from ..search.trials import follow, set_to_try
-from ..watch.watcher import function_may_start_threads
+from ..watch.guessing import function_may_start_threads
 from ..web.noting import Requests
 from ..web.schedule import RequestSchedule, parse_request_schedule
 from . import overlaps, protocol

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import dataclasses
 import math
@@ -24,6 +23,7 @@ from ..web.pairs import Pair, pairs_in
 from ..web.schedule import RequestSchedule
 from ..web.steps import may_write
 from .cache import SearchCache
+from .ledger import Ledger
 from .protocol import Withheld
 from .test_runs import command_for
 
@@ -42,6 +42,7 @@ class Overlapped:
     reported: set[Cause] = dataclasses.field(default_factory=set)  # of the session's failures, which it adds to
     met_reported: int = 0  # how many of its pairs showed one of those again
     pinned: set[str] = dataclasses.field(default_factory=set)  # the schedules of those races that fail even as warnings
+    clean_leads: set[str] | None = None  # those of its pairs, if none has shown anything or lacked time
 
     def fails(self, race: ProgramRace) -> bool:
         return race.severity != "warning" or race.schedule in self.pinned
@@ -65,9 +66,9 @@ def noting(is_wanted: Callable[[int, Request], bool], keeps_all: bool) -> Iterat
 
 
 class Overlaps:
-    def __init__(self, cache: SearchCache) -> None:
-        self._cache = cache
-        self._tries: collections.Counter[str] = collections.Counter()  # by lead
+    def __init__(self, cache: SearchCache, ledger: Ledger) -> None:
+        self._cache, self._ledger = cache, ledger
+        self._tried_earlier: dict[str, bool] = {}  # by lead, in another session
         self._only_read: set[str] = set()  # the shapes of requests that were seen to write nothing
         self._writes_seen: set[object] = set()
         self._reported: set[Cause] = set()
@@ -92,19 +93,25 @@ class Overlaps:
             found.doubts += [_NO_BUDGET] if has_new_writes else []
             return found
         found.doubts += [f"a request was not overlapped: {each.problem}" for each in requests.seen if not each.request]
+        leads, has_lacked_time = set[str](), False
         for pair in pairs_in(requests.seen):
             if any(map(found.fails, found.races)):
                 break
             tries = min(self._tries_of(lead) for lead in pair.leads)
             if tries >= _MOST_TRIES or (tries and real_time() > started + pace.spare_seconds):
+                leads |= pair.leads
+                has_lacked_time |= tries < _MOST_TRIES
                 continue
             if real_time() > started + pace.seconds_left:
                 found.doubts.append(_NO_BUDGET)
                 break
             if pair.earlier.fork is not None or pair.earlier.problem:
+                leads |= pair.leads
                 self._try(pair, found, started + pace.spare_seconds, started + pace.seconds_left)
             elif pair.earlier.writes and _TAKEN_FOR_A_READER not in found.doubts:
                 found.doubts.append(_TAKEN_FOR_A_READER)
+        if not (found.races or found.doubts or found.met_reported or has_lacked_time):
+            found.clean_leads = leads
         return found
 
     def _note_readers(self, requests: Sequence[Seen]) -> None:
@@ -120,18 +127,22 @@ class Overlaps:
         is_new, self._writes_seen = not lines <= self._writes_seen, self._writes_seen | lines
         return is_new
 
-    def _tries_of(self, lead: str) -> int:
-        if lead not in self._tries:
-            self._tries[lead] = int(self._cache.was_overlapped(lead))
-        return self._tries[lead]
+    def _tries_of(self, lead: str) -> float:
+        if lead not in self._tried_earlier:
+            self._tried_earlier[lead] = self._cache.was_overlapped(lead)
+        return self._tried_earlier[lead] + self._ledger[f"requests {lead}"]
 
     def _try(self, pair: Pair, found: Overlapped, goes_on_until: float, deadline: float) -> None:
         """A pair that cannot be overlapped counts as a try too, or each test of its route would repeat that."""
         signs, causes = (len(found.doubts), found.met_reported), len(self._reported)
+        for lead in pair.leads:  # at once, so that other workers know
+            self._ledger.add(f"requests {lead}", 1)
         race = _race_of(pair, found, (), goes_on_until, deadline)
         for lead in pair.leads:
-            if len(self._reported) == causes:  # otherwise, the next test looks for what that race has hidden
-                self._tries[lead] += _MOST_TRIES if race is not None and found.fails(race) else 1
+            if len(self._reported) > causes:  # the next test looks for what that race has hidden
+                self._ledger.add(f"requests {lead}", -1)
+            elif race is not None and found.fails(race):
+                self._ledger.add(f"requests {lead}", _MOST_TRIES)
             self._cache.keep_overlap(lead, is_clean=race is None and (len(found.doubts), found.met_reported) == signs)
         if race is not None and not found.fails(race) and any(_is_alike(race, each) for each in found.races):
             return

@@ -24,22 +24,19 @@ from ..search.leads import lead_key
 from ..search.orders import Order, Trial
 from ..search.program_races import ProgramRace
 from ..search.rerun import AS_BEFORE, Reruns, play
-from ..watch.watcher import watching
+from ..watch.patches import watching
 from . import overlaps, protocol
 from .cache import SearchCache
 from .inputs import Inputs
 from .marked import misfit_warning
-from .overlaps import Overlapped, Overlaps, Pace
+from .overlaps import Overlapped, Overlaps
 from .protocol import Withheld
-from .suite_report import NOTHING_TO_ORDER, cause_facts
+from .suite_budget import RUNS_FOR_A_PROOF, SuiteBudget
+from .suite_page import NOTHING_TO_ORDER
+from .suite_report import cause_facts
 from .suite_test import SuiteTest
 from .test_runs import ScopedRun
 
-_BUDGET = 60.0
-_SHARE_FOR_NEW_LEADS = 0.1  # of what is left, since most tests have none
-_RESERVE = 0.3  # of the budget, which a test with no new lead does not draw on for more than its share
-_RUNS_FOR_A_PROOF, _RUNS_FOR_A_LEAD = 12, 2
-_KEPT_FROM_REQUESTS = 0.2  # of the later tests' part of the budget, for those that have an order of their own
 _UNDER_HYPOTHESIS = (
     "Hypothesis draws other examples in each run; order them with schedules(), or with the marker's seeds"
 )
@@ -86,11 +83,9 @@ def _undecided(run: Withheld, *doubts: str | None) -> _Judged:
 class Suite:
     def __init__(self, config: pytest.Config, inputs: Inputs) -> None:
         self._config, self._inputs, self._cache = config, inputs, SearchCache(config, inputs)
-        self._seconds_left = _BUDGET if option(config, "budget") is None else float(option(config, "budget"))
-        self._reserve = self._seconds_left * _RESERVE
-        self._budget, self._tests, self._tests_left = self._seconds_left, 1, 1
-        self._overlaps = Overlaps(self._cache)
-        self._tried_leads: set[str] = set()
+        self._budget = SuiteBudget(config)
+        config.pluginmanager.register(self._budget)
+        self._overlaps = Overlaps(self._cache, self._budget.ledger)
         self._checked_files: set[Path] = set()
         self._first_with_cause: dict[str, str] = {}
         self._baseline = None
@@ -102,8 +97,7 @@ class Suite:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, Any]:
-        workers = getattr(self._config, "workerinput", {}).get("workercount", 1)
-        self._tests = self._tests_left = max(len(session.items) // workers, 1)
+        self._budget.expect(len(session.items))
         self._cache.note_collection()
         try:
             with watching:
@@ -115,7 +109,8 @@ class Suite:
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
         if protocol.is_being_run(item):
             return None
-        self._tests_left = max(self._tests_left - 1, 0)
+        self._budget.test_begins()
+        self._cache.test_begins(item)
         if not isinstance(item, pytest.Function) or is_left_alone(item):
             return None
         protocol.begin(item)
@@ -161,8 +156,10 @@ class Suite:
         is_late = is_checked and not test.looks_concurrent()
         faults = () if "cancel" in base.faults else base.faults
         order = base._replace(is_checked=is_checked and not is_late, is_watched_late=is_late, faults=faults)
+        if self._needs_no_hooks(test):
+            order = base._replace(has_hooks=False, faults=faults)
         run, overlapped = self._first_run(test, order)
-        if run.has_order:
+        if run.has_order and order.has_hooks:
             self._checked_files.add(test.item.path)
         causes = [self._cause_of(race, overlaps.command_of(test.item, race)) for race in overlapped.races]
         pairs = zip(overlapped.races, causes, strict=True)
@@ -174,22 +171,30 @@ class Suite:
         judged.add_requests(overlapped, causes)
         return judged
 
+    def _needs_no_hooks(self, test: SuiteTest) -> bool:
+        """A first run is watched for the search that follows. If none will, it need not be."""
+        if test.marker.pinned:
+            return False
+        if self._cache.is_settled(test.marker.faults):
+            return True
+        return self._budget.is_spent and not test.marker.faults and not self._cache.holds_a_search()
+
     def _first_run(self, test: SuiteTest, order: Order) -> tuple[ScopedRun, Overlapped]:
         """Its requests are overlapped straight afterwards, so that their forks do not wait through a search."""
         pinned, is_on = test.marker.pinned_requests, overlaps_requests(test.item)
         if not (is_on or pinned):
             return test.run(order), Overlapped()
-        for_later_tests = self._budget * self._tests_left / self._tests if self._tests_left else 0
-        pace = Pace(self._seconds_left - for_later_tests * _KEPT_FROM_REQUESTS, self._seconds_left - for_later_tests)
+        if not pinned and self._cache.were_overlapped():
+            return test.run(order), Overlapped()
+        pace = self._budget.pace()
         with self._overlaps.requests_for(pinned, is_on and pace.seconds_left > 0) as requests:
             run, started = test.run(order, requests=requests), real_time()
             if run.withheld.has_failed or run.withheld.was_skipped or run.withheld.was_expected_to_fail:
                 return run, Overlapped()
             overlapped = self._overlaps.search(requests, pinned, pace) if is_on else overlaps.replay(requests, pinned)
         if requests.seen:
-            spent = min(real_time() - started + requests.seconds, self._seconds_left)
-            self._seconds_left -= spent
-            self._reserve -= spent * _RESERVE  # it is a part of what the tests' own searches have
+            self._budget.spend_on_requests(real_time() - started + requests.seconds)
+            self._cache.keep_overlaps(test.item, overlapped.clean_leads)
         return run, overlapped
 
     def _cause_of(self, race: ProgramRace, command: str) -> dict[str, Any]:
@@ -203,6 +208,8 @@ class Suite:
             return _undecided(run.withheld, _OUT_OF_REACH)
         if not (run.has_order or run.withheld.has_failed or base.faults or test.marker.pinned):
             doubts = run.scope.evidence.doubts
+            if order.has_hooks and not (order.is_watched_late or doubts):
+                self._cache.keep_that_it_has_no_order(test.item)
             return _undecided(run.withheld, *doubts) if doubts else _Judged(run.withheld, None)
         first = run.trial(order)
         test.seconds = first.seconds
@@ -211,6 +218,7 @@ class Suite:
         if (
             run.has_order
             or test.marker.pinned
+            or (base.faults and not order.has_hooks)
             or (base.faults and (first.analysis.asks_for_more or "cancel" in base.faults))
         ):
             judged = self._search(test, base, first)
@@ -237,24 +245,11 @@ class Suite:
             return failed
         return _undecided(unwatched, _ONLY_WHEN_WATCHED)
 
-    def _share_for(self, first: Trial) -> float:
-        """Leads that no test has tried yet come first. A share that is too small to try one is none.
-
-        A test that has failed keeps its share, since its first run may have been slow only for being the first.
-        """
-        leads = {lead_key(each.lead) for each in first.analysis.backtracks if each.lead and each.lead.is_own}
-        share = 1 / (self._tests_left + 1)
-        spare = self._seconds_left - self._reserve
-        if leads - self._tried_leads:
-            share, spare = min(max(3 * share, _SHARE_FOR_NEW_LEADS), 1), self._seconds_left
-        seconds = max(self._seconds_left * share, min(_RUNS_FOR_A_PROOF * first.seconds, spare))
-        return seconds if first.has_failed or seconds > _RUNS_FOR_A_LEAD * first.seconds else 0
-
     def _search(self, test: SuiteTest, base: Order, first: Trial) -> _Judged:
-        started, kept = real_time(), self._cache.kept(test.item, first, base.faults)
+        started, kept = real_time(), self._cache.kept(first, base.faults, test.has_run_with_hooks)
         if "proved" in kept and not (first.has_failed or test.marker.pinned or any(first.doubts)):
             return _Judged(first.outcome, Evidence(assumptions=[*kept["proved"], AS_BEFORE]))
-        seconds = round(self._share_for(first), 2)
+        seconds = round(self._budget.share_for(first), 2)
         needs_no_run = not (
             first.choices or first.has_threads or first.analysis.asks_for_more or base.faults or first.is_partial
         )
@@ -262,13 +257,13 @@ class Suite:
             return _undecided(first.outcome, *first.doubts, _NO_BUDGET)
         reruns = Reruns(base, Budget(None if needs_no_run else seconds, None, None), _has_a_pass_and_a_failure)
         reruns.hunter.next_seed = option(self._config, "first-seed") or kept.get("seed", 0)
-        reruns.sweeps_until = started + (self._seconds_left - self._reserve) / (self._tests_left + 1)
+        reruns.sweeps_until = started + self._budget.seconds_for_a_sweep()
         reruns.resumed = kept.get("tree")
         reruns.known = [*test.marker.pinned, *kept.get("failures", ())]
         test.ready = None if "cancel" in base.faults else first
-        play(reruns.search(), test.try_all)
-        self._seconds_left -= real_time() - started
-        self._tried_leads.update(key for key, is_tried in reruns.tree.leads.items() if is_tried)
+        with self._budget.spending(seconds, first):
+            play(reruns.search(), test.try_all)
+            self._budget.note_tried(reruns.tree.leads)
         failures = [each for each in reruns.found.values() if each.has_failed]
         passes = [each for each in reruns.found.values() if not each.has_failed]
         self._cache.keep(test.item, first, reruns, failures if passes else [])
@@ -307,10 +302,10 @@ class Suite:
             )
             return judged
         if self._is_accepted(races[0]):
-            started = real_time()
-            further = Reruns(reruns.base, Budget(max(seconds, _RUNS_FOR_A_PROOF * passed.seconds), None, None))
-            races += play(other_races(further, races, self._is_accepted), test.try_all)
-            self._seconds_left -= real_time() - started
+            seconds = max(seconds, RUNS_FOR_A_PROOF * passed.seconds)
+            further = Reruns(reruns.base, Budget(seconds, None, None))
+            with self._budget.spending(seconds, passed):
+                races += play(other_races(further, races, self._is_accepted), test.try_all)
             judged = _Judged(passed.outcome, Evidence(varies=True, doubts=further.evidence.doubts))
             lead = None
         judged.more["causes"] = causes = [self._cause_of(race, test.command(race.schedule)) for race in races]

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from ..core.text import plural, printable
-from ..core.verdict import FAILED, STABLE, UNDECIDED, UNSTABLE, Evidence
+from ..core.verdict import STABLE, UNDECIDED, UNSTABLE, Evidence
 from ..pytest_options import option
 from ..reporting.programs import race_view
 from ..reporting.template import filled_page
@@ -20,12 +20,10 @@ from ..scripts.status import BadInput
 from ..scripts.terminal import JSON_VERSION, check_output_path, write
 from ..search.diagnostics import race_text
 from ..search.program_races import ProgramRace
+from .suite_page import NOTHING_TO_ORDER, TITLE, lets_it_pass, suite_page
 
-NOTHING_TO_ORDER = "nothing to order"
 _LISTED = 20
 _KINDS = (".json", ".sarif", ".html")
-_TITLE = "The test suite"
-_GROUPS = {UNSTABLE: "racy", FAILED: "racy", UNDECIDED: "noted", STABLE: "clean", NOTHING_TO_ORDER: ""}  # and looks
 
 
 def cause_facts(finding: Finding, race: ProgramRace, baseline_folder: Path, is_accepted: bool) -> dict[str, Any]:
@@ -43,15 +41,19 @@ def cause_facts(finding: Finding, race: ProgramRace, baseline_folder: Path, is_a
     }
 
 
+def _json_of(evidence: Evidence, races: list[Any], tests: list[Any]) -> str:
+    head = {"version": JSON_VERSION, "command": "pytest", "verdict": evidence.verdict(), **evidence.as_json()}
+    return json.dumps(head | {"races": races, "tests": tests}, indent=1)
+
+
 def withdraw(file: Path) -> None:
     """Replace the last session's report before anything runs, since this one may never come to write its own."""
     evidence = Evidence(doubts=["the session did not come to its end"])
     if (kind := file.suffix.lower()) in _KINDS and file.is_file():
-        whole = {"version": JSON_VERSION, "command": "pytest", "verdict": evidence.verdict(), **evidence.as_json()}
         contents = {
-            ".json": json.dumps(whole | {"races": [], "tests": []}, indent=1),
+            ".json": _json_of(evidence, [], []),
             ".sarif": sarif_of([], evidence),
-            ".html": filled_page(_TITLE, evidence),
+            ".html": filled_page(TITLE, evidence),
         }
         write(file, contents[kind].encode())
 
@@ -146,7 +148,8 @@ class SuiteReport:
     def _content(self, kind: str) -> str:
         causes, evidence = self._causes(), self._evidence()
         if kind == ".html":
-            return self._page(causes, evidence)
+            failed = self._failed_by_themselves()
+            return suite_page(evidence, causes, self._tests, failed, self._counts(), self._cut_short)
         if failed := self._failed_by_themselves():
             evidence.doubt(f"{plural(len(failed), 'test')} failed, and not by a race that could be named")
         if kind == ".sarif":
@@ -156,35 +159,7 @@ class SuiteReport:
         tests = [
             {"id": test} | {name: facts[name] for name in kept if name in facts} for test, facts in self._tests.items()
         ]
-        whole = {"version": JSON_VERSION, "command": "pytest", "verdict": evidence.verdict(), **evidence.as_json()}
-        return json.dumps(whole | {"races": races, "tests": tests}, indent=1)
-
-    def _page(self, causes: list[dict[str, Any]], evidence: Evidence) -> str:
-        """It is green only if nothing on it needs a look."""
-        failed, verdict = self._failed_by_themselves(), evidence.verdict()
-        if verdict != UNSTABLE and failed:
-            verdict = FAILED
-        elif verdict == STABLE and causes:
-            verdict = "accepted races" if any(cause["is_accepted"] for cause in causes) else "warnings"
-        groups: dict[str, dict[str, list[str]]] = {word: {} for word in _GROUPS}
-        for test in dict.fromkeys([*self._tests, *failed]):
-            facts = self._tests.get(test, {})
-            word = FAILED if test in failed else facts["verdict"]
-            reason = next(iter(facts.get("doubts", ())), "")
-            groups[word].setdefault(reason, []).append(test)
-        tests = [
-            {"word": word, "className": _GROUPS[word], "reasons": list(reasons.items())}
-            for word, reasons in groups.items()
-            if reasons
-        ]
-        views = [
-            cause["view"]
-            | {"tests": cause["tests"], "isNote": _lets_it_pass(cause), "isAccepted": cause["is_accepted"]}
-            for cause in causes
-        ]
-        counts = self._counts() + (f"; {plural(len(failed), 'other failure')}" if failed else "")
-        doubts = [self._cut_short] if self._cut_short else []  # each test's own are listed with it
-        return filled_page(_TITLE, evidence, verdict=verdict, doubts=doubts, notes=[counts], causes=views, tests=tests)
+        return _json_of(evidence, races, tests)
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
@@ -214,13 +189,9 @@ class SuiteReport:
             terminalreporter.write_line(printable(line))
 
 
-def _lets_it_pass(cause: dict[str, Any]) -> bool:
-    return bool(cause["is_accepted"] or cause["is_a_warning"])
-
-
 def _has_a_new_race(facts: dict[str, Any]) -> bool:
     causes = facts.get("causes", ())
-    is_accepted = any(cause["is_accepted"] for cause in causes) and all(map(_lets_it_pass, causes))
+    is_accepted = any(cause["is_accepted"] for cause in causes) and all(map(lets_it_pass, causes))
     return facts.get("verdict") == UNSTABLE and not is_accepted
 
 

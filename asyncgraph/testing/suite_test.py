@@ -18,8 +18,9 @@ from ..search.explain import race_between
 from ..search.orders import Order, Trial
 from ..search.rerun import play
 from ..search.trials import set_to_try
-from ..watch.instrument import restore_all, unwatch
-from ..watch.watcher import function_may_start_threads, watching
+from ..watch.guessing import function_may_start_threads
+from ..watch.instrument import unwatch
+from ..watch.patches import watching
 from ..web.noting import Requests
 from ..web.schedule import parse_request_schedule
 from . import overlaps
@@ -37,6 +38,7 @@ class SuiteTest:
     def __init__(self, item: pytest.Function) -> None:
         self.item, self.marker = item, marker_of(item)
         self.first_run: ScopedRun | None = None
+        self.has_run_with_hooks = False
         if item.get_closest_marker("schedules") is not None:
             vars(item)["asyncgraph_seed"] = 0
 
@@ -58,10 +60,9 @@ class SuiteTest:
             set_to_try(scope, order, is_watched=is_watched)
             return scope
 
-        if order.is_watched_late:
-            restore_all()  # so that it does not pay for the hooks of earlier tests
         run = ScopedRun(new_scope, self.item.get_closest_marker("schedules") is not None, requests)
         self.first_run = self.first_run or run
+        self.has_run_with_hooks |= order.has_hooks
         return run_once(self.item, run)
 
     def run_unwatched(self) -> Withheld:

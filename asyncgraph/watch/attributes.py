@@ -111,6 +111,8 @@ def _treatment(kind: type, name: str) -> int:
 def read_attribute(hook: Hook, owner: Any, name: str) -> None:
     """The general form, for `getattr` and the like."""
     treatment = hook.types.get(key := (id(type(owner)), name))
+    if treatment == _OWN and id(owner) in fresh:
+        return
     if treatment is None:
         treatment = remember_treatment(hook, type(owner), key, _treatment(type(owner), name), name)
     if treatment == _MAYBE_OF_THE_CLASS and id(owner) in fresh:
@@ -197,6 +199,8 @@ class ReadAttribute(NumberedHook):
         elif treatment == _MAYBE_OF_THE_CLASS:
             key = id(owner)
             log[self.tag if key in fresh else key + self.tag] = None
+        elif type(owner) is ModuleType and treatment == _IN_ITS_DICT and self.name in (names := owner.__dict__):
+            log[id(names) + self.tag] = None
         elif treatment != NOTHING:
             self.note_safely(owner)
 
@@ -275,11 +279,11 @@ class WriteAttribute(Hook):
 
     def note(self, operands: tuple[Any, Any]) -> None:
         owner, value = operands
-        if id(kind := type(owner)) not in self.types:
-            remember_treatment(self, kind, id(kind), _treatment(kind, self.name))
+        if (treatment := self.types.get(id(kind := type(owner)))) is None:
+            treatment = remember_treatment(self, kind, id(kind), _treatment(kind, self.name))
         if self.name == "__dict__" and type(value) is dict:
             state.listener.same_state(owner, value)
-        if id(owner) in fresh and state.trail is None and sort_of(kind) != PROXY and not is_c_memory(kind):
+        if id(owner) in fresh and state.trail is None and treatment != _PROXIED and not is_c_memory(kind):
             state.changes += 1
         else:
             write_attribute(self, owner, self.name, value, mark_of_store(self, value))
@@ -325,4 +329,5 @@ class WriteCell(Hook):
     __slots__ = ()
 
     def note(self, operands: tuple[Any, Any]) -> None:
-        note_write(operands[0], self.name, WRITE, self, mark_of_store(self, operands[1]), operands[1])
+        cell, value = operands
+        note_write(cell, self.name, WRITE, self, None if id(cell) in fresh else mark_of_store(self, value), value)

@@ -106,9 +106,19 @@ class Call(Hook):
         function = operands[0]
         kind = type(function)
         if kind is _METHOD:
-            kind = type(function := function.__func__)
-        if kind is not _FUNCTION or code_kinds.get(id(function.__code__)) != WATCHED:
-            self.note_safely(operands)
+            if type(function := function.__func__) is _FUNCTION and code_kinds.get(id(function.__code__)) == WATCHED:
+                return
+        elif kind is _FUNCTION:
+            if code_kinds.get(id(function.__code__)) == WATCHED:
+                return
+        elif id(function) in _HARMLESS:
+            return
+        elif len(operands) == 2 and id(type(operands[1])) in PLAIN:  # it has no argument, or a number or a text
+            if id(function) in _ONLY_USE_THEIR_ARGUMENT:
+                return
+            if kind is _BUILTIN and _effects.get((id(type(function.__self__)), function.__name__, False)) is look:
+                return
+        self.note_safely(operands)
 
     def note(self, operands: tuple[Any, ...]) -> None:
         function = operands[0]
@@ -118,8 +128,6 @@ class Call(Hook):
             return
         expressions, names = self.details
         if kind is _BUILTIN:
-            if id(function) in _HARMLESS:
-                return
             owner = function.__self__
             if owner is builtins:
                 effect = _effects.get(("builtins", function.__name__))
@@ -130,8 +138,6 @@ class Call(Hook):
             if effect is not None and not names:  # the short way for most calls of C code
                 effect(self, None if owner is builtins else owner, operands[1 : len(expressions)], _NO_KEYWORDS)
                 return
-        elif id(function) in _CONVERSIONS and len(operands) == 2 and id(type(operands[1])) in PLAIN:
-            return
         if names:
             call(self, operands[0], operands[1 : -len(names)], dict(zip(names, operands[-len(names) :], strict=True)))
         else:
@@ -139,7 +145,7 @@ class Call(Hook):
 
 
 _HARMLESS = ids_of(isinstance, issubclass, id, callable, ord, chr)
-_CONVERSIONS = ids_of(str, int, float, bool, type)
+_ONLY_USE_THEIR_ARGUMENT = ids_of(str, int, float, bool, type, len)
 _COMMON_OWNERS = ids_of(str, bytes, dict, list, set, tuple)
 
 

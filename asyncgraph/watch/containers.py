@@ -403,7 +403,7 @@ def touch_deeply(
                 seen.add(id(owner))
                 pending.append(owner)
             continue
-        if module_of_class(kind).startswith(_NEVER_ENTERED):
+        if id(kind) not in _BUILT_IN and module_of_class(kind).startswith(_NEVER_ENTERED):
             continue
         if kind is types.MethodType:  # its code is watched when it runs
             discover(thing)
@@ -445,6 +445,7 @@ def _objects_in(array: Any) -> list[Any]:
     return get_referents(array)
 
 
+_BUILT_IN = ids_of(list, tuple, dict, set)
 _BOUND_IN_C = (types.BuiltinFunctionType, types.MethodWrapperType)
 _SHOWN_BY_C = (types.SimpleNamespace, BaseException)
 _NEVER_ENTERED = ("asyncgraph.", "asyncio.", "logging", "threading", "enum", "typing", "_pytest.", "trio._core")

@@ -185,9 +185,9 @@ def collects(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -
 
 
 def gets_attribute(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:
-    subject, name = (*arguments, None)[:2] if owner is None else (owner, *arguments[:1], None)[:2]
-    if type(name) is str:
-        read_attribute(hook, subject, name)
+    operands = arguments if owner is None else (owner, *arguments)
+    if len(operands) > 1 and type(operands[1]) is str:
+        read_attribute(hook, operands[0], operands[1])
 
 
 def sets_attribute(hook: Hook, owner: Any, arguments: Arguments, keywords: Keywords) -> None:

@@ -9,6 +9,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 
 from ..core.introspection import (
     class_attribute,
+    ids_of,
     is_a,
     is_made_at_run_time,
     mro_of,
@@ -37,6 +38,8 @@ from .log import (
     state,
 )
 from .sorts import ARRAY, CONSTANT, DICT, ITERATOR, LIST, PYTHON, SET, STREAM, TUPLE, VIEW, sort_of
+
+_UNCHANGING = PLAIN | ids_of(tuple)
 
 
 def _note_special_method(operand: Any, *names: str) -> None:
@@ -99,10 +102,13 @@ class Contains(Hook):
     __slots__ = ()
     may_call_python = True
 
+    def __getitem__(self, operands: tuple[Any, Any]) -> None:
+        if not (state.is_special and is_skipped(self)) and id(type(operands[0])) not in PLAIN:
+            self.note_safely(operands)
+
     def note(self, operands: tuple[Any, Any]) -> None:
-        if id(type(operands[0])) not in PLAIN:
-            containers.note_hashing(operands[0], operands[1], self)
-            containers.test_membership(operands[0], operands[1], self)
+        containers.note_hashing(operands[0], operands[1], self)
+        containers.test_membership(operands[0], operands[1], self)
 
 
 class _OfAnOperand(Hook):
@@ -116,8 +122,21 @@ class _OfAnOperand(Hook):
             self.note_safely(operand)
 
 
+class _OfTheOperandAlone(_OfAnOperand):
+    """It looks at nothing that the operand holds, so a tuple is no state either."""
+
+    __slots__ = ()
+
+    def __getitem__(self, operand: Any) -> None:
+        if state.is_special and is_skipped(self):
+            return
+        kind = type(operand)
+        if id(kind) not in _UNCHANGING and not (kind is list and id(operand) in fresh):
+            self.note_safely(operand)
+
+
 @hook_for("truth")
-class Truth(_OfAnOperand):
+class Truth(_OfTheOperandAlone):
     __slots__ = ()
 
     def note(self, operand: Any) -> None:
@@ -126,18 +145,25 @@ class Truth(_OfAnOperand):
         _note_special_method(operand, "__bool__", "__len__")
 
 
-@hook_for("look", "operand")
-class Look(_OfAnOperand):
+@hook_for("look")
+class Look(_OfTheOperandAlone):
+    __slots__ = ()
+
+    def note(self, operand: Any) -> None:
+        look_at(operand, self)
+
+
+@hook_for("operand")
+class Operand(_OfAnOperand):
     __slots__ = ()
 
     def note(self, operand: Any) -> None:
         sort = sort_of(type(operand))
-        if self.kind == "operand":
-            _note_special_method(operand, "__or__")
-        if self.kind == "operand" and sort in (LIST, TUPLE):  # the other operand may be an array
+        _note_special_method(operand, "__or__")
+        if sort in (LIST, TUPLE):  # the other operand may be an array
             containers.copy_from(operand, self)
         else:
-            look_at(operand, self, READ_ITEMS if self.kind == "operand" and sort == SET else READ_ALL)
+            look_at(operand, self, READ_ITEMS if sort == SET else READ_ALL)
 
 
 @hook_for("compare", "show")
@@ -225,7 +251,12 @@ class Iterate(Hook):
     __slots__ = ()
 
     def note(self, iterable: Any) -> None:
-        sort = sort_of(type(iterable))
+        if (kind := type(iterable)) is list or id(kind) in _UNCHANGING:
+            if kind is list and id(iterable) not in fresh:
+                log[id(iterable), None, READ_ALL, None, self] = None
+            awaited.append((self, None))
+            return
+        sort = sort_of(kind)
         if sort in (ITERATOR, STREAM):
             containers.advance(iterable, self)
             return

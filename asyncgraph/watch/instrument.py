@@ -45,6 +45,7 @@ _watched: dict[str, dict[tuple[int, int], CodeType]] = {}  # by file, then by th
 _alive: dict[int, ref[CodeType]] = {}  # the code in `code_kinds`
 _gone: list[Function] = []  # whose code has been freed
 _swapped: dict[int, ref[FunctionType]] = {}
+_taken_out: dict[int, CodeType] = {}  # for some of those, the watched code that they are without for now
 _WRAPPED = ("__func__", "func", "fget", "fset", "fdel", "__wrapped__", "wrapped")
 _OF_REPRLIB = vars(reprlib)
 _METHODS = ids_of(FunctionType, staticmethod, classmethod)
@@ -207,7 +208,7 @@ def discover(thing: Any, depth: int = 0) -> None:
     elif (
         thing is not None
         and depth < 4
-        and kind is not BuiltinFunctionType
+        and not issubclass(kind, BuiltinFunctionType)
         and (callable(thing) or is_descriptor(thing))
     ):
         meet_type(kind)
@@ -234,18 +235,34 @@ def meet_type(kind: type) -> None:
         meet_type(type(kind))
 
 
+def take_hooks_out() -> None:
+    """Give every function its own code, until `put_hooks_back`. All that has been discovered stays known."""
+    for identity, reference in list(_swapped.items()) if not _taken_out else ():
+        if (function := reference()) is not None:
+            _taken_out[identity], function.__code__ = function.__code__, original_of(function.__code__)
+
+
+def put_hooks_back() -> None:
+    for identity, code in _taken_out.items():
+        function = _swapped[identity]() if identity in _swapped else None
+        if function is not None and function.__code__ is original_of(code):
+            function.__code__ = code
+    _taken_out.clear()
+
+
 def restore_all() -> None:
     """Give every function its own code back. The watched code is kept for the next time."""
     for reference in list(_swapped.values()):
         if (function := reference()) is not None:
             function.__code__ = original_of(function.__code__)
     _swapped.clear()
+    _taken_out.clear()
     forget_classes()
 
 
 def unwatch(function: FunctionType) -> None:
     """Let go of the watched code of a function that will not run again, such as a test."""
-    pending = [function.__code__]
+    pending = [_taken_out.pop(id(function), function.__code__)]
     function.__code__ = original_of(function.__code__)
     for code in pending:
         pending += [each for each in code.co_consts if type(each) is CodeType]

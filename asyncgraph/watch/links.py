@@ -182,6 +182,7 @@ class Recorder(ProcessRecorder):
 
     def _socket_used(self, operation: Sync, connection: Connection) -> None:
         hook, peer = hook_outside_code("socket", "", None), connection.peer
+        self.recording.uses_the_outside |= not connection.is_inside
         if operation is Sync.LISTEN:
             self._socket_causes[connection] = self.current()
         elif operation in (Sync.REQUEST, Sync.RESUME):

@@ -146,14 +146,14 @@ class ProcessRecorder(ThreadRecorder):
                 is_carried |= key == IDENTITY or hook.function.qualname == "current_process"
         return is_carried
 
-    def news(self) -> Any:
+    def update_for_root(self) -> Any:
         steps, parcel, self._parcel = self._begun_steps[:], self._parcel, None
         self._begun_steps.clear()
-        return steps, parcel, super().news()
+        return steps, parcel, super().update_for_root()
 
-    def hear(self, news: Any) -> None:
-        steps, parcel, rest = news
-        super().hear(rest)
+    def take_update(self, update: Any) -> None:
+        steps, parcel, rest = update
+        super().take_update(rest)
         for name in steps if self.on_step is not None else ():
             self.on_step(name)  # type: ignore[misc]
         if parcel is not None:

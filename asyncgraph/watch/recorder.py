@@ -87,7 +87,7 @@ class SegmentRecorder(Watcher):
 
     def _begin_if_late(self) -> None:
         """The frames that are running have no hooks to discover what they call, so all the user's code is watched."""
-        if not (self.is_watching or self._from_the_start) and self._scope.is_open:
+        if not self.is_watching and not (self._from_the_start and self.has_hooks) and self._scope.is_open:
             self._begin()
             if self.is_watching:
                 watch_the_users_functions()
@@ -286,6 +286,9 @@ class SegmentRecorder(Watcher):
 
     def doubt(self, reason: str) -> None:
         self.recording.doubts[reason] = None
+
+    def store_called(self, call: Any) -> None:
+        self.recording.uses_the_outside = True
 
     def runs_unwatched(self, hook: Hook) -> None:
         self.recording.unwatched_calls.add(hook.site)

@@ -205,5 +205,6 @@ class Recording:
     unfinished: list[str] = dataclasses.field(default_factory=list)  # the threads that could go on at the end
     is_detailed: bool = False
     is_cut_short: bool = False
+    uses_the_outside: bool = False  # a database, or a socket that leads out of the run
     is_all_read: bool = False  # code that is not watched may look at anything afterwards
     compared_directory: str | None = None  # the files below it are read afterwards

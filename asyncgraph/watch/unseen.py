@@ -1,7 +1,8 @@
 """Finds Python code that runs with no hooks, such as a validator that only pydantic's C code calls.
 
-No hook comes before such a call to discover it, so a trace function looks at each call as it begins. Tracing more than
-doubles a run's time. So only some runs are traced throughout, and the others while C code runs that may call back.
+No hook comes before such a call to discover it, so each call is looked at as it begins. From Python 3.12,
+`sys.monitoring` does that, and skips the code that is known. Before it a trace function must, which more than doubles a
+run's time. So only some runs are traced throughout, and the others while C code runs that may call back.
 """
 
 from __future__ import annotations
@@ -28,6 +29,8 @@ from .known import is_watched
 from .log import state
 
 _SLOWDOWN_OF_TRACING = 4
+_MONITORING: Any = getattr(sys, "monitoring", None)
+_TOOL = 4  # one of the two numbers that Python keeps for no kind of tool
 found_earlier: weakref.WeakSet[types.FunctionType] = weakref.WeakSet()  # later scopes watch these from their start
 
 
@@ -45,8 +48,17 @@ def _free_setter() -> str | None:
     return "settrace" if sys.gettrace() is None else "setprofile" if sys.getprofile() is None else None
 
 
+def _stop_monitoring() -> None:
+    if _MONITORING is not None and _MONITORING.get_tool(_TOOL) == __name__:
+        _MONITORING.set_events(_TOOL, 0)
+        for event in (_MONITORING.events.PY_START, _MONITORING.events.PY_RESUME):
+            _MONITORING.register_callback(_TOOL, event, None)
+        _MONITORING.free_tool_id(_TOOL)
+
+
 def stop_inherited_tracing() -> None:
     """In a forked child, where the parent's would go on."""
+    _stop_monitoring()
     for module, name in itertools.product((sys, threading), ("trace", "profile")):
         if str(getattr(getattr(module, "get" + name)(), "__module__", "")) == __name__:
             getattr(module, "set" + name)(None)
@@ -65,6 +77,9 @@ class UnseenCode:
 
     def trace_throughout(self, stack: contextlib.ExitStack) -> None:
         self.stop_tracing_call()
+        if self._monitor(stack):
+            self.is_tracing = True
+            return
         if (setter := _free_setter()) is None:
             self.could_not_trace = True
             return
@@ -73,6 +88,24 @@ class UnseenCode:
         for module in (sys, threading):
             stack.callback(getattr(module, setter), getattr(module, setter.replace("set", "get"))())
             getattr(module, setter)(self._note_call)
+
+    def _monitor(self, stack: contextlib.ExitStack) -> bool:
+        if _MONITORING is None or _MONITORING.get_tool(_TOOL) is not None:
+            return False
+        _MONITORING.use_tool_id(_TOOL, __name__)
+        stack.callback(_stop_monitoring)
+        events = _MONITORING.events
+        for event in (events.PY_START, events.PY_RESUME):
+            _MONITORING.register_callback(_TOOL, event, self._note_start)
+        _MONITORING.set_events(_TOOL, events.PY_START | events.PY_RESUME)
+        return True
+
+    def _note_start(self, code: types.CodeType, offset: int) -> Any:
+        frame: Any = getframe(1)
+        if frame.f_builtins is __builtins__ or code_kinds.get(id(code), REFUSED) != REFUSED:
+            return _MONITORING.DISABLE
+        self._note_call(frame, "call", None)
+        return None
 
     def trace_call(self) -> None:
         """From a hook, for the call that comes after it."""

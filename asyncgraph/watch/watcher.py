@@ -5,10 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
-import gc
-import importlib.machinery
-import marshal
-import sys
 import threading
 import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -22,7 +18,6 @@ from ..policies.waits import Actor, Wait
 from ..runtime.clock import overhead
 from ..runtime.current import current_place, local
 from ..runtime.observer import Observer, Sync
-from ..runtime.replacing import Redirect, SharedPatches, copy_of_builtin, replaced, when_imported
 from ..runtime.scope import Scope
 from ..runtime.threads.controlled import AWAY, ControlledThread, at_once
 from . import (  # noqa: F401 - these register their hooks
@@ -40,10 +35,9 @@ from . import (  # noqa: F401 - these register their hooks
     streams,
 )
 from .bytecode import IS_SUPPORTED
-from .instrument import Rewrites, discover, original_of, restore_all, tidy, watched_code
+from .instrument import Rewrites, discover, put_hooks_back, take_hooks_out, tidy, watched_code
 from .keys import forget_dicts
 from .log import (
-    INSERT,
     IS_FREE_THREADED,
     Action,
     Hook,
@@ -55,70 +49,13 @@ from .log import (
     latest_hooks,
     log,
     made_by,
-    note_write,
     outside_hooks,
     stacks,
     state,
     things,
 )
+from .patches import watching
 from .unseen import UnseenCode, found_earlier, stop_inherited_tracing
-
-_SLOWDOWN = 12  # at worst, which is among threads
-_THREAD_WORDS = ("thread", "executor", "concurrent", "multiprocessing", "subprocess", "fork")
-_TASK_WORDS = ("asyncio", "anyio", "trio")
-_get_code = importlib.machinery.SourceFileLoader.get_code
-
-
-def _watched_module_code(loader: Any, name: str) -> Any:
-    """Another thread can find a module half made, so among threads its top level is watched too."""
-    code = _get_code(loader, name)
-    place, module = current_place(), sys.modules.get(name)
-    if code is None or module is None or place is None or not state.is_on or len(place[0].threads) < 2:
-        return code
-    process_state.imported.add(name)
-    note_write(sys.modules, name, INSERT, hook_outside_code("import", "sys.modules", None))
-    with hooks_off(), overhead():
-        return watched_code(code, vars(module))
-
-
-def _hidden_from_debuggers(bdb: Any) -> list[Any]:
-    dispatch_call = bdb.Bdb.dispatch_call
-
-    def dispatch(debugger: Any, frame: Any, argument: Any) -> Any:
-        caller = frame
-        while caller is not None and not caller.f_globals.get("__name__", "").startswith(__package__):
-            caller = caller.f_back
-        return dispatch_call(debugger, frame, argument) if caller is None else None
-
-    return [replaced(bdb.Bdb, "dispatch_call", dispatch)]
-
-
-def _as_written(value: Any) -> Any:
-    """The same value, with the original in place of each watched code object."""
-    kind = type(value)
-    if kind is types.CodeType:
-        return original_of(value)
-    if kind is dict:
-        return {key: _as_written(item) for key, item in value.items()}
-    return kind(map(_as_written, value)) if kind is tuple or kind is list else value
-
-
-def _marshalling(builtin: Any) -> Redirect:
-    """Hooks are constants of their code, and `marshal` cannot write them."""
-    real = copy_of_builtin(builtin)
-
-    def write(*arguments: Any, **options: Any) -> Any:
-        try:
-            return real(*arguments, **options)
-        except ValueError as error:
-            if "unmarshallable" not in str(error):
-                raise
-        return real(_as_written(arguments[0]), *arguments[1:], **options)
-
-    return Redirect(builtin, write)
-
-
-_MARSHALLING = _marshalling(marshal.dumps), _marshalling(marshal.dump)
 
 
 def _forget_the_run() -> None:
@@ -136,41 +73,6 @@ def _forget_the_run() -> None:
         table.clear()
     forget_dicts()
     shared_memory.forget()
-
-
-def _collection(phase: str, details: Any) -> None:
-    """Finalizers run when the collector likes, so their hooks must take the slow way, which leaves them out."""
-    state.set_on(state.is_on)
-    state.is_special |= phase == "start"
-
-
-def _install(stack: contextlib.ExitStack) -> None:
-    gc.callbacks.append(_collection)
-    stack.callback(gc.callbacks.remove, _collection)
-    stack.callback(restore_all)
-    for patch in _MARSHALLING:
-        stack.enter_context(patch)
-    stack.enter_context(replaced(importlib.machinery.SourceFileLoader, "get_code", _watched_module_code))
-    stack.enter_context(when_imported("bdb", _hidden_from_debuggers))
-    stack.enter_context(replaced(overhead, "slowdown", _SLOWDOWN))
-
-
-watching = SharedPatches(_install)  # a search holds it across its runs, so that functions stay watched
-
-
-def may_start_threads(code: types.CodeType, globals_: dict[str, Any], words: Sequence[str] = _THREAD_WORDS) -> bool:
-    """Whether this code or its module mentions threads. If so it is worth watching before the first one starts."""
-    pending, names = [code], list(globals_)
-    for each in pending:
-        names += each.co_names
-        pending += [constant for constant in each.co_consts if type(constant) is types.CodeType]
-    text = " ".join(map(str, names)).lower()
-    return any(word in text for word in words)
-
-
-def function_may_start_threads(function: Any, or_tasks: bool = False) -> bool:
-    code, words = getattr(function, "__code__", None), (*_THREAD_WORDS, *(_TASK_WORDS if or_tasks else ()))
-    return code is not None and may_start_threads(code, getattr(function, "__globals__", {}), words)
 
 
 def _in_a_child(kind: type[Watcher], checks: bool, rewrites: dict[bytes, Any] | None, scope: Scope) -> Watcher:
@@ -197,6 +99,7 @@ class Watcher(Observer):
 
     def __init__(self, scope: Scope, from_the_start: bool, *entry_points: Any) -> None:
         self.is_watching = False
+        self.has_hooks = True  # if not, it begins only where it must: among processes, or in another's scope
         self.unseen = UnseenCode()
         self.checks_for_unseen_code = False  # throughout, and not only in calls of C code
         self.outcome: list[Any] = []  # what will be compared after the run, and so counts as read
@@ -217,6 +120,9 @@ class Watcher(Observer):
         place = current_place()
         if self._from_the_start or (place is not None and place[0].has_others) or state.listener is not None:
             self._begin()
+        if state.listener is None and place is not None:
+            self._scheduler = place[0]
+            take_hooks_out()  # so that it does not pay for those of earlier runs
 
     def threads_begin(self) -> None:
         if self.is_watching and state.is_threaded and local.place is None:
@@ -238,13 +144,13 @@ class Watcher(Observer):
     def from_the_start(cls, scope: Scope) -> Watcher:
         return cls(scope, True)
 
-    def news(self) -> Any:
+    def update_for_root(self) -> Any:
         """What a child has rewritten, so that later runs need not."""
         told, self._rewrites_told = self._rewrites_told, len(Rewrites.by_digest)
         return dict(list(Rewrites.by_digest.items())[told:]) if told < self._rewrites_told else {}
 
-    def hear(self, news: Any) -> None:
-        Rewrites.by_digest.update(news)
+    def take_update(self, update: Any) -> None:
+        Rewrites.by_digest.update(update)
 
     def will_run(self, code: types.CodeType, names: dict[str, Any]) -> types.CodeType:
         with hooks_off(), overhead():
@@ -254,12 +160,15 @@ class Watcher(Observer):
         scope, outer, place = self._scope, state.listener, current_place()
         if not scope.rules.has_switch_points or place is None:
             return
+        if not self.has_hooks and outer is None and place[0].processes is None:
+            return
         if not IS_SUPPORTED or (outer is not None and outer._scheduler is not place[0]):
             reason = "another thread's scope is being watched" if IS_SUPPORTED else "this version of Python is too new"
             scope.evidence.doubt(f"what its steps touch was not watched, since {reason}")
             return
         self._scheduler, self._holder, self.is_watching = place[0], place[1], True
         self._stack.enter_context(watching)
+        put_hooks_back()
         if outer is not None:
             outer.suspend()
         else:

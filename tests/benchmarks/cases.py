@@ -1,16 +1,14 @@
 """Crowds and races in the form that all three tools take: new state, workers that are given it, and an invariant."""
 
 import asyncio
+import csv
 import functools
+import importlib
+import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
-
-
-class Case(NamedTuple):
-    workers: list[Callable]
-    invariant: Callable
-    is_racy: bool = False
 
 
 class State:
@@ -20,6 +18,14 @@ class State:
         self.table, self.made = {}, []
         self.locks = threading.Lock(), threading.Lock()
         self.slots, self.queue = asyncio.Semaphore(5), asyncio.Queue(4)
+
+
+class Case(NamedTuple):
+    workers: list[Callable]
+    invariant: Callable
+    is_racy: bool = False
+    state: Callable = State
+    faults: tuple = ()
 
 
 def numbered(worker, count):
@@ -146,3 +152,16 @@ CASES = {
     "threads: a lost update": Case([add_through_a_call] * 2, lambda state: state.count == 2, True),
     "threads: locks in both orders": Case(numbered(nest_locks, 2), lambda state: state.count == 2, True),
 }
+
+
+def classic(row):
+    """These are written for threads that can switch at any access, as frontrun's do."""
+    program = importlib.import_module(row["case"])
+    invariant = getattr(program, "check", lambda state: True)
+    return Case(program.WORKERS, invariant, row["expect"] == "bug", program.State, ("preempt",))
+
+
+FOLDER = Path(__file__).parents[1] / "programs" / "classics"
+sys.path.append(str(FOLDER))
+with open(FOLDER / "cases.tsv", encoding="utf-8") as file:
+    CLASSICS = {row["case"]: classic(row) for row in csv.DictReader(file, delimiter="\t")}

@@ -16,11 +16,14 @@ from awaiting import controlled_tasks, overlap, pipelines
 from commands import starting, sweeping
 from running import first_runs, heavy_kernels, repeated_runs, scaling, scatters
 from searching import coverage, searches
+from spreading import long_search
+from suites import many_tests
 from training import training_steps, watching
-from watched import library_code, many_accesses, many_tasks
+from watched import library_code, many_accesses, many_steps, many_tasks
 
 SECTIONS = [starting, sweeping, pipelines, overlap, controlled_tasks, heavy_kernels, scatters, scaling, searches]
-SECTIONS += [repeated_runs, first_runs, training_steps, watching, library_code, many_accesses, many_tasks, coverage]
+SECTIONS += [repeated_runs, first_runs, training_steps, watching, library_code, many_accesses, many_tasks]
+SECTIONS += [many_steps, many_tests, long_search, coverage]
 
 if __name__ == "__main__":
     sections = {section.__name__: section for section in SECTIONS}

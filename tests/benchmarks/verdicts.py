@@ -1,6 +1,7 @@
 """The time to a verdict for asyncgraph, frontrun and detangle, each through its own API. It prints a table.
 
-Each search has a process of its own, and its time leaves out imports. Name a tool and a case to run only that.
+Each search has a process of its own, and its time leaves out imports. Name a tool and a case to run only that,
+or `classics` for those programs' table.
 """
 
 import asyncio
@@ -10,7 +11,7 @@ import sys
 import threading
 import time
 
-from cases import CASES, State
+from cases import CASES, CLASSICS
 
 SECONDS = 10
 JITTER = 0.00225  # how far apart timers may be and still swap, as in asyncgraph
@@ -22,12 +23,12 @@ def has_tasks(case):
 
 def as_a_program(case):
     async def with_tasks():
-        state = State()
+        state = case.state()
         await asyncio.gather(*(worker(state) for worker in case.workers))
         assert case.invariant(state)
 
     def with_threads():
-        state = State()
+        state = case.state()
         threads = [threading.Thread(target=worker, args=[state]) for worker in case.workers]
         for thread in threads:
             thread.start()
@@ -59,10 +60,10 @@ def asyncgraph_verdict(case):
     from asyncgraph.search.functions import FunctionSearch
 
     def search():
-        bare = FunctionSearch(as_a_program(case), (), None, None, ())
+        bare = FunctionSearch(as_a_program(case), (), None, None, case.faults)
         bare.explains = False
         result = bare.play(bare.explore(Budget(SECONDS, None, None), is_enough=lambda found: found.count > 1))
-        return {"unstable": "found", "stable": "proved"}.get(result.verdict, "undecided")
+        return {"unstable": "found", "failed": "found", "stable": "proved"}.get(result.verdict, "undecided")
 
     return search
 
@@ -72,7 +73,7 @@ def frontrun_search(case):
 
     def explore(clock):
         options = {"clock": clock, "preemption_bound": None, "total_timeout": SECONDS}
-        result = frontrun.explore(State, case.workers, case.invariant, **options)
+        result = frontrun.explore(case.state, case.workers, case.invariant, **options)
         return asyncio.run(result) if inspect.isawaitable(result) else result
 
     def search():
@@ -120,16 +121,22 @@ def cell(tool, name):
         verdict = "undecided"
     if verdict in ("undecided", "no threads"):
         return verdict
-    if (verdict == "found") != CASES[name].is_racy:
-        verdict = "missed" if CASES[name].is_racy else "false alarm"
+    if (verdict == "found") != (is_racy := (CASES | CLASSICS)[name].is_racy):
+        verdict = "missed" if is_racy else "false alarm"
     return f"{verdict}, {float(seconds):.2f} s"
 
 
-if __name__ == "__main__" and sys.argv[1:]:
-    search = TOOLS[sys.argv[1]](CASES[sys.argv[2]])
+def table(cases, tools):
+    print("| case |", " | ".join(tools), "|\n|---|" + "---|" * len(tools))
+    for name in cases:
+        print(f"| {name} |", " | ".join(cell(tool, name) for tool in tools), "|", flush=True)
+
+
+if __name__ == "__main__" and sys.argv[1:] == ["classics"]:
+    table(CLASSICS, ["asyncgraph", "frontrun"])
+elif __name__ == "__main__" and sys.argv[1:]:
+    search = TOOLS[sys.argv[1]]((CASES | CLASSICS)[sys.argv[2]])
     start = time.perf_counter()
     print(f"{search()};{time.perf_counter() - start}")
 elif __name__ == "__main__":
-    print("| case |", " | ".join(TOOLS), "|\n|---|---|---|---|---|")
-    for name in CASES:
-        print(f"| {name} |", " | ".join(cell(tool, name) for tool in TOOLS), "|", flush=True)
+    table(CASES, TOOLS)

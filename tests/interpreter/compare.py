@@ -13,7 +13,7 @@ from helpers import reruns_of
 
 import asyncgraph as ag
 from asyncgraph.search.rerun import Reruns
-from asyncgraph.watch.watcher import watching
+from asyncgraph.watch.patches import watching
 
 from .machine import DEADLOCK, outcomes
 from .programs import draw, source

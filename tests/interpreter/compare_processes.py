@@ -11,7 +11,7 @@ from unittest import mock
 from helpers import reruns_of
 
 from asyncgraph.watch.instrument import Rewrites
-from asyncgraph.watch.watcher import watching
+from asyncgraph.watch.patches import watching
 
 from .compare import _Prover, _QuickProver, judged
 from .processes import draw, outcomes, source

@@ -38,7 +38,7 @@ from asyncgraph.search.dpor.races import HappensBefore
 from asyncgraph.search.orders import Order
 from asyncgraph.search.trials import set_to_try
 from asyncgraph.watch.links import Recorder
-from asyncgraph.watch.watcher import watching
+from asyncgraph.watch.patches import watching
 
 
 class Job:

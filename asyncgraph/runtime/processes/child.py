@@ -92,8 +92,8 @@ class Member(Group):
 
     def _send(self, answer: Point | Report) -> None:
         self.turn_leaves()
-        news = {type(each).__name__: each.news() for each in self.scope.observers}
-        self._line.send(dumps((answer, self.shared.take_changes(), news), self.scope.actors.refer))
+        updates = {type(each).__name__: each.update_for_root() for each in self.scope.observers}
+        self._line.send(dumps((answer, self.shared.take_changes(), updates), self.scope.actors.refer))
 
     def next_step(self) -> Wait | None:
         offers = self.scheduler.offers

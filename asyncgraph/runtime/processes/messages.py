@@ -32,7 +32,7 @@ class Command(enum.Enum):
     LOOK = enum.auto()  # at what others' steps have made ready
     TELL_WAITS = enum.auto()
     SIGNAL = enum.auto()
-    FINISH = enum.auto()  # give the observers' last news
+    FINISH = enum.auto()  # give the observers' last updates
 
 
 class Signal(NamedTuple):

@@ -200,13 +200,13 @@ class Root(Group):
         child.line.send(dumps((message, changes), self.scope.actors.refer))
         while not is_ready(child.line.descriptor, seconds=_LOOK_AT_THE_TIME):
             self.scheduler.check_time()
-        answer, changes, news = loads(child.line.receive(), self.scope.actors.resolve)
+        answer, changes, updates = loads(child.line.receive(), self.scope.actors.resolve)
         self._pass_on(changes)
         child.changes.clear()
         self.turn_arrives(changes)
         for observer in self.scope.observers:
-            if (told := news.get(type(observer).__name__)) is not None:
-                observer.hear(told)
+            if (told := updates.get(type(observer).__name__)) is not None:
+                observer.take_update(told)
         return answer
 
     def _pass_on(self, changes: dict[Hashable, Any]) -> None:

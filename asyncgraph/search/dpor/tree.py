@@ -17,6 +17,7 @@ from ..leads import lead_key
 from ..orders import Analysis, Backtrack, Departure, Hold, Lead, Move, Order
 
 NEW_OWN_LEAD, NEW_LEAD, REST = range(3)
+_RECENT_RUNS, _STEEPEST = 100, 0.9
 
 
 @dataclasses.dataclass
@@ -39,9 +40,15 @@ class Tree:
         self._states: set[int] = set()  # that the ops of graphs have reached
         self._heap: list[tuple[tuple[float, ...], int, Branch]] = []
         self._numbers = itertools.count()
+        self._growth: collections.deque[int] = collections.deque(maxlen=_RECENT_RUNS)  # the branches that each added
 
     def __len__(self) -> int:
         return len(self._heap)
+
+    def estimate(self) -> int | None:
+        """The runs that are left, if each adds as many branches as the latest did. None if that would hardly end."""
+        growth = sum(self._growth) / len(self._growth) if self._growth else 1
+        return round(len(self) / (1 - growth)) if growth < _STEEPEST else None
 
     def has_new_lead(self) -> bool:
         return bool(self._heap) and self._heap[0][0][0] < REST
@@ -75,7 +82,7 @@ class Tree:
 
     def grow(self, branch: Branch | None, analysis: Analysis) -> None:
         """The rule of source sets: a race needs a new branch unless one of its initials is tried or asleep there."""
-        is_a_probes_run = branch is not None and branch.is_probe
+        is_a_probes_run, size = branch is not None and branch.is_probe, len(self)
         for backtrack in sorted(self._unseen(analysis), key=lambda each: (not each.is_probe, each.delay)):
             node, lead, is_probe = backtrack.node, backtrack.lead, backtrack.is_probe or is_a_probes_run
             is_new = lead is not None and lead_key(lead) not in self.leads
@@ -99,6 +106,7 @@ class Tree:
             self._push(
                 Branch(node.key, analysis.departures[: node.kept], departure, lead, is_probe), rank, backtrack.delay
             )
+        self._growth.append(len(self) - size)
 
     def _unseen(self, analysis: Analysis) -> Iterator[Backtrack]:
         """Two orders of a graph's ops that reach one state are searched on from there only once."""
