@@ -75,8 +75,9 @@ def test_the_estimate_comes_down_to_nothing():
 
     class Noting(Reruns):
         def _try_branches(self, tree, base):
-            yield from super()._try_branches(tree, base)
+            count = yield from super()._try_branches(tree, base)
             estimates.append((tree.estimate(), len(tree)))
+            return count
 
     def main():
         box, seen = [0], [None] * 7

@@ -277,11 +277,11 @@ class Reruns:
             if can_be_bounded and self._cannot_finish():
                 can_be_bounded = False
                 yield from self._try_few_preemptions()
-            yield from self._try_branches(tree, self.base)
+            branches = yield from self._try_branches(tree, self.base)
             if tree and len(self.found) < 2:
                 yield from self._try(self.hunter.barriers(self.base, count, self.width))
             if self.has_branched_on_waits:
-                yield from self._try(self.hunter.seeds(self.base, count, self._batch_size(), len(tree)))
+                yield from self._try(self.hunter.seeds(self.base, branches, self.width, len(tree)))
         if tree:
             raise Spent("each lead was tried once, and `asyncgraph explore` goes further")
         if not (first.choices or first.has_threads):
@@ -324,7 +324,8 @@ class Reruns:
         each = min(self.runs // (_BATCHES * self.width), _MOST_FOR_A_PROCESS) if self.width > 1 else 1
         return max(min(self.width * max(each, 1), self._budget.states_left()), 1)
 
-    def _try_branches(self, tree: Tree, base: Order) -> Trying[None]:
+    def _try_branches(self, tree: Tree, base: Order) -> Trying[int]:
+        """Returns how many."""
         self._budget.check_states()
         branches = tree.take(self._batch_size())
         orders = [branch.order(base) for branch in branches]
@@ -339,6 +340,7 @@ class Reruns:
             tree.grow(branch, trial.analysis)
         if tree:
             self._stop_if_enough()
+        return len(branches)
 
     def _spot_check(self) -> Trying[bool]:
         """False if it has met more code to watch, so that the search must start again."""

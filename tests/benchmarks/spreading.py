@@ -11,16 +11,16 @@ from pathlib import Path
 
 from timing import peer, row
 
-# It has 1,024 classes of orders, and 8 outcomes.
+# It has 2,048 classes of orders, and 8 outcomes.
 PROGRAM = """
 import threading
-value, seen = 0, [None] * 10
+value, seen = 0, [None] * 11
 def write():
     global value
     value = 1
 def read(place):
     seen[place] = value
-threads = [threading.Thread(target=write), *(threading.Thread(target=read, args=[n]) for n in range(10))]
+threads = [threading.Thread(target=write), *(threading.Thread(target=read, args=[n]) for n in range(11))]
 [thread.start() for thread in threads], [thread.join() for thread in threads]
 print(seen[:3])
 """

@@ -30,7 +30,8 @@ def session(*arguments, folder=None):
     with subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as process:
         lines = process.stdout.read().splitlines()
         peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
-    counts = [line for line in lines if line.startswith("asyncgraph: ")][-1:] + [lines[-1].rpartition(" in ")[0]]
+    counts = [line for line in lines if line.startswith("asyncgraph: ")][-1:]
+    counts.append(lines[-1].rpartition(" in ")[0])
     return time.perf_counter() - start, peak, "; ".join(counts).removeprefix("asyncgraph: ")
 
 

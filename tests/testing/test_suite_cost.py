@@ -14,7 +14,7 @@ import os, sqlite3, sys, threading
 def tell():
     has_hooks = any(type(each).__module__.startswith("asyncgraph") for each in sys._getframe(1).f_code.co_consts)
     descriptor = os.open(os.environ["TOLD"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-    os.write(descriptor, b"hooks\\\\n" if has_hooks else b"none\\\\n")
+    os.write(descriptor, b"hooks\\n" if has_hooks else b"none\\n")
     os.close(descriptor)
 
 def test_earlier():

@@ -14,6 +14,7 @@ _SEEDS_AIMED_AT = 1_000
 class Hunter:
     def __init__(self) -> None:
         self.next_seed = 0
+        self._branches = self._seeds_due = 0
         self._points: dict[tuple[str, int], bool] = {}  # where threads have raced, each with whether it has been tried
         self._aims, self._has_loop = Aims(Analysis()), False
 
@@ -35,9 +36,13 @@ class Hunter:
         self._points.update(dict.fromkeys(points, True))
         return [base._replace(barriers=(point,), is_aimed=True) for point in points]
 
-    def seeds(self, base: Order, rounds: int, width: int, branches_left: int) -> list[Order]:
-        """Their share falls as the search goes on."""
-        if rounds * width <= _BEFORE_SEEDS or branches_left <= _FEW_BRANCHES or rounds % (_SEED_SHARE + rounds // 100):
-            return []
-        seeds = [self.take_seed() for _ in range(width)]
+    def seeds(self, base: Order, branches: int, width: int, branches_left: int) -> list[Order]:
+        """After so many more branches have been run. The seeds' share falls as the search goes on."""
+        for count in range(self._branches, self._branches + branches):
+            self._seeds_due += count > _BEFORE_SEEDS and not count % (_SEED_SHARE + count // 100)
+        self._branches += branches
+        if branches_left <= _FEW_BRANCHES:
+            self._seeds_due = 0
+        seeds = [self.take_seed() for _ in range(self._seeds_due - self._seeds_due % width)]
+        self._seeds_due %= width
         return [self._aims.order_for(seed, _SEEDS_AIMED_AT, base) or base._replace(seed=seed) for seed in seeds]
