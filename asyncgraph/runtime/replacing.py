@@ -195,26 +195,39 @@ class _NotifyingLoader:
 _listener = _ImportListener()
 
 
-@contextlib.contextmanager
-def when_imported(name: str, patches_for: Callable[[Any], Sequence[Patch]]) -> Iterator[None]:
-    """Patch a module now if it is loaded, or else as soon as the program imports it. It is never imported for this."""
-    with contextlib.ExitStack() as stack:
+class when_imported:
+    """Patch a module now if it is loaded, or else as soon as the program imports it. It is never imported for this.
 
-        def patch(module: Any) -> None:
-            for each in patches_for(module):
+    Each test enters dozens of these, most for modules that it never loads, so those cost next to nothing.
+    """
+
+    def __init__(self, name: str, patches_for: Callable[[Any], Sequence[Patch]]) -> None:
+        self._name, self._patches_for = name, patches_for
+        self._stack: contextlib.ExitStack | None = None
+        self._listens = False
+
+    def __enter__(self) -> None:
+        if self._name in sys.modules:
+            self._patch(sys.modules[self._name])
+            return
+        if _listener not in sys.meta_path:
+            sys.meta_path.insert(0, _listener)
+        _listener.callbacks.setdefault(self._name, []).append(self._patch)
+        self._listens = True
+
+    def _patch(self, module: Any) -> None:
+        with contextlib.ExitStack() as stack:
+            if self._stack is not None:  # the module has been loaded anew
+                stack.push(self._stack)
+            for each in self._patches_for(module):
                 stack.enter_context(each)
+            self._stack = stack.pop_all()
 
-        if name in sys.modules:
-            patch(sys.modules[name])
-        else:
-            if _listener not in sys.meta_path:
-                sys.meta_path.insert(0, _listener)
-            _listener.callbacks.setdefault(name, []).append(patch)
-            stack.callback(_stop_listening, name, patch)
-        yield
-
-
-def _stop_listening(name: str, patch: Callable[[Any], None]) -> None:
-    _listener.callbacks[name].remove(patch)
-    if not any(_listener.callbacks.values()) and _listener in sys.meta_path:
-        sys.meta_path.remove(_listener)
+    def __exit__(self, *details: object) -> None:
+        if self._listens:
+            _listener.callbacks[self._name].remove(self._patch)
+            if not any(_listener.callbacks.values()) and _listener in sys.meta_path:
+                sys.meta_path.remove(_listener)
+        if self._stack is not None:
+            self._stack.close()
+        self._stack, self._listens = None, False
