@@ -185,6 +185,10 @@ class ProgramSearch:
         cluster.start(job)
         self._is_spread, self.reruns.width = True, cluster.width
         (theirs,) = self._run([Order()])
+        if self._trial(theirs).key != self._trial(first).key:  # a clock that shows only seconds may have moved on
+            self._is_spread = False
+            self._leaves_out_what_varies(first, self._run([Order()])[0])
+            self._is_spread = True
         if self._trial(theirs).key != self._trial(first).key:
             words = "".join(f": {line}" for line in theirs.stderr.strip().splitlines()[-1:])
             raise BadInput(

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import collections
 import json
-import os
-
-_BLOCK = 1 << 20
 
 
 class Ledger:
@@ -24,8 +21,9 @@ class Ledger:
             self._file.write(json.dumps([name, amount]).encode() + b"\n")
 
     def __getitem__(self, name: str) -> float:
-        while self._file is not None and (block := os.pread(self._file.fileno(), _BLOCK, self._read)):
-            self._read += len(block)
+        if self._file is not None:
+            self._file.seek(self._read)
+            self._read += len(block := self._file.read())
             *lines, self._unfinished = (self._unfinished + block).split(b"\n")
             for each, amount in map(json.loads, lines):
                 self._sums[each] += amount

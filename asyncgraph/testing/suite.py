@@ -41,6 +41,7 @@ _UNDER_HYPOTHESIS = (
     "Hypothesis draws other examples in each run; order them with schedules(), or with the marker's seeds"
 )
 _NO_BUDGET = "its order can vary, and the budget had no time for it; raise it, or keep the cache and run again"
+_FIRST_RUN_UNWATCHED = "its first run was not watched, since no search was expected to follow; run it again"
 _OUT_OF_REACH = "another plugin ran it where it could not be watched, such as in a fork"
 _ONLY_WHEN_WATCHED = "it fails only while it is watched, so it has the result of a run that was not"
 _SET_UP_UNWATCHED = (
@@ -258,6 +259,7 @@ class Suite:
         reruns = Reruns(base, Budget(None if needs_no_run else seconds, None, None), _has_a_pass_and_a_failure)
         reruns.hunter.next_seed = option(self._config, "first-seed") or kept.get("seed", 0)
         reruns.sweeps_until = started + self._budget.seconds_for_a_sweep()
+        reruns.evidence.doubt(None if test.has_run_with_hooks else _FIRST_RUN_UNWATCHED)
         reruns.resumed = kept.get("tree")
         reruns.known = [*test.marker.pinned, *kept.get("failures", ())]
         test.ready = None if "cancel" in base.faults else first
