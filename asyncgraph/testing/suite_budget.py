@@ -37,6 +37,7 @@ class SuiteBudget:
         # A worker on another machine cannot see the ledger, and has an equal part of the time and of the tests.
         self._parts = 1 if is_shared else given.get("workercount", 1)
         self._seconds /= self._parts
+        self._workers: int = given.get("workercount", 1) if is_shared else 1
         self.ledger = Ledger(given[_PATH] if is_shared else None)
         config.add_cleanup(self.ledger.close)
 
@@ -66,7 +67,8 @@ class SuiteBudget:
 
     @property
     def _tests_left(self) -> float:
-        return max(self._tests - self.ledger[_TESTS], 0)
+        """The other workers' present tests count, since they may need time too."""
+        return min(max(self._tests - self.ledger[_TESTS], 0) + self._workers - 1, self._tests - 1)
 
     @property
     def _spare(self) -> float:
@@ -82,7 +84,8 @@ class SuiteBudget:
         """
         share, spare = 1 / (self._tests_left + 1), self._spare
         if self._new_leads(first):
-            share, spare = min(max(3 * share, _SHARE_FOR_NEW_LEADS), 1), self.seconds_left
+            most = 1 / min(self._workers, self._tests)
+            share, spare = min(max(3 * share, _SHARE_FOR_NEW_LEADS), most), self.seconds_left
         seconds = max(self.seconds_left * share, min(RUNS_FOR_A_PROOF * first.seconds, spare))
         return seconds if first.has_failed or seconds > _RUNS_FOR_A_LEAD * first.seconds else 0
 
