@@ -157,8 +157,19 @@ CASES = {
 def classic(row):
     """These are written for threads that can switch at any access, as frontrun's do."""
     program = importlib.import_module(row["case"])
-    invariant = getattr(program, "check", lambda state: True)
-    return Case(program.WORKERS, invariant, row["expect"] == "bug", program.State, ("preempt",))
+    check = getattr(program, "check", lambda state: True)
+
+    def noting_a_failure(worker, state):  # frontrun judges by the invariant alone
+        try:
+            worker(state)
+        except AssertionError:
+            state.has_failed = True
+
+    def invariant(state):
+        return not hasattr(state, "has_failed") and check(state)
+
+    workers = [functools.partial(noting_a_failure, worker) for worker in program.WORKERS]
+    return Case(workers, invariant, row["expect"] == "bug", program.State, ("preempt",))
 
 
 FOLDER = Path(__file__).parents[1] / "programs" / "classics"

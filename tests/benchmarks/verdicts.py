@@ -54,6 +54,10 @@ def asyncgraph_search(case):
     return search
 
 
+def has_a_failure(exploration):
+    return any(outcome.error for outcome in exploration.outcomes)
+
+
 def asyncgraph_verdict(case):
     """It stops at the first replayed failure, and names no race and checks no advice."""
     from asyncgraph.search.budget import Budget
@@ -62,8 +66,8 @@ def asyncgraph_verdict(case):
     def search():
         bare = FunctionSearch(as_a_program(case), (), None, None, case.faults)
         bare.explains = False
-        result = bare.play(bare.explore(Budget(SECONDS, None, None), is_enough=lambda found: found.count > 1))
-        return {"unstable": "found", "failed": "found", "stable": "proved"}.get(result.verdict, "undecided")
+        result = bare.play(bare.explore(Budget(SECONDS, None, None), is_enough=has_a_failure))
+        return "found" if has_a_failure(result) else "proved" if result.stable else "undecided"
 
     return search
 
