@@ -169,7 +169,8 @@ def classic(row):
         return not hasattr(state, "has_failed") and check(state)
 
     workers = [functools.partial(noting_a_failure, worker) for worker in program.WORKERS]
-    return Case(workers, invariant, row["expect"] == "bug", program.State, ("preempt",))
+    is_racy = row["expect"] == "bug"  # the others need no wrapper, which slows both tools
+    return Case(workers if is_racy else program.WORKERS, invariant, is_racy, program.State, ("preempt",))
 
 
 FOLDER = Path(__file__).parents[1] / "programs" / "classics"
