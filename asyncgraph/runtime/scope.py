@@ -85,6 +85,7 @@ class Scope:
         self.is_self_contained = False  # nothing outside can end a wait, so even a lone thread waits by the scheduler
         self.orders_processes = True  # or else its children are outside work, as those must be that are to outlast it
         self.has_processes = False
+        self.has_other_children = False  # processes that take no turns
         self.ends_children = False  # none of them may outlive it
         self.left_running: list[Any] = []  # the children that have
         self.first_run_name = ""  # if the scope is about that one run

@@ -240,7 +240,7 @@ class Trial(NamedTuple):
     uncompared: Mapping[str, str] = {}  # digests of outputs that are no part of the outcome
     is_partial: bool = False  # its watching began late or never, so its leads count but its orders cannot be followed
     files: Sequence[tuple[str, bool]] = ()  # that it touched, each with whether that began with a write
-    uses_the_outside: bool = False  # a database, another process, or a socket that leads out of the run
+    uses_the_outside: bool = False  # a database, a socket, another process, or a call that may do anything
     seconds: float = 0.0  # of real time
     replays: tuple[int, int] = (0, 0)  # how often its schedule gave the same outcome, of how many tries
 

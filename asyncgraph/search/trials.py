@@ -17,7 +17,7 @@ from ..runtime.loops.asyncio_loop import ControlledTask
 from ..runtime.scope import OTHER_HASHES, Scope
 from ..runtime.story import Story
 from ..watch.links import Recorder
-from ..watch.parts import files_in
+from ..watch.parts import files_in, may_use_the_outside
 from ..watch.unseen import function_named
 from ..watch.watcher import Watcher
 from .analysis import for_a_report, for_the_search, of_choices
@@ -84,6 +84,8 @@ def trial_of(scope: Scope, order: Order, key: Hashable, outcome: Any, ending: st
         guide.ops.conclude(scope.runs)
     recorder = scope.find(Recorder)
     files = files_in(recorder.recording) if recorder is not None else []
+    uses_the_outside = scope.has_processes or scope.has_other_children
+    uses_the_outside |= recorder is not None and may_use_the_outside(recorder.recording)
     with _collector_paused():
         analysis = _analysis_of(scope, order, guide, story)
     if guide is not None and guide.is_cut_short:
@@ -109,7 +111,7 @@ def trial_of(scope: Scope, order: Order, key: Hashable, outcome: Any, ending: st
         misfit=misfit_of(scope),
         is_partial=order.is_watched_late or not order.has_hooks,
         files=files,
-        uses_the_outside=scope.has_processes or (recorder is not None and recorder.recording.uses_the_outside),
+        uses_the_outside=uses_the_outside,
         seconds=scope.allowance.seconds_taken(),
     )
 

@@ -287,6 +287,7 @@ def _reads_settings(hook: Hook, owner: None, arguments: Arguments, keywords: Key
 def _does_anything_to_files(hook: Hook, owner: None, arguments: Arguments, keywords: Keywords) -> None:
     """For a function with no row: each argument may be a path or a descriptor, and the process may change."""
     state.note_outside_change()
+    state.listener.runs_unwatched(hook)
     note_named(settings_of("posix"), None, WRITE_ALL, hook)
     for each in (*arguments, *keywords.values()):
         look_at(each, hook)

@@ -135,6 +135,12 @@ def files_in(recording: Recording) -> list[tuple[str, bool]]:
     return list(found.items())
 
 
+def may_use_the_outside(recording: Recording) -> bool:
+    """Whether the run may have read what no list of files has. A call that cannot be seen into may read anything."""
+    touches_the_world = any(type(entry) is tuple and entry[0] == WORLD for entry in recording.entries)
+    return recording.uses_the_outside or bool(recording.unwatched_calls) or touches_the_world
+
+
 def writes_in(recording: Recording, segments: Collection[Segment]) -> Iterator[SeenAccess]:
     """What these segments change, whether or not another actor touches it."""
     for identity, uses in _by_object(recording).items():

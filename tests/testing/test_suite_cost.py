@@ -9,7 +9,7 @@ from asyncgraph.testing.ledger import Ledger
 
 # Each run of the test adds a line to a file: whether its own code had hooks.
 TELLS = """
-import os, sqlite3, sys, threading
+import os, sqlite3, subprocess, sys, threading
 
 def tell():
     has_hooks = any(type(each).__module__.startswith("asyncgraph") for each in sys._getframe(1).f_code.co_consts)
@@ -53,8 +53,11 @@ def test_a_test_has_hooks_only_if_it_may_be_searched(runs_of):
 
 
 @pytest.mark.slow
-def test_a_proof_that_used_a_database_is_watched_again(runs_of):
-    runs_of(test_it=TELLS.format(more="sqlite3.connect(':memory:').execute('select 1')"))
+@pytest.mark.parametrize(
+    "use", ["sqlite3.connect(':memory:').execute('select 1')", "subprocess.run(['true'])", "os.system('true')"]
+)
+def test_a_proof_that_used_the_outside_is_watched_again(runs_of, use):
+    runs_of(test_it=TELLS.format(more=use))
     output, runs = runs_of()
     assert "1 stable" in output and runs == ["hooks"]
 

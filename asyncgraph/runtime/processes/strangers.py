@@ -29,6 +29,7 @@ def note_child(pid: int, is_python: bool = False) -> None:
         if is_python and (place[0].processes or any(child != pid and is_alive(child) for child in children)):
             evidence.doubt(_SIDE_BY_SIDE)
         children.add(pid)
+        place[0].scope.has_other_children = True
         evidence.assume("a child process does the same whenever it runs")
 
 
