@@ -19,6 +19,7 @@ import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from typing import Any
 
 from ..errors import InternalFailure, MissingExtraError
@@ -104,29 +105,28 @@ class Cluster:
             self._client.close(timeout=5)
 
 
-class _Server:
+def _start_server(job: Job) -> Connection:
     """A worker has threads, so it starts its server afresh, and does not fork it."""
+    line, theirs = Pipe()
+    with theirs:
+        subprocess.Popen(
+            [sys.executable, "-P", "-m", fork_server.__name__, str(theirs.fileno())],
+            pass_fds=[theirs.fileno()],
+            env=os.environ | {"PYTHONHASHSEED": str(job.script.hash_seed)},
+        )
+    line.send(job)
+    return line
 
-    def __init__(self, job: Job) -> None:
-        self.line, theirs = Pipe()
-        with theirs:
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", fork_server.__name__, str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONHASHSEED": str(job.script.hash_seed)},
-            )
-        self.line.send(job)
 
-
-_servers: dict[int, tuple[str, _Server]] = {}  # by the worker's thread, each with the name of its job
+_servers: dict[int, tuple[str, Connection]] = {}  # by the worker's thread, each with the name of its job
 
 
 def _run_on_worker(name: str, attempt: Attempt, job: Job) -> Result:
     thread = threading.get_ident()
     for _ in range(_TRIES):
         if thread not in _servers or _servers[thread][0] != name:
-            _servers[thread] = name, _Server(job)
-        line = _servers[thread][1].line
+            _servers[thread] = name, _start_server(job)
+        line = _servers[thread][1]
         try:
             line.send(attempt)
             result: Result = line.recv()
@@ -139,7 +139,7 @@ def _run_on_worker(name: str, attempt: Attempt, job: Job) -> Result:
 
 def _end_servers(name: str) -> None:
     """Each removes its copy of the user's files as its line closes."""
-    for thread, (its_name, server) in list(_servers.items()):
+    for thread, (its_name, line) in list(_servers.items()):
         if its_name == name:
             del _servers[thread]
-            server.line.close()
+            line.close()

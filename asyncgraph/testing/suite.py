@@ -216,12 +216,8 @@ class Suite:
         test.seconds = first.seconds
         for path, is_written in first.files:
             self._inputs.note(path, is_written)
-        if (
-            run.has_order
-            or test.marker.pinned
-            or (base.faults and not order.has_hooks)
-            or (base.faults and (first.analysis.asks_for_more or "cancel" in base.faults))
-        ):
+        may_be_struck = not order.has_hooks or first.analysis.asks_for_more or "cancel" in base.faults
+        if run.has_order or test.marker.pinned or (base.faults and may_be_struck):
             judged = self._search(test, base, first)
         elif any(first.doubts):
             judged = _undecided(first.outcome, *first.doubts)

@@ -17,7 +17,8 @@ from ..leads import lead_key
 from ..orders import Analysis, Backtrack, Departure, Hold, Lead, Move, Order
 
 NEW_OWN_LEAD, NEW_LEAD, REST = range(3)
-_RECENT_RUNS, _STEEPEST = 100, 0.9
+_RECENT_RUNS = 100
+_MOST_GROWTH = 0.9  # new branches for each run; near 1, an estimate means nothing
 
 
 @dataclasses.dataclass
@@ -48,7 +49,7 @@ class Tree:
     def estimate(self) -> int | None:
         """The runs that are left, if each adds as many branches as the latest did. None if that would hardly end."""
         growth = sum(self._growth) / len(self._growth) if self._growth else 1
-        return round(len(self) / (1 - growth)) if growth < _STEEPEST else None
+        return round(len(self) / (1 - growth)) if growth < _MOST_GROWTH else None
 
     def has_new_lead(self) -> bool:
         return bool(self._heap) and self._heap[0][0][0] < REST
