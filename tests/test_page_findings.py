@@ -73,6 +73,17 @@ def test_a_timeline_opens_where_the_orders_part_and_folds_the_rest(page_of, brow
     assert table.locator("td.lock").count() == 40
 
 
+def test_a_deadlocks_timeline_tells_each_step_once_and_in_order(page_of, browse):
+    cells = browse(page_of("deadlock")).locator("#causes table").first.locator("td.step").all_text_contents()
+    assert [text.partition("with ")[0].removeprefix("thread transfer ") for text in cells] == [
+        "#1 takes source.lock",
+        "#1 is paused at line 8",
+        "#2 takes source.lock",
+        "#2 waits for target.lock",
+        "#1 waits for target.lock",
+    ]
+
+
 def test_the_order_that_fails_is_on_the_left_in_each_view(page_of, browse):
     page = browse(page_of("thread_race"))
     assert page.locator("#causes h3").all_inner_texts() == ["The order that fails", "An order that passes"]

@@ -113,7 +113,10 @@ def _rows(trial: Trial, lanes: Collection[str], states: Collection[str]) -> list
     in_order = ((event, mark) for _, event, mark in sorted(rows, key=lambda row: row[0]))
     for (event, mark), alike in itertools.groupby(in_order):
         count = len(list(alike))
-        if mark not in ("read", "write"):  # two locks can have one name and one line
+        last, last_mark = told[-1] if told else (event, "")
+        if event.ending and last_mark and last.lane == event.lane:  # the marked rows have told how the step went
+            told += [] if last_mark == "wait" else [(event._replace(text=event.ending), mark)]
+        elif mark not in ("read", "write"):  # two locks can have one name and one line
             told += [(event, mark)] * count
         else:  # one use of a file is several calls
             is_counted = count > 1 and not any(each.kind == "file" for each in accesses[:1])

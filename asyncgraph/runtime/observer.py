@@ -64,6 +64,9 @@ class Observer:
     def actor_made(self, actor: Actor, thing: Any) -> None:
         """`thing` is the task, the thread or the job's function."""
 
+    def job_submitted(self, job: Actor, future: Any) -> None:
+        """An executor has taken a job, and given this future for it."""
+
     def will_call(self, function: Any) -> None:
         """asyncgraph itself is going to call this function of the program's."""
 

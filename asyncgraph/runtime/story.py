@@ -45,7 +45,7 @@ class _Line(NamedTuple):
     moment: int
     fault: str = ""
     delay: float = 0.0
-    is_cancelled: bool = False
+    ending: str = ""
 
 
 class _Origin(NamedTuple):
@@ -155,17 +155,20 @@ class Story(Observer):
         start = self._places.get(actor)
         if site is None:
             if start is not None or actor.label:
-                self._add(actor, f"{f'runs on from line {start.line}' if start else 'runs'}, and {ending}", start)
-                self._lines[-1] = self._lines[-1]._replace(is_cancelled=ending is _CANCELLED)
+                self._add_step(actor, f"runs on from line {start.line}" if start else "runs", ending, start)
                 self._places.pop(actor, None)
             return
-        self._places[actor] = site
+        self._places[actor], ending = site, f"{ending} at line {site.line}"
         if start is None:
-            self._add(actor, f"starts, and {ending} at line {site.line}", site)
+            self._add_step(actor, "starts", ending, site)
         elif start != site:
-            self._add(actor, f"runs from line {start.line}, and {ending} at line {site.line}", site)
+            self._add_step(actor, f"runs from line {start.line}", ending, site)
         elif self._lines[-1].lane is not actor and goes_round:
-            self._add(actor, f"goes on, and {ending} at line {site.line} again", site)
+            self._add_step(actor, "goes on", f"{ending} again", site)
+
+    def _add_step(self, actor: Actor, beginning: str, ending: str, site: Site | None) -> None:
+        self._add(actor, f"{beginning}, and {ending}", site)
+        self._lines[-1] = self._lines[-1]._replace(ending=ending)
 
     def callback_begins(self, actor: Actor | None, callback: Any, task: Any) -> None:
         self._count()
@@ -327,7 +330,8 @@ class Story(Observer):
         for line in self._lines:
             who, text = names[line.lane] if line.lane else "scheduler", line.text.format(*map(names.get, line.actors))
             told = StoryLine(who, text, *(line.site or ("", 0)), line.lane is None, line.moment)
-            events.append(told._replace(fault=line.fault, delay=line.delay, is_cancelled=line.is_cancelled))
+            told = told._replace(fault=line.fault, delay=line.delay)
+            events.append(told._replace(ending=line.ending, is_cancelled=line.ending == _CANCELLED))
         return events
 
 

@@ -109,13 +109,10 @@ class Finding(NamedTuple):
             files = {
                 Path(os.path.relpath(site.file, folder)).as_posix() for site in self.sites if not is_library(site.file)
             }
-            writes = [
-                access for access in self.found.accesses if "read" not in access.action and not is_library(access.file)
-            ]
             state = self.found.resources[0]
             if self.code == "request":  # its row or key is that of whichever test came first
                 state = re.sub(r"\d+", "0", state) if state.startswith("key ") else state.partition("[")[0]
-            lines = {entry(state, access._site, "") for access in writes if access.file}
+            lines = {entry(state, access._site, "") for access in self.found._own_writes}
             if self.code == "request" and not lines:  # a framework's `save` writes for many routes
                 callers = [access.called_from for access in self.found.accesses if "read" not in access.action]
                 lines = {entry(state, caller, "") for caller in callers if caller}

@@ -1,4 +1,4 @@
-"""What might end a program's race: an exclusive span, an order, or a lock order. `explain.py` tries each."""
+"""What might end a program's race: an exclusive span, a wait, an order, or a lock order. `explain.py` tries each."""
 
 from __future__ import annotations
 
@@ -19,6 +19,10 @@ class Advice(NamedTuple):
     spans: tuple[Span, ...] = ()
     precedence: Precedence | None = None
     rewrites: tuple[tuple[str, str], ...] = ()  # statements, each with what to add to its end
+
+    @property
+    def is_a_wait(self) -> bool:
+        return self.precedence is not None or any(span.waits_for for span in self.spans)
 
 
 def _lines(spans: Sequence[Span], sides: Sequence[Sequence[NamedAccess]]) -> str:
@@ -141,6 +145,22 @@ def _spans_for_processes(
             seen.add(merged)
             lock = "one lock that the processes share, such as a multiprocessing.Lock or flock on a file"
             yield Advice(f"hold {lock}, {_lines(merged, sides)}", "those lines exclusive", merged)
+
+
+def wait_for_the_end(first: NamedAccess, then: NamedAccess) -> Iterator[Advice]:
+    """For work that `then`'s actor has started, and goes on without. The two are as the order that works has them."""
+    if not first.actor.startswith(f"{then.actor}.") or first.process != then.process:
+        return
+    if first.actor.rpartition(".")[2].startswith("j"):
+        means = "by calling its future's result()" if then.is_thread else "by awaiting its future"
+    elif first.is_thread == then.is_thread:
+        means = "by joining it" if then.is_thread else "by awaiting it"
+    else:
+        return
+    spans = (_span(site.file, [site.line], not then.is_thread, 0) for site in reversed(then.stack))
+    if (span := next(filter(None, spans), None)) is not None:
+        text = f"before {Site(span.file, span.first).brief}, wait for {first.who} to end, {means}"
+        yield Advice(text, "that wait", (span._replace(waits_for=first.actor),))
 
 
 def in_order(first: NamedAccess, then: NamedAccess) -> Advice:

@@ -49,8 +49,9 @@ def for_a_report(recording: Recording, order: Order, analysis: Analysis, names: 
         )
     if order.is_detailed:
         unordered = [*HappensBefore(run, None, only_own=True).unordered, *HappensBefore(run, None).unordered]
+        racing = details.racing_accesses(run, unordered, names)
         analysis = analysis._replace(
-            accesses=details.racing_accesses(run, unordered, names),
+            accesses=details.with_unracing(racing, recording, order.also_shows, names),
             locks=details.lock_table(recording, names),
             interrupted=details.interrupted_writes(recording, names),
         )

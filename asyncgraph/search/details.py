@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, cast
 
 from ..agent.places import is_library
@@ -12,7 +12,7 @@ from ..policies.waits import Actor
 from ..runtime.observer import Sync
 from ..watch.log import COLLECTIONS, READ, WRITE, Hook
 from ..watch.names import is_machinery, is_outside, is_own, lock_name, made_at, state_name
-from ..watch.parts import SeenAccess, hook_of, writes_in
+from ..watch.parts import WRITES, SeenAccess, decoded, hook_of, writes_in
 from ..watch.segments import Recording, Segment, SwitchPoint
 from .dpor.events import Run
 from .dpor.sections import Accesses
@@ -125,6 +125,7 @@ class _Teller:
             frozenset(rivals),
             _serial_of(segment, access.first),
             actor.process if actor else "",
+            hook.name,
         )
 
 
@@ -149,6 +150,24 @@ def racing_accesses(run: Run, unordered: list[Accesses], names: Mapping[Actor, s
                 named = teller.named(access, *racing[access.resource], rivals[access.resource, key])
                 found.setdefault((event.index, named.state, named.site, named.writes, named.statement), named)
     return list(found.values())
+
+
+def with_unracing(
+    listed: list[NamedAccess], recording: Recording, wanted: Sequence[NamedAccess], names: Mapping[Actor, str]
+) -> list[NamedAccess]:
+    """Adds the last time that the run made each of the wanted accesses, if it did."""
+    teller, found = _Teller(recording, names), {}
+    by_place = {(each.site, each.expression, each.writes): each for each in wanted}
+    for segment in recording.segments[: recording.stopped_at] if wanted else ():
+        for entry in segment.entries:
+            key, part, action, _, hook = decoded(entry)
+            if (alike := by_place.get((hook.site, hook.name, action in WRITES))) is None:
+                continue
+            point, identity = (segment.lasts or {}).get(entry), key if type(key) is tuple else (key, 0)
+            access = SeenAccess(segment, (identity, part), alike.writes, hook, None, part, action, point, point, False)
+            if (named := teller.named(access, alike.state)).actor == alike.actor:
+                found[alike] = alike._replace(resource=-1, stack=named.stack, moment=named.moment, serial=named.serial)
+    return sorted([*listed, *found.values()], key=lambda each: (each.moment, each.serial)) if found else listed
 
 
 def interrupted_writes(recording: Recording, names: Mapping[Actor, str]) -> list[NamedAccess]:

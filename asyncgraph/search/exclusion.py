@@ -1,21 +1,23 @@
-"""Puts a lock around some of the program's lines, in memory, so that advice can be tried before it is given."""
+"""Puts a lock around some of the program's lines, or a wait before them, so that advice is tried before it is given."""
 
 from __future__ import annotations
 
 import ast
 import asyncio
 import builtins
+import concurrent.futures
 import contextlib
 import functools
 import linecache
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from types import CodeType
 from typing import Any
 
 from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined, no-redef, unused-ignore]
 
+from ..policies.waits import Actor
 from ..runtime.current import current_place
 from ..runtime.observer import Observer
 from ..runtime.replacing import replaced
@@ -24,7 +26,7 @@ from ..watch import adapters
 from ..watch.instrument import set_substitutes
 from .orders import Span
 
-_LOCK = "__asyncgraph_lock__"
+_GUARD = "__asyncgraph_guard__"
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -32,6 +34,7 @@ class Exclusion(Observer):
     def __init__(self, spans: Sequence[Span], rewrites: Sequence[tuple[str, str]]) -> None:
         self._spans, self._rewrites = tuple(spans), dict(rewrites)
         self._locks: dict[bool, Any] = {}
+        self._awaited: dict[str, Any] = {span.waits_for: None for span in spans}  # each thread, task or future, by key
 
     def scope_opens(self, stack: contextlib.ExitStack) -> None:
         set_substitutes(_substitutes(self._spans))
@@ -39,10 +42,22 @@ class Exclusion(Observer):
         if self._rewrites:
             stack.enter_context(replaced(adapters, "rewrites", self._rewrites))
         if self._spans:
-            stack.enter_context(replaced(builtins, _LOCK, self._lock))
+            stack.enter_context(replaced(builtins, _GUARD, self._guard))
+
+    def actor_made(self, actor: Actor, thing: Any) -> None:
+        if actor.key in self._awaited and type(thing) is not tuple:  # a job is waited for through its future
+            self._awaited[actor.key] = thing
+
+    def job_submitted(self, job: Actor, future: Any) -> None:
+        self.actor_made(job, future)
 
     def for_a_child(self, is_forked: bool) -> Callable[[Scope], Observer]:
         return functools.partial(_in_a_child, self._spans, tuple(self._rewrites.items()))
+
+    def _guard(self, is_async: bool, is_shared: bool, waits_for: str) -> Any:
+        if waits_for:
+            return (_after_awaiting if is_async else _after_joining)(self._awaited[waits_for])
+        return self._lock(is_async, is_shared)
 
     def _lock(self, is_async: bool, is_shared: bool) -> Any:
         if is_shared and (place := current_place()) is not None and place[0].processes is not None:
@@ -53,6 +68,22 @@ class Exclusion(Observer):
                 sys.modules["trio"].Lock() if on_trio else asyncio.Lock() if is_async else threading.RLock()
             )
         return self._locks[is_async]
+
+
+@contextlib.contextmanager
+def _after_joining(work: Any) -> Iterator[None]:
+    if isinstance(work, threading.Thread):
+        work.join()
+    elif isinstance(work, concurrent.futures.Future):
+        work.exception()
+    yield
+
+
+@contextlib.asynccontextmanager
+async def _after_awaiting(work: Any) -> AsyncIterator[None]:
+    if isinstance(work, concurrent.futures.Future | asyncio.Task):
+        await asyncio.wait([asyncio.wrap_future(work)])
+    yield
 
 
 def _in_a_child(spans: Sequence[Span], rewrites: Sequence[tuple[str, str]], scope: Scope) -> Exclusion:
@@ -114,12 +145,9 @@ def _substitutes(spans: tuple[Span, ...]) -> dict[tuple[str, str, int], CodeType
             function = function_at.__wrapped__(tree, span.first)
             if (place := statements_over((function or tree).body, span.first, span.last)) is not None:
                 block, start, end = place
-                lock = ast.withitem(
-                    ast.Call(
-                        ast.Name(_LOCK, ast.Load()), [ast.Constant(span.is_async), ast.Constant(span.is_shared)], []
-                    )
-                )
-                locked = (ast.AsyncWith if span.is_async else ast.With)([lock], block[start : end + 1])
+                arguments: list[ast.expr] = [*map(ast.Constant, (span.is_async, span.is_shared, span.waits_for))]
+                guard = ast.withitem(ast.Call(ast.Name(_GUARD, ast.Load()), arguments, []))
+                locked = (ast.AsyncWith if span.is_async else ast.With)([guard], block[start : end + 1])
                 block[start : end + 1] = [ast.copy_location(locked, block[start])]
                 locked.end_lineno = locked.body[-1].end_lineno
                 changed.add(min(each.lineno for each in (function, *function.decorator_list)) if function else 1)

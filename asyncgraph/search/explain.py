@@ -16,7 +16,7 @@ from ..core.sites import Site
 from ..core.text import plural
 from ..runtime.clock import real_time
 from . import line_sweep
-from .advice import Advice, exclusive_spans, for_an_interruption, in_order, lock_order
+from .advice import Advice, exclusive_spans, for_an_interruption, in_order, lock_order, wait_for_the_end
 from .budget import Budget
 from .orders import DEADLOCKS, MACHINERY, Hold, Lead, Order, Trial, Trying
 from .program_races import (
@@ -33,7 +33,7 @@ from .program_races import (
 from .rerun import Reruns
 from .shrinking import shrunk
 from .store_advice import for_the_store
-from .suspects import Suspect, decisive, is_about_timing, is_split, lock_cycle, sides_of, suspects_in
+from .suspects import Suspect, decisive, is_about_timing, is_split, lock_cycle, sides_of, suspects_in, unlisted_sides
 
 _REPLAYS, _REPLAY_SECONDS = 10, 2.0
 _CHECK_SECONDS, _ADVICE_SECONDS, _CHECK_RUNS = 4.0, 15.0, 2_000
@@ -133,6 +133,9 @@ def race_between(
     elif suspects:
         named = yield from _narrowed(suspects, good, bad, base, stops if strike is None else ())
         suspects.sort(key=lambda each: each not in named)
+        # Work that nobody waits for may never run in the witness, and then the other side has nothing to race with.
+        if unlisted := unlisted_sides(bad, suspects[0]):
+            (bad,) = yield [Order(schedule=witness.schedule, is_detailed=True, also_shows=unlisted)]
         sides = sides_of(bad, suspects[0])
         race = ProgramRace(
             "result", _without_wholes([each.state for each in named]), shown_accesses(sides, bad), decides
@@ -141,7 +144,7 @@ def race_between(
         candidates = _candidates(good, bad, suspects)
         if strike is not None:
             race.accesses = with_strike(race.accesses, strike)
-            candidates = (each for each in candidates if each.precedence is None)  # a deadline cannot be made to wait
+            candidates = (each for each in candidates if not each.is_a_wait)  # a deadline cannot be made to wait
         if (made := suspects[0].early.made_at) is not None:
             race._remarks.append(f"the object was made at {made}")
     else:
@@ -225,6 +228,7 @@ def _candidates(good: Trial, bad: Trial, suspects: Sequence[Suspect]) -> Iterato
     groups = [exclusive_spans(sides_of(bad, best)), exclusive_spans(sides_of(bad, best, own))]
     spans = dict.fromkeys(advice for pair in itertools.zip_longest(*groups) for advice in pair if advice is not None)
     yield from itertools.islice(spans, _MOST_ADVICE)
+    yield from wait_for_the_end(best.late, best.early)
     yield in_order(best.late, best.early)
 
 

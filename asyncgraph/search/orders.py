@@ -33,13 +33,14 @@ class Hold(NamedTuple):
 
 
 class Span(NamedTuple):
-    """Lines that are to run under one lock, while a fix is checked."""
+    """Lines that are to run under one lock, or only once an actor has ended, while a fix is checked."""
 
     file: str
     first: int
     last: int
     is_async: bool
     is_shared: bool = False  # the lock is one that all processes have
+    waits_for: str = ""  # the key of that actor, in place of the lock
 
 
 class Precedence(NamedTuple):
@@ -117,6 +118,7 @@ class Order(NamedTuple):
     unseen_code: tuple[str, ...] = ()  # what an earlier run found so, which a new process must be told of
     is_detailed: bool = False  # keep what a report needs: the lines that led to each access
     focus: tuple[str, ...] | None = None  # the actors that the story should follow to the end
+    also_shows: tuple[NamedAccess, ...] = ()  # those of another order, to be listed even if they race with nothing here
     spans: tuple[Span, ...] = ()
     precedence: Precedence | None = None
     rewrites: tuple[tuple[str, str], ...] = ()  # SQL statements, each with what to add to its end
@@ -174,6 +176,7 @@ class NamedAccess(NamedTuple):
     rivals: frozenset[str] = frozenset()  # the actors that its actor races with on the resource
     serial: int = 0  # which orders the accesses of one moment
     process: str = ""  # the key of its child process
+    expression: str = ""  # which tells it from the others of its line
 
 
 class Held(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..agent.places import is_library
 from ..core.race import Fix, Race, RaceAccess
 from ..core.sites import Site
 from ..core.stories import StoryLine
@@ -41,6 +42,10 @@ class ProgramRace(Race):
     @property
     def _lanes(self) -> set[str]:
         return {access.actor for access in self.accesses}
+
+    @property
+    def _own_writes(self) -> list[RaceAccess]:
+        return [each for each in self.accesses if "read" not in each.action and each.file and not is_library(each.file)]
 
     def __str__(self) -> str:
         from .diagnostics import race_text

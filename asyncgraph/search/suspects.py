@@ -97,6 +97,12 @@ def _is_alike(one: Trial, other: Trial, first: NamedAccess, second: NamedAccess)
     return sequences[0] == sequences[1]
 
 
+def unlisted_sides(trial: Trial, suspect: Suspect) -> tuple[NamedAccess, ...]:
+    """Those of its two accesses that the trial did not make, or made with no race."""
+    listed = {identity(access) for access in trial.analysis.accesses}
+    return tuple(access for access in (suspect.early, suspect.late) if identity(access) not in listed)
+
+
 def sides_of(trial: Trial, suspect: Suspect, states: Sequence[str] = ()) -> list[list[NamedAccess]]:
     """Each actor's accesses to the state."""
     wanted = {suspect.state, *states}

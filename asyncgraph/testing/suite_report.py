@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ def cause_facts(finding: Finding, race: ProgramRace, baseline_folder: Path, is_a
     """Plain values, which can leave a worker."""
     entries = sorted(finding.entries(baseline_folder))
     return {
-        "key": json.dumps([race.severity, entries]),
+        "key": json.dumps([race.severity, entries, _writing_lines(race)]),
         "entries": entries,
         "is_accepted": is_accepted,
         "is_a_warning": race.severity == "warning",
@@ -39,6 +40,11 @@ def cause_facts(finding: Finding, race: ProgramRace, baseline_folder: Path, is_a
         "view": race_view(race, finding.replay),
         "text": race_text(race),
     }
+
+
+def _writing_lines(race: ProgramRace) -> list[tuple[str, int]]:
+    """A baseline knows a line by its text, so that it may move. Here, two lines of one text are two causes."""
+    return sorted({(each.file, each.line) for each in race._own_writes})
 
 
 def _json_of(evidence: Evidence, races: list[Any], tests: list[Any]) -> str:
@@ -101,8 +107,8 @@ class SuiteReport:
     def _failed_by_themselves(self) -> dict[str, None]:
         return {test: None for test in self._failed if not _has_a_new_race(self._tests.get(test, {}))}
 
-    def _counts(self) -> str:
-        counts = collections.Counter(facts["verdict"] for facts in self._tests.values())
+    def _counts(self, left_out: Collection[str] = ()) -> str:
+        counts = collections.Counter(facts["verdict"] for test, facts in self._tests.items() if test not in left_out)
         decided = ", ".join(f"{counts[verdict]} {verdict}" for verdict in (STABLE, UNDECIDED, UNSTABLE))
         requests = sum(facts.get("requests", 0) for facts in self._tests.values())
         overlapped = f"; {plural(requests, 'request')} overlapped" if requests else ""
@@ -114,6 +120,8 @@ class SuiteReport:
         for test, facts in self._tests.items():
             evidence.doubts += [f"{test}: {doubt}" for doubt in facts.get("doubts", ())[:1]]
         evidence.assume(*(each for facts in self._tests.values() for each in facts.get("assumptions", ())))
+        if count := sum(map(lets_it_pass, self._causes())):
+            evidence.assume(f"no harm comes of {plural(count, 'race')} that the project accepts, or was warned of")
         return evidence
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -149,13 +157,13 @@ class SuiteReport:
         causes, evidence = self._causes(), self._evidence()
         if kind == ".html":
             failed = self._failed_by_themselves()
-            return suite_page(evidence, causes, self._tests, failed, self._counts(), self._cut_short)
+            return suite_page(evidence, causes, self._tests, failed, self._counts(failed), self._cut_short)
         if failed := self._failed_by_themselves():
             evidence.doubt(f"{plural(len(failed), 'test')} failed, and not by a race that could be named")
         if kind == ".sarif":
             return sarif_of([cause["sarif"] for cause in causes if not cause["is_accepted"]], evidence)
         races = [cause["race"] | {"tests": cause["tests"], "accepted": cause["is_accepted"]} for cause in causes]
-        kept = ("verdict", "doubts", "assumptions", "orders", "requests")
+        kept = ("verdict", "doubts", "assumptions", "orders", "swept", "requests")
         tests = [
             {"id": test} | {name: facts[name] for name in kept if name in facts} for test, facts in self._tests.items()
         ]

@@ -40,7 +40,9 @@ from .log import (
     Hook,
     NumberedHook,
     Thing,
+    alias_classes,
     aliases,
+    class_name,
     fresh,
     gil_may_pass,
     hook_for,
@@ -181,7 +183,7 @@ def alias_dict(owner: Any) -> None:
     if is_a(owner, type):
         aliases[id(get_referents(names_in(owner))[0])] = id(owner)
     elif not is_a(owner, ModuleType | _local) and (names := stored_attribute(owner, "__dict__")) is not None:
-        aliases[id(names)] = id(owner)
+        aliases[id(names)], alias_classes[id(names)] = id(owner), class_name(type(owner))
 
 
 @hook_for("attribute")

@@ -262,6 +262,7 @@ fresh: dict[int, Hook] = {}  # each with the place that made it
 made_by: dict[int, Hook] = {}
 things: dict[Hashable, Thing] = {}
 aliases: dict[int, int] = {}  # an object's `__dict__` stands for the object
+alias_classes: dict[int, str] = {}  # the name of that object's class, by the id of its `__dict__`
 awaited = _AwaitedCalls()  # calls whose results a hook wants, each with what to call with it
 stacks: dict[Hook, tuple[Site, ...]] = {}
 latest_hooks: dict[tuple[int, Site, bool], Hook] = {}  # in a detailed run, by thread, line, and whether it iterates
@@ -434,14 +435,20 @@ def _described(thing: Any, key: int) -> tuple[str, str, Hook | None]:
     kind = type(thing)
     if issubclass(kind, type):
         module = "" if module_of_class(thing) == "__main__" else f"{module_of_class(thing)}."
-        return "class", module + qualname_of(thing).rpartition("<locals>.")[2], None
+        return "class", module + class_name(thing), None
     if kind is dict and thing.get("__builtins__") is not None and type(thing.get("__name__")) is str:
         return "module", thing["__name__"], None
+    if key != id(thing) and id(thing) in alias_classes:
+        return "object", alias_classes[id(thing)], made_by.get(key)
     if kind is CellType:
         return "cell", "", None
     is_container = module_of_class(kind) in ("builtins", "collections", "itertools", "numpy", "_io", "array")
     sort = "container" if is_container else "proxy" if _forwards_attributes(kind) else "object"
-    return sort, qualname_of(kind).rpartition("<locals>.")[2], made_by.get(key)
+    return sort, class_name(kind), made_by.get(key)
+
+
+def class_name(kind: type) -> str:
+    return qualname_of(kind).rpartition("<locals>.")[2]
 
 
 def _forwards_attributes(kind: type) -> bool:

@@ -93,7 +93,10 @@ def state_name(access: SeenAccess, other: SeenAccess | None = None) -> str:
             if not is_library(hook.function.file) and thing.name == hook.function.module
             else f"{thing.name}.{part}"
         )
-    if is_by_name and isinstance(part, str):
+    is_in_its_dict = thing.kind in ("object", "proxy") and (
+        not thing.class_id or _container(hook).endswith(".__dict__")
+    )
+    if (is_by_name or is_in_its_dict) and isinstance(part, str):
         return f"{thing.name}.{part}" if thing.name != "SimpleNamespace" else f"{_owner(hook) or thing.name}.{part}"
     name = _expression(hook, _container(hook)) or f"a {thing.name}"
     has_key = part is not None and (type(part) is not tuple or part[:1] != (OPAQUE,))

@@ -187,6 +187,8 @@ class StepRecorder(SegmentRecorder):
             self._close_step()
         if wait is not None and wait.kind in ("Thread", "Timer"):
             log_again(thread)
+        if self._current is not None and self._story is not None:  # the story has only now counted this step
+            self._current.moment = self._story.moment
         super().thread_resumes(thread, wait)
 
     def job_taken(self, thread: ControlledThread, job: Actor) -> None:

@@ -41,6 +41,7 @@ from .log import (
     IS_FREE_THREADED,
     Action,
     Hook,
+    alias_classes,
     aliases,
     awaited,
     fresh,
@@ -62,6 +63,7 @@ def _forget_the_run() -> None:
     for table in (
         made_by,
         aliases,
+        alias_classes,
         outside_hooks,
         attributes.stand_ins,
         files.awaited_paths,

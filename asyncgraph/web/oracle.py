@@ -129,7 +129,11 @@ class Oracle:
         if not have_both_succeeded(outcome) or any(map(have_both_succeeded, serials)):
             return None
         harm = Harm.WARNING if self._gains_nothing(outcome, serials) else Harm.FAILURE
-        return Difference(harm, f"both succeed; {self._in_turn()}", is_only_a_success=not _more_rows(outcome, serials))
+        # A form may refuse with 200, and "succeed" would not tell the two answers apart.
+        status, second = outcome.answers[0].status, serials[0].answers[1]
+        is_unclear = self._is_a_copy and second.sort is Sort.SUCCESS and second.status != status
+        text = f"each {status}" if is_unclear else "both succeed"
+        return Difference(harm, f"{text}; {self._in_turn()}", is_only_a_success=not _more_rows(outcome, serials))
 
     def _succeeds(self, answer: Answer, first: Answer) -> bool:
         """As it does when it comes first. A form may refuse with 200, or by a redirect to another page."""

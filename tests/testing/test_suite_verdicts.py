@@ -188,3 +188,21 @@ def test_each_example_suite_runs_under_the_flag(project, suite, tmp_path):
 
 def failed_in(result):
     return {line.split()[1].rpartition("::")[2] for line in result.stdout.splitlines() if line.startswith("FAILED")}
+
+
+def test_two_races_whose_lines_read_alike_are_two_causes(project, tmp_path):
+    test = "def test_{}():\n    log = []\n    def work():\n        log.append(1)\n"
+    test += "    threading.Thread(target=work).start()\n    assert log\n"
+    project(
+        "--asyncgraph", "--asyncgraph-report=r.json", test_it="import threading\n" + "".join(map(test.format, "ab"))
+    )
+    races = json.loads((tmp_path / "r.json").read_text())["races"]
+    assert [race["tests"] for race in races] == [["test_it.py::test_a"], ["test_it.py::test_b"]]
+
+
+def test_a_report_that_rests_on_a_baseline_says_so(project, tmp_path):
+    options = "--asyncgraph", "--asyncgraph-baseline=accepted.json", "--asyncgraph-report=r.json"
+    project(*options, test_it=(EXAMPLES / "test_saves.py").read_text())
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert "no harm comes of 1 race that the project accepts, or was warned of" in report["assumptions"]
+    assert {"orders", "swept"} <= report["tests"][0].keys()

@@ -30,6 +30,7 @@ def shop(folder):
         ("tag", "tags[name = new]", "they add 2 rows to tags; one at a time, they add 1"),
         ("code", "codes[secret = ...]", "both succeed"),
         ("sign_in", "codes[secret = ...]", "both succeed"),
+        ("form", "used_links", "each gets 302; one at a time, the second gets 200"),
         ("link", "used_links", "the second is sent to another page"),
         ("task", "vouchers[code = TEN]", "one at a time, the second raises ValueError"),
         ("memory", "SEATS", "one at a time, the second returns False"),

@@ -240,6 +240,8 @@ def submit(pool: Any, function: Callable[..., Any], /, *arguments: Any, **keywor
     with _awaiting_free_workers(pool, scheduler):
         future = _submit(pool, job, *arguments, **keywords)
     note_submitted(future)
+    for observer in scheduler.scope.observers:
+        observer.job_submitted(vars(job)["job"], future)
     scheduler.switch_point(me, "submitted")
     return future
 

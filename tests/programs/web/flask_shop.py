@@ -81,6 +81,14 @@ def create_app(file):
         session["user"] = "ann@example.com"
         return redirect("/")
 
+    @app.post("/form")
+    def form():
+        if one("select 1 from used_links"):
+            return "That code has been used."
+        one("insert or ignore into used_links values (1)")
+        session["user"] = "ann@example.com"
+        return redirect("/")
+
     @app.post("/link")
     def link():
         is_valid = one("select 1 from used_links") is None
@@ -183,6 +191,10 @@ def test_code(client):
 
 def test_sign_in(client):
     assert client.post("/sign_in", data={"code": "hunter2-hunter2"}).status_code == 302
+
+
+def test_form(client):
+    assert client.post("/form").status_code == 302
 
 
 def test_link(client):
