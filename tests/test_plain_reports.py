@@ -1,9 +1,14 @@
 """Reports on ordinary code say nothing that misleads."""
 
 import json
+import queue
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from helpers import EXAMPLES, cli
+
+import asyncgraph as ag
 
 pytestmark = pytest.mark.slow
 
@@ -76,8 +81,71 @@ def test_a_read_that_fails_before_the_write_is_ever_made_is_told_as_made(tmp_pat
     ]
 
 
-def test_work_that_never_ends_is_not_to_be_joined(tmp_path):
-    source = "import threading\nlog = []\ndef serve():\n    log.append(1)\n    threading.Event().wait()\n"
-    source += "threading.Thread(target=serve, daemon=True).start()\nassert log == [1]"
+@pytest.mark.parametrize("idles", ["stop.wait()", "while not stop.is_set(): time.sleep(0.1)"])
+def test_work_that_a_later_line_stops_is_not_to_be_joined(idles, tmp_path):
+    source = (
+        f"import threading, time\nlog, stop = [], threading.Event()\ndef serve():\n    log.append(1)\n    {idles}\n"
+    )
+    source += "threading.Thread(target=serve).start()\nseen = len(log)\nstop.set()\nassert seen"
     (advice,) = report("explore", tmp_path, source)["races"][0]["fix"]["advice"]
-    assert "joining" not in advice
+    assert advice.startswith("make the main thread at program.py:7 wait until thread serve has passed program.py:4")
+
+
+def test_a_failure_while_a_thread_is_stopped_half_way_repeats(project, tmp_path):
+    test = "import threading\ndef test_it(tmp_path):\n    path = tmp_path / 'state.txt'\n    path.write_text('old')\n"
+    test += "    def save():\n        path.write_text('new')\n    threading.Thread(target=save).start()\n"
+    project("--asyncgraph", "--asyncgraph-report=r.json", test_it=test + "    assert path.read_text()")
+    (race,) = json.loads((tmp_path / "r.json").read_text())["races"]
+    assert race["replays"]["repeated"] == race["replays"]["tried"]
+    assert sorted(each["called_from"]["line"] for each in race["accesses"]) == [6, 8]
+    assert race["fix"]["advice"][0].startswith("hold one threading.Lock at line 6, and at line 8. Checked: ")
+
+
+def take_the_last_job():
+    jobs = queue.Queue()
+    jobs.put(1)
+
+    def work():
+        if not jobs.empty():
+            jobs.get_nowait()
+
+    with ThreadPoolExecutor(2) as pool:
+        return [each.result() for each in [pool.submit(work), pool.submit(work)]]
+
+
+def test_a_race_inside_pythons_library_is_told_in_the_users_lines_and_each_job_ends_in_its_place():
+    (race,) = ag.explore(take_the_last_job).races
+    assert "if not jobs.empty():" in str(race) and "queue.py" not in str(race)
+    endings = [(each.lane, each.ending) for each in race._witness.events if each.lane.startswith("thread work")]
+    assert endings[1:] == [("thread work #2", "ends"), ("thread work #1", "raises an error")]
+
+
+def miss_a_notify():
+    ready = threading.Condition()
+
+    def wait():
+        with ready:
+            return ready.wait(5)
+
+    with ThreadPoolExecutor(1) as pool:
+        waiter = pool.submit(wait)
+        with ready:
+            ready.notify()
+        assert waiter.result()
+
+
+def test_nobody_is_advised_to_wait_until_a_line_has_passed_that_waits_for_them():
+    (race,) = ag.explore(miss_a_notify).races
+    assert "has passed" not in str(race.fix)
+
+
+def start_and_look():
+    log = []
+    threading.Thread(target=lambda: log.append(1)).start()
+    return len(log)
+
+
+def test_a_thread_that_never_began_takes_no_part_in_the_next_order():
+    result = ag.explore(start_and_look)
+    assert (sorted(result.values_of()), result.complete) == ([0, 1], True)
+    assert [ag.run(start_and_look, schedule=each.schedule) for each in result.outcomes] == result.values_of()

@@ -40,6 +40,13 @@ class RaceAccess:
     def _site(self) -> Site | None:
         return Site(self.file, self.line) if self.file else None
 
+    @property
+    def _as_told(self) -> RaceAccess:
+        """What the standard library does for the user's line is told as that line's."""
+        if self.called_from is None or not Site(self.file, self.line).is_pythons:
+            return self
+        return dataclasses.replace(self, file=self.called_from.file, line=self.called_from.line, called_from=None)
+
 
 @dataclasses.dataclass(frozen=True)
 class Fix:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import linecache
 import os
+import sys
 from collections.abc import Sequence
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -38,12 +40,18 @@ class Site(NamedTuple):
         """The library that it is in."""
         return _inside_library(self.file).replace(os.sep, ".").partition(".")[0]
 
+    @property
+    def is_pythons(self) -> bool:
+        """Whether it is in the standard library."""
+        return is_library(self.file) and self.package in sys.stdlib_module_names
+
     def __str__(self) -> str:
         if is_library(self.file):
             return f"{_inside_library(self.file)}:{self.line}"
         return f"{self.file.removeprefix(os.getcwd() + os.sep).removeprefix(_FIRST_DIRECTORY)}:{self.line}"
 
 
+@functools.lru_cache(1024)
 def _inside_library(file: str) -> str:
     """A library's file from its package down, as in `jmespath/parser.py`."""
     folder = os.path.dirname(file)

@@ -23,6 +23,7 @@ class StoryLine(NamedTuple):
     fault: str = ""  # which was injected here
     delay: float = 0.0  # in seconds, by that fault
     is_cancelled: bool = False  # the task ends here by a cancel
+    is_waiting: bool = False  # the step ends in a wait at its line
     ending: str = ""  # the last part of the text, which is all that is left to say after a step's accesses
 
 

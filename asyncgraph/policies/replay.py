@@ -88,4 +88,5 @@ def departures(events: Iterable[LogEntry]) -> tuple[dict[str, str], dict[str, in
             holds[key] = previous
         if what == PICKED:
             picks, previous = picks + 1, key
+    holds |= {key: "" for key in line if "/" in key}  # the program ended while these threads were stopped
     return holds, takes

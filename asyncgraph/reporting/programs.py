@@ -29,7 +29,7 @@ def race_view(race: ProgramRace, command: str | None) -> dict[str, Any]:
     return {
         "label": race._label,
         "headline": headline(race),
-        "lines": _lines_of(race.accesses),
+        "lines": _lines_of([access._as_told for access in race.accesses]),
         "remarks": remarks_on(race),
         "advice": list(race.fix.advice),
         "isNote": race._is_note,
@@ -95,14 +95,14 @@ def timelines(
 def _rows(trial: Trial, lanes: Collection[str], states: Collection[str]) -> list[Row]:
     rows = [((event.moment, math.inf, 0), event, "") for event in trial.events]  # a step is told at its end
     accesses = [each for each in trial.analysis.accesses if each.state in states and each.who in lanes]
-    written = {(each.state, each.site) for each in accesses if each.writes and each.kind == "file"}
+    written = {(each.state, each.told_at) for each in accesses if each.writes and each.kind == "file"}
     for access in accesses:
-        if not access.writes and (access.state, access.site) in written:  # to write a file, one looks it up
+        if not access.writes and (access.state, access.told_at) in written:  # to write a file, one looks it up
             continue
         verb, mark = ("writes", "write") if access.writes else ("reads", "read")
         if access.kind == "row lock":
             verb, mark = "takes or releases the lock on", "row-lock"
-        event = StoryLine(access.who, f"{verb} {access.state}", *access.site)
+        event = StoryLine(access.who, f"{verb} {access.state}", *access.told_at)
         rows.append(((access.moment, access.serial, 1), event, mark))
     for held in _locks_that_matter(trial.analysis.locks, lanes):
         verb, mark = ("waits for", "wait") if held.is_waiting else ("takes", "lock")

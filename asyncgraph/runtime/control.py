@@ -138,8 +138,9 @@ def _is_the_users(scope: Scope, task: Any) -> bool:
 
 
 def _end_threads(scheduler: Scheduler, me: ControlledThread) -> None:
-    """Those that wait in the user's own code would otherwise keep the process alive, or disturb the next trial."""
+    """Those in the user's code, or about to begin it, would keep the process alive or disturb the next trial."""
     scope = scheduler.scope
+    has_next_trial = scope.outer is not None and scope.outer.is_parent
     left = [
         thread
         for thread, actor in list(scope.actors.known.items())
@@ -150,6 +151,7 @@ def _end_threads(scheduler: Scheduler, me: ControlledThread) -> None:
         if ((thread.site or thread.pause or (scope.error and not thread.is_idle_worker)) and not thread.is_in_a_loop)
         or (thread.is_in_a_loop and scope.is_self_contained)
         or thread.hides is Hides.MEMORY
+        or (has_next_trial and not thread.has_begun and actor.origin is not None and actor.origin.is_own)
     ]
     for thread in left:
         is_between_jobs = thread.is_pooled and thread.site is None and scope.error is None

@@ -118,7 +118,7 @@ class Observer:
         """A child, or the job of a pool of them. `thing` is its `Process`, its function or its name."""
 
     def actor_ends(self, actor: Actor, how: str) -> None:
-        """Such a child or job does."""
+        """A child, or the job of any pool."""
 
     def will_run(self, code: CodeType, names: dict[str, Any]) -> CodeType | None:
         """A child's main code is about to run. This may return the code to run in its place."""

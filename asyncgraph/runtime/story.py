@@ -30,7 +30,7 @@ from .threads.controlled import DONE, HANDING_OVER, STARTING, ControlledThread
 
 _ROOM = 1500  # steps that are followed; a longer program keeps only its reorderings after that
 _REORDERINGS = 200
-_CANCELLED = "is cancelled"
+_CANCELLED, _PAUSED = "is cancelled", "is paused"
 _NUMBERED_BY_PYTHON = re.compile(r"[A-Z]\w*-[\d:]+( \(.*\))?")
 _WRAPPERS = ids_of(types.CoroutineType, types.CellType, dict)
 
@@ -46,11 +46,13 @@ class _Line(NamedTuple):
     fault: str = ""
     delay: float = 0.0
     ending: str = ""
+    is_waiting: bool = False
 
 
 class _Origin(NamedTuple):
     function: str  # which may be a library's
     site: Site | None  # the user's line that started it
+    is_own: bool = False  # the function is the user's
 
 
 def in_creation_order(actors: Iterable[Actor]) -> list[Actor]:
@@ -78,6 +80,7 @@ class Story(Observer):
         self._places: dict[Actor, Site] = {}
         self._passed: set[str] = set()
         self._paused: set[Actor] = set()
+        self._ended: set[Actor] = set()
         self._has_room = True
         self._told = 0, 0  # how many of its lines and actors a child has sent to the root
 
@@ -100,9 +103,10 @@ class Story(Observer):
         if self._has_room and actor.origin is None:
             function = _function_of(thing[0] if isinstance(thing, tuple) else thing)
             code = _code_of(function)
-            if code is not None and not is_library(code.co_filename) and code.co_name != "<lambda>":
+            is_own = code is not None and not is_library(code.co_filename)
+            if is_own and code.co_name != "<lambda>":
                 actor.label = actor.label or _given_name(thing) or code.co_name
-            actor.origin = _Origin(_library_name(function, code), user_site(getframe(1)))
+            actor.origin = _Origin(_library_name(function, code), user_site(getframe(1)), is_own)
             self._actors[actor] = None
 
     def process_made(self, actor: Actor, thing: Any) -> None:
@@ -154,21 +158,22 @@ class Story(Observer):
             return
         start = self._places.get(actor)
         if site is None:
-            if start is not None or actor.label:
+            if start is not None or (actor.label and actor not in self._ended):  # a job ends before its worker does
+                self._ended.add(actor)
                 self._add_step(actor, f"runs on from line {start.line}" if start else "runs", ending, start)
                 self._places.pop(actor, None)
             return
-        self._places[actor], ending = site, f"{ending} at line {site.line}"
+        self._places[actor], is_waiting, ending = site, ending is not _PAUSED, f"{ending} at line {site.line}"
         if start is None:
-            self._add_step(actor, "starts", ending, site)
+            self._add_step(actor, "starts", ending, site, is_waiting)
         elif start != site:
-            self._add_step(actor, f"runs from line {start.line}", ending, site)
+            self._add_step(actor, f"runs from line {start.line}", ending, site, is_waiting)
         elif self._lines[-1].lane is not actor and goes_round:
-            self._add_step(actor, "goes on", f"{ending} again", site)
+            self._add_step(actor, "goes on", f"{ending} again", site, is_waiting)
 
-    def _add_step(self, actor: Actor, beginning: str, ending: str, site: Site | None) -> None:
+    def _add_step(self, actor: Actor, beginning: str, ending: str, site: Site | None, is_waiting: bool = False) -> None:
         self._add(actor, f"{beginning}, and {ending}", site)
-        self._lines[-1] = self._lines[-1]._replace(ending=ending)
+        self._lines[-1] = self._lines[-1]._replace(ending=ending, is_waiting=is_waiting)
 
     def callback_begins(self, actor: Actor | None, callback: Any, task: Any) -> None:
         self._count()
@@ -211,14 +216,18 @@ class Story(Observer):
                 self.label(actor, own_frames(running_frames(getframe())))
             is_news = bool(thread.pause) or actor in self._paused  # it may wait on the line where it was paused
             (self._paused.add if thread.pause else self._paused.discard)(actor)
-            self._moved(actor, thread.site, "is paused" if thread.pause else f"waits for {thread.why}", is_news)
+            self._moved(actor, thread.site, _PAUSED if thread.pause else f"waits for {thread.why}", is_news)
         elif thread.pause and (site := _library_site()) is not None:  # it runs none of the user's code
-            self._moved(actor, site, "is paused")
+            self._moved(actor, site, _PAUSED)
         elif thread.why == HANDING_OVER:
             if actor.label:
                 self._moved(actor, None, "finishes")
             elif self._lines and self._lines[-1].lane is not actor:
                 self._add(actor, "has a result for the loop", None)
+
+    def actor_ends(self, actor: Actor, how: str) -> None:
+        if self._has_room:
+            self._moved(actor, None, how)
 
     def op_runs(self, actor: Actor, name: str, site: Site | None) -> None:
         if self._has_room:
@@ -263,10 +272,6 @@ class Story(Observer):
 
     def for_a_child(self, is_forked: bool) -> Callable[[Scope], Observer]:
         return partial(Story, focus=self._focus)
-
-    def actor_ends(self, actor: Actor, how: str) -> None:
-        if self._has_room:
-            self._moved(actor, None, how)
 
     def turn_leaves(self, shared: Any) -> None:
         shared["moment"] = self.moment
@@ -330,7 +335,7 @@ class Story(Observer):
         for line in self._lines:
             who, text = names[line.lane] if line.lane else "scheduler", line.text.format(*map(names.get, line.actors))
             told = StoryLine(who, text, *(line.site or ("", 0)), line.lane is None, line.moment)
-            told = told._replace(fault=line.fault, delay=line.delay)
+            told = told._replace(fault=line.fault, delay=line.delay, is_waiting=line.is_waiting)
             events.append(told._replace(ending=line.ending, is_cancelled=line.ending == _CANCELLED))
         return events
 
@@ -352,7 +357,7 @@ def _title(actor: Actor) -> str:
         return f"{actor.noun or actor.kind} {actor.label}"
     if actor.origin is None:
         return f"a library's {actor.noun or actor.kind}"
-    function, site = actor.origin
+    function, site, _ = actor.origin
     return f"{actor.noun or actor.kind} {function}" + (f" (started at line {site.line})" if site else "")
 
 

@@ -7,8 +7,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..agent.places import is_library
 from ..core.sites import Site
+from ..core.stories import StoryLine
 from .exclusion import Function, function_at, parsed, statements_over
 from .orders import Held, NamedAccess, Precedence, Span
 
@@ -27,7 +27,7 @@ class Advice(NamedTuple):
 
 def _lines(spans: Sequence[Span], sides: Sequence[Sequence[NamedAccess]]) -> str:
     """A file is named unless the accesses and the spans are all in one."""
-    files = {span.file for span in spans} | {access.site.file for side in sides for access in side}
+    files = {span.file for span in spans} | {access.told_at.file for side in sides for access in side}
     parts = []
     for span in spans:
         where = f" of {Site(span.file, 0).brief.rpartition(':')[0]}" if len(files) > 1 else ""
@@ -148,7 +148,7 @@ def _spans_for_processes(
 
 
 def wait_for_the_end(first: NamedAccess, then: NamedAccess) -> Iterator[Advice]:
-    """For work that `then`'s actor has started, and goes on without. The two are as the order that works has them."""
+    """For the work that makes `first`, if `then`'s actor has started it and goes on without it."""
     if not first.actor.startswith(f"{then.actor}.") or first.process != then.process:
         return
     if first.actor.rpartition(".")[2].startswith("j"):
@@ -163,18 +163,21 @@ def wait_for_the_end(first: NamedAccess, then: NamedAccess) -> Iterator[Advice]:
         yield Advice(text, "that wait", (span._replace(waits_for=first.actor),))
 
 
-def in_order(first: NamedAccess, then: NamedAccess) -> Advice:
-    """`first` and `then` are as the order that works has them."""
-    early, late = (
-        access.stack[-1] if access.stack and is_library(access.site.file) else access.site for access in (first, then)
-    )
+def in_order(first: NamedAccess, then: NamedAccess, story: Sequence[StoryLine]) -> Iterator[Advice]:
+    """`first` and `then` are as the order that works has them, and `story` is that order's."""
+    early, late = first.own_line, then.own_line
+    if any(not site.file or site.is_pythons for site in (early, late)):
+        return
+    waits = {Site(each.file, each.line) for each in story if each.lane == first.who and each.is_waiting}
+    if early != first.site and early in waits:  # the check would order its access, and the user its whole call
+        return
     means = "by moving that line to a callback that comes after both" if "callback" in then.who else "with an Event"
     if first.process != then.process:
         means = "by joining it, or with a multiprocessing.Event"
     wait = f"make {then.who} at {late.brief} wait until {first.who} has passed {early.brief}"
     if early == late:
         wait = f"both run {late.brief}, so make {then.who} wait until {first.who} is done with it"
-    return Advice(
+    yield Advice(
         f"{wait}, such as {means}",
         "that order",
         precedence=Precedence((first.actor, first.site), (then.actor, then.site)),

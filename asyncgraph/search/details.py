@@ -142,14 +142,27 @@ def racing_accesses(run: Run, unordered: list[Accesses], names: Mapping[Actor, s
         if one.hook.kind != "lock" and one.resource not in racing:
             racing[one.resource] = state_name(one, other), len(racing)
     found: dict[Hashable, NamedAccess] = {}
+    starts = {each.actor.key: each.edges for each in reversed(run.recording.segments) if each.actor is not None}
     for event in run.events:
         for access in event.accesses:
             key = teller.key_of(access)
             has_room = len(found) <= (2 if is_own(access) else 1) * MOST_ACCESSES  # a library's cannot use it all
-            if (access.resource, key) in rivals and access.resource in racing and has_room:
+            if (access.resource, key) not in rivals or access.resource not in racing or not has_room:
+                continue
+            if not _is_set_up(access, [starts.get(rival, ()) for rival in rivals[access.resource, key]]):
                 named = teller.named(access, *racing[access.resource], rivals[access.resource, key])
                 found.setdefault((event.index, named.state, named.site, named.writes, named.statement), named)
     return list(found.values())
+
+
+def _is_set_up(access: SeenAccess, starts: Sequence[Sequence[Segment]]) -> bool:
+    """Whether it makes a primitive, or comes before its actor starts each of its rivals."""
+    step = access.step
+    if access.hook.is_soft and access.hook.function.name == "__init__":
+        return True
+    return step.actor is not None and all(
+        any(source.actor is step.actor and source.index >= step.index for source in sources) for sources in starts
+    )
 
 
 def with_unracing(
@@ -259,7 +272,11 @@ def lost_updates(run: Run) -> list[tuple[str, Site, Site, Site]]:
 
 
 def would_wait_for_ever(recording: Recording, precedence: Precedence) -> bool:
-    """Whether the line that is to wait ran, and the one that it is to wait for never did."""
+    """Whether the line that is to wait ran, and the one that it is to wait for never would."""
+    return _only_the_later_ran(recording, precedence) and precedence.first[0] not in recording.unfinished
+
+
+def _only_the_later_ran(recording: Recording, precedence: Precedence) -> bool:
     keys = {key for key, _ in precedence}
     passed = {
         (segment.actor.key if segment.actor else "", hook_of(entry).site)
@@ -277,7 +294,7 @@ def breaks_precedence(run: Run, precedence: Precedence) -> bool:
             place = actor.key if actor else "", access.hook.site
             if place in precedence:
                 return place == precedence.then
-    return False
+    return precedence.first[0] in run.recording.unfinished and _only_the_later_ran(run.recording, precedence)
 
 
 def shares_an_import(run: Run) -> bool:

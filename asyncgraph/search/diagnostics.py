@@ -39,7 +39,7 @@ def race_text(race: Race, replay: str | None = None) -> str:
     assert isinstance(race, ProgramRace)
     lines, shown = [f"{race._label}: {headline(race)}"], set[Any]()
     for access in race.accesses:
-        lines += _access_lines(access, shown)
+        lines += _access_lines(access._as_told, shown)
     lines += [f"  {remark}" for remark in remarks_on(race)]
     lines += [f"  help: {advice}" for advice in race.fix.advice]
     repeated, tries = race._replays

@@ -27,12 +27,15 @@ from ..watch.instrument import set_substitutes
 from .orders import Span
 
 _GUARD = "__asyncgraph_guard__"
+# In seconds. Work may go on until a later line stops it, so that line must still run.
+_LONGEST_WAIT = 3.0
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 class Exclusion(Observer):
     def __init__(self, spans: Sequence[Span], rewrites: Sequence[tuple[str, str]]) -> None:
         self._spans, self._rewrites = tuple(spans), dict(rewrites)
+        self.has_given_up = False  # on work that did not end
         self._locks: dict[bool, Any] = {}
         self._awaited: dict[str, Any] = {span.waits_for: None for span in spans}  # each thread, task or future, by key
 
@@ -56,8 +59,24 @@ class Exclusion(Observer):
 
     def _guard(self, is_async: bool, is_shared: bool, waits_for: str) -> Any:
         if waits_for:
-            return (_after_awaiting if is_async else _after_joining)(self._awaited[waits_for])
+            return (self._after_awaiting if is_async else self._after_joining)(self._awaited[waits_for])
         return self._lock(is_async, is_shared)
+
+    @contextlib.contextmanager
+    def _after_joining(self, work: Any) -> Iterator[None]:
+        if isinstance(work, threading.Thread):
+            work.join(_LONGEST_WAIT)
+            self.has_given_up |= work.is_alive()
+        elif isinstance(work, concurrent.futures.Future):
+            self.has_given_up |= bool(concurrent.futures.wait([work], _LONGEST_WAIT).not_done)
+        yield
+
+    @contextlib.asynccontextmanager
+    async def _after_awaiting(self, work: Any) -> AsyncIterator[None]:
+        if isinstance(work, concurrent.futures.Future | asyncio.Task):
+            _, pending = await asyncio.wait([asyncio.wrap_future(work)], timeout=_LONGEST_WAIT)
+            self.has_given_up |= bool(pending)
+        yield
 
     def _lock(self, is_async: bool, is_shared: bool) -> Any:
         if is_shared and (place := current_place()) is not None and place[0].processes is not None:
@@ -68,22 +87,6 @@ class Exclusion(Observer):
                 sys.modules["trio"].Lock() if on_trio else asyncio.Lock() if is_async else threading.RLock()
             )
         return self._locks[is_async]
-
-
-@contextlib.contextmanager
-def _after_joining(work: Any) -> Iterator[None]:
-    if isinstance(work, threading.Thread):
-        work.join()
-    elif isinstance(work, concurrent.futures.Future):
-        work.exception()
-    yield
-
-
-@contextlib.asynccontextmanager
-async def _after_awaiting(work: Any) -> AsyncIterator[None]:
-    if isinstance(work, concurrent.futures.Future | asyncio.Task):
-        await asyncio.wait([asyncio.wrap_future(work)])
-    yield
 
 
 def _in_a_child(spans: Sequence[Span], rewrites: Sequence[tuple[str, str]], scope: Scope) -> Exclusion:

@@ -228,8 +228,9 @@ def _candidates(good: Trial, bad: Trial, suspects: Sequence[Suspect]) -> Iterato
     groups = [exclusive_spans(sides_of(bad, best)), exclusive_spans(sides_of(bad, best, own))]
     spans = dict.fromkeys(advice for pair in itertools.zip_longest(*groups) for advice in pair if advice is not None)
     yield from itertools.islice(spans, _MOST_ADVICE)
-    yield from wait_for_the_end(best.late, best.early)
-    yield in_order(best.late, best.early)
+    for first, then in ((best.late, best.early), (best.early, best.late)):
+        yield from wait_for_the_end(first, then)
+    yield from in_order(best.late, best.early, good.events)
 
 
 def _advise(candidates: Iterator[Advice], base: Order, usual: Trial, witness: Trial) -> Trying[Fix]:

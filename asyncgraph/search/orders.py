@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from ..agent.places import is_library
 from ..core.sites import Site
 from ..core.stories import StoryLine
 
@@ -178,6 +179,16 @@ class NamedAccess(NamedTuple):
     process: str = ""  # the key of its child process
     expression: str = ""  # which tells it from the others of its line
 
+    @property
+    def own_line(self) -> Site:
+        """The user's line that makes it or leads to it. Failing that, it is the library's."""
+        return self.stack[-1] if self.stack and is_library(self.site.file) else self.site
+
+    @property
+    def told_at(self) -> Site:
+        """The lines of Python's own library say less than the one that called them."""
+        return self.own_line if self.site.is_pythons else self.site
+
 
 class Held(NamedTuple):
     """A lock that an actor holds or waits for at the end of a run."""
@@ -209,7 +220,7 @@ class Analysis(NamedTuple):
     unseen_code: Sequence[str] = ()  # functions that ran with no hooks, as `module:name`
     has_loop: bool = False
     has_lock_cycle: bool = False  # some locks are nested in both orders
-    waits_for_ever: bool = False  # the order's precedence could not have been kept, since its first line never ran
+    waits_for_ever: bool = False  # the wait that is being checked would not have ended
     shares_an_import: bool = False  # one thread touches what another's import of a library has made
     interrupted: Sequence[NamedAccess] = ()  # the last changes that a task had made when a fault struck it
     crowded_points: Sequence[tuple[str, int]] = ()  # where threads race: a label, and the number of the arrival there

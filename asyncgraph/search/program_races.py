@@ -9,7 +9,6 @@ from ..core.race import Fix, Race, RaceAccess
 from ..core.sites import Site
 from ..core.stories import StoryLine
 from .orders import DEADLOCKS, MACHINERY, Held, Margin, NamedAccess, Trial
-from .suspects import identity
 
 _MOST_ACCESSES = 6
 _INTERRUPTIONS = ("timeout", "cancel")
@@ -58,12 +57,12 @@ class ProgramRace(Race):
 
 def shown_accesses(sides: list[list[NamedAccess]], trial: Trial) -> list[RaceAccess]:
     places = {access: place for place, access in enumerate(trial.analysis.accesses)}
-    distinct = {identity(access): access for access in reversed([*sides[0], *sides[1]])}.values()
-    writing = {(access.actor, access.site, access.statement or access.moment) for access in distinct if access.writes}
+    distinct = {(*_place_of(access), access.writes): access for access in reversed([*sides[0], *sides[1]])}.values()
+    writing = {(*_place_of(access), access.statement or access.moment) for access in distinct if access.writes}
     shown = [
         access
         for access in distinct
-        if access.writes or (access.actor, access.site, access.statement or access.moment) not in writing
+        if access.writes or (*_place_of(access), access.statement or access.moment) not in writing
     ]
     shown = sorted(shown, key=lambda access: places.get(access, len(places)))
     if len(shown) > _MOST_ACCESSES:  # a read that only repeats the access before it says least
@@ -85,6 +84,10 @@ def shown_accesses(sides: list[list[NamedAccess]], trial: Trial) -> list[RaceAcc
             action += " meanwhile"
         accesses.append(_as_access(access, action))
     return accesses
+
+
+def _place_of(access: NamedAccess) -> tuple[object, ...]:
+    return access.actor, access.told_at, access.statement
 
 
 def _as_access(access: NamedAccess | Held, action: str) -> RaceAccess:

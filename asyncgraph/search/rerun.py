@@ -63,7 +63,7 @@ class Reruns:
         self.margins: list[Margin] = []
         self.overwritten: dict[str, Any] = {}
         self.has_branched_on_waits = False
-        self.waits_for_ever = False  # in some order, the precedence that is being checked would block
+        self.waits_for_ever = False  # in some order, the wait that is being checked would not end
         self.base = base
         self.width = width
         self.leads_only = False  # try each lead once, and go no deeper

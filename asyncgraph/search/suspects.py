@@ -50,9 +50,13 @@ def _differences(good: Trial, bad: Trial) -> dict[str, Suspect]:
     return found
 
 
-def _weight(suspect: Suspect) -> tuple[bool, bool]:
+def _weight(suspect: Suspect) -> tuple[bool, ...]:
     """A row and its lock have one name."""
-    return suspect.early.kind != "row lock", suspect.is_flipped
+    return suspect.early.kind != "row lock", suspect.is_flipped, _has_own_lines(suspect)
+
+
+def _has_own_lines(suspect: Suspect) -> bool:
+    return not any(is_library(each.own_line.file) for each in (suspect.early, suspect.late))
 
 
 def suspects_in(good: Trial, bad: Trial, cause: Lead | None) -> list[Suspect]:
@@ -65,6 +69,7 @@ def suspects_in(good: Trial, bad: Trial, cause: Lead | None) -> list[Suspect]:
             suspect.early.kind == MACHINERY,
             not is_own,
             suspect.early.kind in ("row lock", "stream", "server"),
+            not _has_own_lines(suspect),
             not suspect.is_flipped and not is_cause,
             not is_cause,
         )

@@ -88,6 +88,8 @@ def trial_of(scope: Scope, order: Order, key: Hashable, outcome: Any, ending: st
     uses_the_outside |= recorder is not None and may_use_the_outside(recorder.recording)
     with _collector_paused():
         analysis = _analysis_of(scope, order, guide, story)
+    if (exclusion := scope.find(Exclusion)) is not None and exclusion.has_given_up:
+        analysis = analysis._replace(waits_for_ever=True)
     if guide is not None and guide.is_cut_short:
         scope.evidence.doubt(f"a run made over {len(guide.choices):,} choices")
     if guide is not None and guide.has_strayed and not order.is_aimed and scope.choices and not limit:

@@ -76,6 +76,7 @@ class ControlledThread:
         self.is_sending = False  # it is inside a driver, whose request may have left already
         self.is_in_a_loop = False  # when it last gave up the turn
         self.resumed_at = 0.0
+        self.has_begun = state != PARKED
         self.is_pooled = False
         self.future: Any = None  # a weak reference to the future of the job that it is running
         self.met_at = 0  # if it is adopted, the number of the lock or queue at which it met the program

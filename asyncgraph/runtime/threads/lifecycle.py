@@ -69,7 +69,7 @@ def start(native: threading.Thread) -> None:
 
     def take_turns() -> None:
         scheduler.await_first_turn(thread)
-        local.place = scheduler, thread
+        local.place, thread.has_begun = (scheduler, thread), True
         try:
             scheduler.raise_error_in(thread)
             given = vars(native)
@@ -185,9 +185,14 @@ def as_a_job(function: Callable[..., Any], shown: Any, pool: Any) -> Callable[..
                 worker.leave(me, AWAY)
             for observer in worker.scope.step_observers if local.place is not None else ():
                 observer.first_call(function, arguments, keywords)
+        how = "raises an error"
         try:
-            return function(*arguments, **keywords)
+            result, how = function(*arguments, **keywords), "ends"
+            return result
         finally:
+            if (place := program_place()) is not None:
+                for observer in place[0].scope.step_observers:
+                    observer.actor_ends(job, how)
             if pool is not None:
                 _before_the_future_changes("worker.done")
 
