@@ -23,7 +23,7 @@ class ScopeReplay:
     def __init__(self, schedule: ScopeSchedule) -> None:
         self.schedule = schedule
         self._unused_runs = set(schedule.runs)
-        self.follower: Callable[[ScopeSchedule], Any] = _ScheduledHolds  # makes the policy for the waits
+        self.policy_for_waits: Callable[[ScopeSchedule], Any] = _ScheduledHolds
         self._started: list[Any] = []
 
     @property
@@ -37,7 +37,7 @@ class ScopeReplay:
         if setting.plan is not None:
             self._unused_runs.discard(setting.name)
             return setting.plan.replay(schedule.runs.get(setting.name, Schedule((), Ending.FINISHED)), setting)
-        self._started.append(self.follower(schedule))
+        self._started.append(self.policy_for_waits(schedule))
         return self._started[-1]
 
     def __repr__(self) -> str:

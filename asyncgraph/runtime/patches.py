@@ -22,7 +22,7 @@ from .replacing import SharedPatches, when_imported
 from .threads import lifecycle, locks
 
 _children: Any = importlib.import_module(
-    f".processes.{'starting' if CAN_ORDER_PROCESSES else 'strangers'}", __package__
+    f".processes.{'starting' if CAN_ORDER_PROCESSES else 'uncontrolled'}", __package__
 )
 
 

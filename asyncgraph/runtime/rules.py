@@ -63,7 +63,7 @@ class _Version2(_Version3):
     sleeps_read_the_clock = offers_timers_early = True
 
     def __init__(self, replay: ScopeReplay) -> None:
-        self.stored_schedule, replay.follower = replay.schedule, _CountedHolds
+        self.stored_schedule, replay.policy_for_waits = replay.schedule, _CountedHolds
         self._older_locks: dict[int, Any] = {}
 
     def scope_opens(self) -> None:

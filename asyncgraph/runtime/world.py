@@ -158,7 +158,7 @@ class World:
         others = set(_multiprocessing_children())
         if self.processes is None:
             return bool(others - self._earlier_processes)
-        if self.processes.has_work_elsewhere() or any(each.waits_for_a_stranger for each in self._threads):
+        if self.processes.has_work_elsewhere() or any(each.waits_for_uncontrolled for each in self._threads):
             return True
         # One from before the scope may hold any of multiprocessing's locks and queues.
         return self.processes.is_root and not all(self.processes.controls(each.pid) for each in others)

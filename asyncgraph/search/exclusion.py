@@ -148,7 +148,8 @@ def _substitutes(spans: tuple[Span, ...]) -> dict[tuple[str, str, int], CodeType
             function = function_at.__wrapped__(tree, span.first)
             if (place := statements_over((function or tree).body, span.first, span.last)) is not None:
                 block, start, end = place
-                arguments: list[ast.expr] = [*map(ast.Constant, (span.is_async, span.is_shared, span.waits_for))]
+                arguments: list[ast.expr] = [ast.Constant(span.is_async), ast.Constant(span.is_shared)]
+                arguments.append(ast.Constant(span.waits_for))
                 guard = ast.withitem(ast.Call(ast.Name(_GUARD, ast.Load()), arguments, []))
                 locked = (ast.AsyncWith if span.is_async else ast.With)([guard], block[start : end + 1])
                 block[start : end + 1] = [ast.copy_location(locked, block[start])]

@@ -24,7 +24,7 @@ from asyncgraph.core.unpatched import __builtins__  # type: ignore[attr-defined,
 
 from ..runtime.clock import overhead
 from ..runtime.current import schedulers
-from ..runtime.processes.strangers import real_fork
+from ..runtime.processes.uncontrolled import real_fork
 from ..watch.instrument import Rewrites, restore_all
 from ..watch.log import state
 from . import pools, sandbox

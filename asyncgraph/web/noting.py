@@ -17,7 +17,7 @@ from ..runtime.current import program_place
 from ..runtime.observer import Observer
 from ..runtime.scheduler import Scheduler
 from ..runtime.threads.controlled import ControlledThread
-from ..watch.adapters.stores import StoreCall, follower, unwatched
+from ..watch.adapters.stores import StoreCall, call_listener, unwatched
 from . import copies
 from .forks import Fork
 from .messages import Place, Refused, Request, Step
@@ -144,9 +144,9 @@ class noted:
 
     def __enter__(self) -> Seen:
         place = program_place() or self._caller
-        if place is None or follower.get() is not None or (requests := place[0].scope.find(Requests)) is None:
+        if place is None or call_listener.get() is not None or (requests := place[0].scope.find(Requests)) is None:
             return Seen()
-        self._requests, self._token = requests, follower.set(requests.store_called)
+        self._requests, self._token = requests, call_listener.set(requests.store_called)
         is_in_another_thread = not self._is_in_a_task and place[1] is not place[0].first
         with unwatched():
             self._seen = requests.begin(self._describe, place[0], is_in_another_thread)
@@ -157,4 +157,4 @@ class noted:
             with unwatched():
                 self._requests.end(self._seen)
             with contextlib.suppress(ValueError):  # the collector may close a coroutine, in another context
-                follower.reset(self._token)
+                call_listener.reset(self._token)

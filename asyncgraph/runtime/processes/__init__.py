@@ -11,5 +11,5 @@ shared, so another process can go only where one uses outside state.
 | `files.py`, `file_locks.py`, `pipes.py` | the system's calls, with their switch points and waits |
 | `semaphores.py`, `queues.py`, `pools.py`, `executors.py`, `managers.py` | the parts of `multiprocessing` |
 | `calling.py`, `notes.py` | how all of those find their place, and what they tell a recorder |
-| `strangers.py` | any other child |
+| `uncontrolled.py` | any other child |
 """

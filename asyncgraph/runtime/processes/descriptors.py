@@ -76,7 +76,7 @@ def note_sentinel(found: Caller, pid: int, descriptor: int) -> None:
 
 
 def note_given_away(group: Group, descriptor: int) -> None:
-    """The pipe's other end is a stranger's, which may hand it on."""
+    """The pipe's other end is in a process that takes no turns, which may hand it on."""
     if (status := status_of(descriptor)) is not None:
         group.shared["peer", status.st_ino] = None
 

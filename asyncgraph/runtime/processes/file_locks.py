@@ -73,7 +73,7 @@ class _Request:
             while found.waits_for_lock(lock, take, is_free, None) is not True:  # the scheduler has let go
                 real_sleep(0.001)
         finally:
-            found.me.waits_for_a_stranger = False
+            found.me.waits_for_uncontrolled = False
         if is_a_section:
             found.notes.uses_lock(lock, Sync.ACQUIRE)
         if self.key not in found.group.held:
@@ -92,7 +92,7 @@ class _Request:
         is_ours = shared.get(("holders", self.lock.identity)) or (
             is_copied and shared.get(("holders", self.lock.identity)) == 0
         )
-        self.found.me.waits_for_a_stranger = not is_ours
+        self.found.me.waits_for_uncontrolled = not is_ours
 
 
 def _note_release(found: Caller, key: Hashable, lock: Kernel, is_plain: bool) -> None:
@@ -195,7 +195,7 @@ class _RangeRequest(_Request):
     def must_wait(self) -> None:
         """The kernel refuses a wait that would close a cycle of processes, but ours never wait in the kernel."""
         found, holder, seen = self.found, self._holder(), set()
-        found.me.waits_for_a_stranger = not (found.group.controls(holder) or holder == found.shared.get("root"))
+        found.me.waits_for_uncontrolled = not (found.group.controls(holder) or holder == found.shared.get("root"))
         if any(key != self.key and key[0] == "lockf" for key in found.group.held) or not self.is_plain:  # type: ignore[index]
             found.notes.uses(Kernel("waits for lockf", "the waits for files' locks"), "", Use.CHANGES)
         while holder is not None and holder not in seen:

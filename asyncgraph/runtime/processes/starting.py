@@ -1,6 +1,6 @@
 """How a scope meets a child: by a fork, by `multiprocessing`, or by `subprocess`.
 
-One that runs this Python takes turns. `strangers.py` has the rules for any other.
+One that runs this Python takes turns. `uncontrolled.py` has the rules for any other.
 """
 
 from __future__ import annotations
@@ -20,11 +20,11 @@ from ...core.sites import Site
 from ...policies.waits import Actor
 from ..current import program_place
 from ..replacing import Patch, Redirect, copy_of_builtin, replaced, when_imported
-from . import child, descriptors, ending, executors, managers, pools, queues, strangers
+from . import child, descriptors, ending, executors, managers, pools, queues, uncontrolled
 from .beginning import caller_among_processes
 from .calling import Caller, caller, hidden, is_called_by, label_for, scheduler_work
 from .root import Root
-from .strangers import real_popen
+from .uncontrolled import real_popen
 
 _IMPORT = (
     f"import sys; sys.path.append({os.path.dirname(PACKAGE_DIRECTORY.rstrip(os.sep))!r}); "
@@ -62,8 +62,8 @@ def _fork() -> int:
     place = program_place()
     start = place and (place[1].starting or _about_to_start(None))
     if not start:
-        return strangers.fork()
-    pid: int = strangers.real_fork()
+        return uncontrolled.fork()
+    pid: int = uncontrolled.real_fork()
     if pid:
         _has_started(start[0], start[1], pid, is_forked=True)
         start[0].scheduler.engage()  # the watchdog was stopped for the fork
@@ -75,8 +75,8 @@ def _fork() -> int:
 def _waitpid(pid: int, options: int, /) -> Any:
     if (found := caller()) is not None and (pid <= 0 or found.group.controls(pid)):
         ending.await_children(found, pid, options)
-        return strangers.real_waitpid(pid, options)
-    return strangers.waitpid(pid, options)
+        return uncontrolled.real_waitpid(pid, options)
+    return uncontrolled.waitpid(pid, options)
 
 
 # subprocess
@@ -121,7 +121,7 @@ def _popen(process: Any, *arguments: Any, **options: Any) -> None:
     if not command or not start:
         with hidden(found.me) if (found := caller()) is not None else contextlib.nullcontext():
             real_popen(process, *arguments, **options)
-        strangers.note_subprocess(process)
+        uncontrolled.note_subprocess(process)
         for pipe in filter(None, (process.stdin, process.stdout, process.stderr)) if found is not None else ():
             descriptors.note_given_away(found.group, pipe.fileno())  # type: ignore[union-attr]
         return
@@ -146,7 +146,7 @@ def _of_processes(module: Any) -> list[Patch]:
     @functools.wraps(start)
     def starting(process: Any) -> None:
         if (place := program_place()) is None or (started := _about_to_start(process)) is None:
-            strangers.note_worker()
+            uncontrolled.note_worker()
             start(process)
             return
         (found, _), place[1].starting = started, started
@@ -158,7 +158,7 @@ def _of_processes(module: Any) -> list[Patch]:
         if found.group.controls(process.pid):
             descriptors.note_sentinel(found, process.pid, process.sentinel)
         else:  # a library has a way of its own to start one
-            strangers.note_child(process.pid, is_python=True)
+            uncontrolled.note_child(process.pid, is_python=True)
 
     @functools.wraps(bootstrap)
     def bootstrapping(process: Any, *arguments: Any, **options: Any) -> Any:
@@ -250,13 +250,13 @@ def _of_the_fork_server(module: Any) -> list[Patch]:
     ]
 
 
-def _noting_strangers(builtin: Any) -> Patch:
+def _noting_uncontrolled(builtin: Any) -> Patch:
     real = copy_of_builtin(builtin)
 
     def start(*arguments: Any, **options: Any) -> Any:
         result = real(*arguments, **options)
         if not is_called_by("subprocess"):
-            strangers.note_child(result if type(result) is int else result[0])
+            uncontrolled.note_child(result if type(result) is int else result[0])
         return result
 
     return Redirect(builtin, start)
@@ -266,7 +266,7 @@ _PATCHES: list[Patch] = [
     replaced(subprocess.Popen, "__init__", _popen),
     Redirect(os.fork, _fork),
     Redirect(os.waitpid, _waitpid),
-    *(_noting_strangers(each) for each in (os.posix_spawn, os.posix_spawnp, os.forkpty)),
+    *(_noting_uncontrolled(each) for each in (os.posix_spawn, os.posix_spawnp, os.forkpty)),
 ]
 _OF_MODULES = {
     "multiprocessing.process": _of_processes,

@@ -86,7 +86,7 @@ class ControlledThread:
         # These are for a scope that has several processes.
         self.hides = Hides.NOTHING
         self.signals: list[int] = []  # whose handlers it is to run
-        self.waits_for_a_stranger = False  # which is a process that takes no turns
+        self.waits_for_uncontrolled = False  # a process that takes no turns
         self.starting: Any = None  # the child that it is in the middle of starting
         self.submits_to: Any = None  # the executor that it is giving a job
         self.works_for: Site | None = None  # the line to name, where none of the program's is running

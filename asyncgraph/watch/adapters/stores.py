@@ -66,18 +66,20 @@ class StoreCall(NamedTuple):
 
 
 # Who is told in place of the observers, where a call that a test makes goes on in a thread from before the test.
-follower: contextvars.ContextVar[Callable[[StoreCall], None] | None] = contextvars.ContextVar("follower", default=None)
+call_listener: contextvars.ContextVar[Callable[[StoreCall], None] | None] = contextvars.ContextVar(
+    "call_listener", default=None
+)
 
 
 def is_followed() -> bool:
     """Whether this thread takes no turns, and its statements are to be announced all the same."""
-    return follower.get() is not None and current_place() is None and not local.is_suspended
+    return call_listener.get() is not None and current_place() is None and not local.is_suspended
 
 
 def announce(call: StoreCall) -> None:
     for observer in place[0].scope.observers if (place := current_place()) is not None else ():
         observer.store_called(call)
-    if is_followed() and (tell := follower.get()) is not None:
+    if is_followed() and (tell := call_listener.get()) is not None:
         tell(call)
 
 
