@@ -63,7 +63,10 @@ REPORTS = {
     "sqlite_check_then_insert": ("tags[name = urgent]", "hold one asyncio.Lock from line"),
     "saves_out_of_order": ("file state", "hold one asyncio.Lock at line"),
     "dict_changed_in_broadcast": ("clients", "hold one asyncio.Lock from line"),
-    "publish_before_subscribe": ("Topic.inboxes", "make task main at"),
+    "publish_before_subscribe": (
+        "Topic.inboxes",
+        "before publish_before_subscribe.py:33, wait for task subscribe to end",
+    ),
     "timeout_drops_message": ("frames", "the wait at"),
     "timeout_leaks_lock": ("Pool.lock", "the wait at"),
     "cancel_leaks_pool_slot": ("Pool.line", "the wait at"),

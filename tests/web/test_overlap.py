@@ -30,7 +30,7 @@ def shop(folder):
         ("tag", "tags[name = new]", "they add 2 rows to tags; one at a time, they add 1"),
         ("code", "codes[secret = ...]", "both succeed"),
         ("sign_in", "codes[secret = ...]", "both succeed"),
-        ("form", "used_links", "each gets 302; one at a time, the second gets 200"),
+        ("form", "used_forms", "each gets 302; one at a time, the second gets 200"),
         ("link", "used_links", "the second is sent to another page"),
         ("task", "vouchers[code = TEN]", "one at a time, the second raises ValueError"),
         ("memory", "SEATS", "one at a time, the second returns False"),
@@ -93,7 +93,7 @@ def test_no_report_holds_a_code_or_a_token(shop, folder):
 
 
 def test_the_last_line_counts_the_requests(shop):
-    assert "; 14 requests overlapped" in shop.output
+    assert "; 15 requests overlapped" in shop.output
 
 
 def test_a_marker_or_an_option_turns_it_off(shop, folder):

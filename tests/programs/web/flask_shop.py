@@ -23,6 +23,7 @@ SCHEMA = """
     create table settings (id integer primary key);
     create table sessions (step text); insert into sessions values ('asked');
     create table used_links (id integer primary key);
+    create table used_forms (id integer primary key);
     create table codes (secret text); insert into codes values ('hunter2-hunter2')
 """
 
@@ -83,9 +84,9 @@ def create_app(file):
 
     @app.post("/form")
     def form():
-        if one("select 1 from used_links"):
+        if one("select 1 from used_forms"):
             return "That code has been used."
-        one("insert or ignore into used_links values (1)")
+        one("insert or ignore into used_forms values (1)")
         session["user"] = "ann@example.com"
         return redirect("/")
 
