@@ -43,7 +43,7 @@ class RaceAccess:
     @property
     def _as_told(self) -> RaceAccess:
         """What the standard library does for the user's line is told as that line's."""
-        if self.called_from is None or not Site(self.file, self.line).is_pythons:
+        if self.called_from is None or not Site(self.file, self.line).is_in_stdlib:
             return self
         return dataclasses.replace(self, file=self.called_from.file, line=self.called_from.line, called_from=None)
 

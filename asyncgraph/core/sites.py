@@ -41,8 +41,7 @@ class Site(NamedTuple):
         return _inside_library(self.file).replace(os.sep, ".").partition(".")[0]
 
     @property
-    def is_pythons(self) -> bool:
-        """Whether it is in the standard library."""
+    def is_in_stdlib(self) -> bool:
         return is_library(self.file) and self.package in sys.stdlib_module_names
 
     def __str__(self) -> str:

@@ -166,7 +166,7 @@ def wait_for_the_end(first: NamedAccess, then: NamedAccess) -> Iterator[Advice]:
 def in_order(first: NamedAccess, then: NamedAccess, story: Sequence[StoryLine]) -> Iterator[Advice]:
     """`first` and `then` are as the order that works has them, and `story` is that order's."""
     early, late = first.own_line, then.own_line
-    if any(not site.file or site.is_pythons for site in (early, late)):
+    if any(not site.file or site.is_in_stdlib for site in (early, late)):
         return
     waits = {Site(each.file, each.line) for each in story if each.lane == first.who and each.is_waiting}
     if early != first.site and early in waits:  # the check would order its access, and the user its whole call

@@ -51,7 +51,7 @@ def for_a_report(recording: Recording, order: Order, analysis: Analysis, names: 
         unordered = [*HappensBefore(run, None, only_own=True).unordered, *HappensBefore(run, None).unordered]
         racing = details.racing_accesses(run, unordered, names)
         analysis = analysis._replace(
-            accesses=details.with_unracing(racing, recording, order.also_shows, names),
+            accesses=details.with_accesses_like(racing, recording, order.also_shows, names),
             locks=details.lock_table(recording, names),
             interrupted=details.interrupted_writes(recording, names),
         )

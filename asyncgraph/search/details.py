@@ -165,13 +165,15 @@ def _is_set_up(access: SeenAccess, starts: Sequence[Sequence[Segment]]) -> bool:
     )
 
 
-def with_unracing(
+def with_accesses_like(
     listed: list[NamedAccess], recording: Recording, wanted: Sequence[NamedAccess], names: Mapping[Actor, str]
 ) -> list[NamedAccess]:
     """Adds the last time that the run made each of the wanted accesses, if it did."""
+    if not wanted:
+        return listed
     teller, found = _Teller(recording, names), {}
     by_place = {(each.site, each.expression, each.writes): each for each in wanted}
-    for segment in recording.segments[: recording.stopped_at] if wanted else ():
+    for segment in recording.segments[: recording.stopped_at]:
         for entry in segment.entries:
             key, part, action, _, hook = decoded(entry)
             if (alike := by_place.get((hook.site, hook.name, action in WRITES))) is None:

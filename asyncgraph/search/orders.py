@@ -187,7 +187,7 @@ class NamedAccess(NamedTuple):
     @property
     def told_at(self) -> Site:
         """The lines of Python's own library say less than the one that called them."""
-        return self.own_line if self.site.is_pythons else self.site
+        return self.own_line if self.site.is_in_stdlib else self.site
 
 
 class Held(NamedTuple):
